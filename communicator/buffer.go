@@ -1,0 +1,41 @@
+package communicator
+
+import "github.com/fedcomm/fedcomm/internal/reduce"
+
+// Buffer is memory that calls use without copying it to the plugin.
+type Buffer[T Element] struct {
+	slice []T
+	free  func() error
+}
+
+// Alloc returns n zeroed elements that are shared with the plugin, or ordinary
+// memory where there is no sharing. Calls on any group of c's world may use any
+// part of them. Allocating is slow, so keep a Buffer for many calls.
+func Alloc[T Element](c *Comm, n int) (*Buffer[T], error) {
+	size := TypeOf[T]().Size()
+	if n < 0 || n > maxBytes/size {
+		return nil, Errorf(ErrInvalid, NoRank, "cannot allocate %d elements; ask for 0 to %d", n, maxBytes/size)
+	}
+	allocator, ok := c.world.backend.(Allocator)
+	if !ok || n == 0 {
+		return &Buffer[T]{slice: make([]T, n)}, nil
+	}
+	memory, free, err := allocator.Alloc(n * size)
+	if err != nil {
+		return nil, err
+	}
+	return &Buffer[T]{slice: reduce.Elements[T](memory), free: free}, nil
+}
+
+// Slice returns the elements. They are valid until Free, even after Close.
+func (b *Buffer[T]) Slice() []T { return b.slice }
+
+// Free gives the memory back. Using the slice afterwards crashes the program.
+func (b *Buffer[T]) Free() error {
+	free := b.free
+	b.slice, b.free = nil, nil
+	if free == nil {
+		return nil
+	}
+	return free()
+}
