@@ -1,0 +1,124 @@
+package model
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// Load reads a model that this package wrote, also after XGBoost has saved it again.
+func Load(path string) (*Model, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	m, err := Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return m, nil
+}
+
+// Decode is the inverse of [Model.Encode]. A model that it accepts is safe to predict with.
+func Decode(data []byte) (*Model, error) {
+	var f file
+	if err := json.Unmarshal(data, &f); err != nil {
+		return nil, fmt.Errorf("this is not a model, or it is damaged: %w", err)
+	}
+	switch version := f.Learner.Attributes[formatAttribute]; version {
+	case formatVersion:
+	case "":
+		return nil, errors.New("this is not a model from fedcomm train")
+	default:
+		return nil, fmt.Errorf("the model has format %.20q and this fedcomm reads format %s; upgrade fedcomm", version, formatVersion)
+	}
+	m, err := f.decode()
+	if err != nil {
+		return nil, fmt.Errorf("the model is damaged: %w", err)
+	}
+	return m, nil
+}
+
+func (f *file) decode() (*Model, error) {
+	l := &f.Learner
+	m := &Model{Label: l.Attributes[labelAttribute]}
+	for objective, name := range objectiveNames {
+		if name == l.Objective.Name {
+			m.Objective = objective
+		}
+	}
+	first, _, _ := strings.Cut(strings.Trim(l.Param.BaseScore, "[]"), ",") // XGBoost repeats it for each class
+	base, err := strconv.ParseFloat(first, 32)
+	m.Base = float32(base)
+	var categories map[string][]string
+	if err := errors.Join(err,
+		json.Unmarshal([]byte(l.Attributes[classesAttribute]), &m.Classes),
+		json.Unmarshal([]byte(l.Attributes[categoriesAttribute]), &categories)); err != nil {
+		return nil, err
+	}
+	switch {
+	case m.Objective == "":
+		return nil, fmt.Errorf("unknown objective %.40q", l.Objective.Name)
+	case m.Objective == Binary && (len(m.Classes) != 2 || !(base > 0 && base < 1)),
+		m.Objective == Multiclass && (len(m.Classes) < 2 || len(m.Classes) > MaxNames),
+		len(l.Booster.Model.Trees)%m.Outputs() != 0:
+		return nil, errors.New("its classes do not fit its objective and trees")
+	case len(l.FeatureNames) == 0:
+		return nil, errors.New("it has no features")
+	}
+	for _, name := range l.FeatureNames {
+		names, categorical := categories[name]
+		if len(names) > MaxNames {
+			return nil, fmt.Errorf("feature %q has too many categories", name)
+		}
+		m.Features = append(m.Features, Feature{Name: name, Categorical: categorical, Categories: names})
+	}
+	for i, t := range l.Booster.Model.Trees {
+		tree, ok := t.decode(len(m.Features))
+		if !ok {
+			return nil, fmt.Errorf("tree %d is malformed", i)
+		}
+		m.Trees = append(m.Trees, tree)
+	}
+	return m, nil
+}
+
+func (t *fileTree) decode(features int) (Tree, bool) {
+	size := len(t.Left)
+	for _, n := range []int{len(t.Right), len(t.Features), len(t.Conditions), len(t.DefaultLeft), len(t.BaseWeights), len(t.LossChanges), len(t.Hessians)} {
+		if n != size || n == 0 {
+			return nil, false
+		}
+	}
+	tree := make(Tree, size)
+	for i, left := range t.Left {
+		n := Node{Value: t.Conditions[i], Cover: t.Hessians[i]}
+		if left != -1 {
+			if int(left) <= i || int(left) >= size-1 || t.Right[i] != left+1 || t.Features[i] < 0 || int(t.Features[i]) >= features {
+				return nil, false
+			}
+			n.Left, n.Feature, n.Threshold, n.MissingLeft = left, t.Features[i], t.Conditions[i], t.DefaultLeft[i] != 0
+			n.Value, n.Gain = t.BaseWeights[i], t.LossChanges[i]
+		}
+		tree[i] = n
+	}
+	if len(t.CategorySegments) != len(t.CategoryNodes) || len(t.CategorySizes) != len(t.CategoryNodes) {
+		return nil, false
+	}
+	for k, i := range t.CategoryNodes {
+		start, n := int(t.CategorySegments[k]), int(t.CategorySizes[k])
+		if i < 0 || int(i) >= size || start < 0 || n < 0 || n > MaxNames || start+n > len(t.Categories) {
+			return nil, false
+		}
+		for _, category := range t.Categories[start : start+n] {
+			if category < 0 || category >= MaxNames {
+				return nil, false
+			}
+			tree[i].Right.Add(uint8(category))
+		}
+	}
+	return tree, true
+}
