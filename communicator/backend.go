@@ -1,6 +1,9 @@
 package communicator
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 const (
 	// MaxMessage is the most bytes that a backend sends or receives at once.
@@ -33,10 +36,10 @@ type Backend interface {
 	// Receive waits for the next message from peer under tag, copies into buf as
 	// much as fits, and returns its full length. If ctx ends it, nothing was taken.
 	Receive(ctx context.Context, peer int, tag uint64, buf []byte) (int, error)
-	// Abort fails the job on every rank with cause. It waits a few seconds at most.
+	// Abort fails the job on every rank with cause. It waits less than Info.Linger.
 	Abort(cause *Error)
 	// Close leaves the job, once no call is running and all groups are closed. It
-	// waits a few seconds at most for what was sent to be delivered.
+	// waits less than Info.Linger for what was sent to be delivered.
 	Close() error
 }
 
@@ -55,6 +58,9 @@ type Info struct {
 	ChunkSize int
 	// Window is the most chunks that [Group.Run] holds at once, up to 1,024. Zero means 1.
 	Window int
+	// Linger is how long Abort, Close and a group's Fail or Close may each take
+	// before the host kills the plugin process. Zero means 4 s.
+	Linger time.Duration
 	// Process is the id of the plugin process, or 0 for none. Backends leave it 0.
 	Process int
 }
@@ -87,7 +93,7 @@ type Group interface {
 	Missing(ctx context.Context) ([]int, error)
 	// Fail makes the other members' waiting and later calls fail with cause, unless
 	// they have an earlier one. It follows any failure, those of Run too. No Run
-	// follows it. It waits a few seconds at most.
+	// follows it. It waits less than Info.Linger.
 	Fail(cause *Error)
 	// Close leaves the group: members' further calls fail with [ErrPeerLeft].
 	Close() error

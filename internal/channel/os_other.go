@@ -1,0 +1,18 @@
+//go:build !linux
+
+package channel
+
+import (
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func newMemory() (*memory, error) { return nil, nil }
+
+func discard(data []byte) error { return unix.Munmap(data) }
+
+func yield() { runtime.Gosched() }
+
+func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
