@@ -1,0 +1,151 @@
+// Package settings defines every COMMUNICATOR setting, and reads them from
+// arguments and the environment.
+package settings
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fedcomm/fedcomm/communicator"
+)
+
+// The names that the factory itself reads.
+const (
+	Type         = "COMMUNICATOR"
+	Rank         = "COMMUNICATOR_RANK"
+	WorldSize    = "COMMUNICATOR_WORLD_SIZE"
+	Address      = "COMMUNICATOR_ADDRESS"
+	Roster       = "COMMUNICATOR_ROSTER"
+	Token        = "COMMUNICATOR_TOKEN"
+	Timeout      = "COMMUNICATOR_TIMEOUT"
+	JoinTimeout  = "COMMUNICATOR_JOIN_TIMEOUT"
+	PluginPath   = "COMMUNICATOR_PLUGIN_PATH"
+	PluginSHA256 = "COMMUNICATOR_PLUGIN_SHA256"
+	StartTimeout = "COMMUNICATOR_PLUGIN_START_TIMEOUT"
+	Channel      = "COMMUNICATOR_PLUGIN_CHANNEL"
+	InProcess    = "COMMUNICATOR_IN_PROCESS"
+	LogLevel     = "COMMUNICATOR_LOG_LEVEL"
+)
+
+// Setting is one row of the table.
+type Setting struct {
+	Name    string
+	Alias   string // XGBoost's name for it
+	Meaning string
+	// Job marks a setting that shows an intent to train with others.
+	Job    bool
+	Secret bool
+	// clean checks a value, and returns its one spelling.
+	clean func(string) (string, error)
+}
+
+// Table lists the settings, in the order of the help text and of docs/settings.md.
+var Table = []Setting{
+	{Name: Type, Alias: "XGBOOST_COMMUNICATOR", Job: true, clean: typeName,
+		Meaning: "`federated`, `tcp`, `local` (a world of one), or another plugin's name, in any case. `rabit` means `tcp`."},
+	{Name: Rank, Alias: "FEDERATED_RANK", Job: true, clean: integer(0, communicator.MaxRanks-1),
+		Meaning: "This process's rank, from 0. federated takes it from the roster, and refuses another value."},
+	{Name: WorldSize, Alias: "FEDERATED_WORLD_SIZE", Job: true, clean: integer(1, communicator.MaxRanks),
+		Meaning: "The number of ranks. federated takes it from the roster, and refuses another value."},
+	{Name: Address, Alias: "FEDERATED_SERVER_ADDRESS", Job: true,
+		Meaning: "tcp: the `HOST:PORT` at which ranks reach rank 0. federated: replaces the roster's hub address."},
+	{Name: Roster, Job: true,
+		Meaning: "federated: the roster file."},
+	{Name: "COMMUNICATOR_KEY", Job: true,
+		Meaning: "federated: this party's private key file."},
+	{Name: "COMMUNICATOR_JOB", Job: true,
+		Meaning: "federated: a name that tells concurrent jobs on one roster apart."},
+	{Name: "COMMUNICATOR_SECURE_AGGREGATION", clean: onOff,
+		Meaning: "federated: `on` (default) or `off`. All parties must agree."},
+	{Name: Token, Job: true, Secret: true,
+		Meaning: "tcp: the job's shared secret. Required off loopback."},
+	{Name: "COMMUNICATOR_LISTEN",
+		Meaning: "tcp: the address to bind."},
+	{Name: "COMMUNICATOR_ADVERTISE",
+		Meaning: "tcp: the address given to peers."},
+	{Name: "COMMUNICATOR_PORTS",
+		Meaning: "tcp: the range of ports to listen on, as `LOW-HIGH`."},
+	{Name: "COMMUNICATOR_SHARED_MEMORY", clean: onOff,
+		Meaning: "tcp: `on` (default) or `off`, between ranks on one host."},
+	{Name: Timeout, clean: duration,
+		Meaning: "The limit on one call, as `90s` or `90`. Default 10 minutes."},
+	{Name: JoinTimeout, clean: duration,
+		Meaning: "The limit on joining a job. Default 5 minutes; federated 1 hour."},
+	{Name: PluginPath,
+		Meaning: "Folders, separated by `:`, in which to look for plugins first."},
+	{Name: PluginSHA256, clean: checksum,
+		Meaning: "The SHA-256 that the plugin's executable must have."},
+	{Name: StartTimeout, clean: duration,
+		Meaning: "The limit on starting the plugin process. Default 30 seconds."},
+	{Name: Channel, clean: oneOf("auto", "grpc"),
+		Meaning: "`auto` (default) reaches the plugin through shared memory where it can; `grpc` never does."},
+	{Name: InProcess, clean: onOff,
+		Meaning: "`on` runs a linked backend with no child process, for debugging. Default `off`."},
+	{Name: LogLevel, clean: oneOf("trace", "debug", "info", "warn", "error", "off"),
+		Meaning: "`trace`, `debug`, `info` (default), `warn`, `error` or `off`."},
+}
+
+func typeName(text string) (string, error) {
+	text = strings.ToLower(text)
+	if text == "rabit" {
+		return "tcp", nil
+	}
+	// The name becomes part of a file's name.
+	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
+		return "", errors.New("give a communicator's name, of letters, digits, - and _; a plugin's folder goes in " + PluginPath)
+	}
+	return text, nil
+}
+
+func integer(least, most int) func(string) (string, error) {
+	return func(text string) (string, error) {
+		n, err := strconv.Atoi(text)
+		if err != nil || n < least || n > most {
+			return "", fmt.Errorf("give a whole number from %d to %d", least, most)
+		}
+		return strconv.Itoa(n), nil
+	}
+}
+
+func onOff(text string) (string, error) {
+	switch strings.ToLower(text) {
+	case "on", "true", "yes", "1":
+		return "on", nil
+	case "off", "false", "no", "0":
+		return "off", nil
+	}
+	return "", errors.New("give on or off")
+}
+
+func oneOf(choices ...string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if text = strings.ToLower(text); !slices.Contains(choices, text) {
+			return "", fmt.Errorf("give one of %s", strings.Join(choices, ", "))
+		}
+		return text, nil
+	}
+}
+
+func duration(text string) (string, error) {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < time.Millisecond || d > math.MaxInt64/2 {
+		return "", errors.New("give a time of 1ms or more, such as 90, 90s, 10m or 2h")
+	}
+	return d.String(), nil
+}
+
+func checksum(text string) (string, error) {
+	if sum, err := hex.DecodeString(text); err != nil || len(sum) != 32 {
+		return "", errors.New("give the 64 hexadecimal digits that sha256sum prints")
+	}
+	return strings.ToLower(text), nil
+}
