@@ -20,10 +20,15 @@ const period = 1021
 type Sample struct {
 	call       communicator.Call
 	rank, size int
+	mine       []byte // one period of this rank's input
 }
 
 // New describes a call, with its Length and any Counts set.
-func New(call communicator.Call, rank, size int) Sample { return Sample{call, rank, size} }
+func New(call communicator.Call, rank, size int) Sample {
+	s := Sample{call: call, rank: rank, size: size}
+	s.mine = s.input(rank)
+	return s
+}
 
 // value is rank's element i. At most 15 ranks have one other than zero, and it
 // is small, so that sums are exact in every type and order.
@@ -90,8 +95,8 @@ func (s Sample) input(rank int) []byte {
 
 // Fill writes this rank's input over all of buf.
 func (s Sample) Fill(buf []byte) {
-	for pattern := s.input(s.rank); len(buf) > 0; {
-		buf = buf[copy(buf, pattern):]
+	for len(buf) > 0 {
+		buf = buf[copy(buf, s.mine):]
 	}
 }
 

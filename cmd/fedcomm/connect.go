@@ -1,0 +1,44 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/factory"
+	"github.com/fedcomm/fedcomm/internal/settings"
+)
+
+// onlySettings is the Args check of commands that take settings such as communicator=tcp.
+func onlySettings(_ *cobra.Command, args []string) error {
+	for _, arg := range args {
+		if !settings.IsArgument(arg) {
+			return fmt.Errorf("unexpected argument %q; this command takes flags, and settings such as communicator=tcp", arg)
+		}
+	}
+	return nil
+}
+
+func resolve(args []string) (settings.Values, error) {
+	return settings.Resolve(settings.Sources{Args: args, Environment: os.Environ()})
+}
+
+// quiet reports whether the log level asks for warnings only, and so for no progress.
+func quiet(args []string) bool {
+	values, _ := resolve(args) // connect reports a bad setting
+	return hclog.LevelFromString(values[settings.LogLevel].Text) > hclog.Info
+}
+
+// connect joins the configured job. With no settings at all it works alone, and says so.
+func connect(cmd *cobra.Command, args []string) (*communicator.Comm, error) {
+	comm, err := factory.New(cmd.Context(), factory.WithArgs(args))
+	if errors.Is(err, factory.ErrNotConfigured) {
+		cmd.PrintErrln("COMMUNICATOR is not set, so this process trains alone, on its own rows.")
+		return communicator.Local(), nil
+	}
+	return comm, err
+}
