@@ -1,0 +1,65 @@
+# Everything that these targets install goes under .tools.
+TOOLS := $(CURDIR)/.tools
+VENV ?= $(TOOLS)/venv
+GOTOOLS ?= $(TOOLS)/bin
+PYTHON := $(VENV)/bin/python
+MODULE := github.com/fedcomm/fedcomm
+PROTOS = $(shell git ls-files '*.proto')
+GO_MODULES = $(dir $(shell git ls-files '*go.mod'))
+
+.PHONY: build test lint generate bench clean
+.NOTPARALLEL:
+
+build:
+	CGO_ENABLED=0 go build -o bin/fedcomm ./cmd/fedcomm
+
+# A test that would skip for want of a tool fails here instead. Without the GORACE
+# option, every plugin process would take a second to exit.
+test: $(VENV)/ready
+	FEDCOMM_TEST_STRICT=1 FEDCOMM_TEST_PYTHON=$(PYTHON) GORACE=atexit_sleep_ms=0 \
+		go test -race -count=1 -timeout 15m ./...
+
+lint: $(VENV)/ready $(GOTOOLS)/golangci-lint generate-check
+	for module in $(GO_MODULES); do \
+		(cd $$module && go mod tidy -diff && go vet ./... && $(GOTOOLS)/golangci-lint run --config $(CURDIR)/.golangci.yml) || exit; \
+	done
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+generate: $(VENV)/ready $(GOTOOLS)/protoc-gen-go $(GOTOOLS)/protoc-gen-go-grpc
+	cd internal/reduce/gen && go run . -out ../sum_amd64.s -stubs ../sum_amd64.go -pkg reduce
+	PATH="$(GOTOOLS):$$PATH" $(PYTHON) -m grpc_tools.protoc -I. \
+		--go_out=module=$(MODULE):. --go-grpc_out=module=$(MODULE):. $(PROTOS)
+	go test ./internal/settings -run TestReferencePage -update
+
+.PHONY: generate-check
+generate-check:
+	@state() { git status --porcelain; git diff; }; before=$$(state); $(MAKE) -s generate || exit; \
+	[ "$$before" = "$$(state)" ] || { echo "Generated files were out of date. Commit what make generate wrote."; exit 1; }
+
+# Each benchmark adds itself to this target, from its own file.
+bench:
+include $(wildcard bench/*.mk)
+
+clean:
+	rm -rf bin .tools
+
+# XGBoost comes without its dependencies, which add a large NCCL wheel. Version 3.2
+# is the last whose own federation, our peer, can train.
+$(VENV)/ready: requirements.txt
+	python3 -m venv $(VENV)
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check -r requirements.txt
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps xgboost==3.2.0
+	touch $@
+
+$(GOTOOLS)/golangci-lint:
+	GOBIN=$(GOTOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+$(GOTOOLS)/protoc-gen-go:
+	GOBIN=$(GOTOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+
+$(GOTOOLS)/protoc-gen-go-grpc:
+	GOBIN=$(GOTOOLS) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
