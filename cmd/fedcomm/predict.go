@@ -1,0 +1,64 @@
+package main
+
+import (
+	"errors"
+	"runtime"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fedcomm/fedcomm/internal/site"
+	"github.com/fedcomm/fedcomm/internal/table"
+)
+
+func init() { commands = append(commands, predictCommand) }
+
+func predictCommand() *cobra.Command {
+	var s site.Scoring
+	var keep []string
+	cmd := &cobra.Command{
+		Use:   "predict --model FILE --data FILE [flags]",
+		Short: "Write a model's predictions for a file, as CSV",
+		Long: `Write a model's predictions for a file to standard output, as CSV with one row for
+each of the file's. The column "prediction" holds the class or the number. A binary
+model adds "probability", and a multiclass one "probability_CLASS" for each class.`,
+		Example: "  fedcomm predict --model model.json --data patients.csv --keep id > predictions.csv",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return s.Predict(cmd.Context(), keep) },
+	}
+	scoringFlags(cmd, &s)
+	cmd.Flags().StringSliceVar(&keep, "keep", nil, "`COLUMNS` to copy into the output, such as an id")
+	return cmd
+}
+
+func scoringFlags(cmd *cobra.Command, s *site.Scoring) {
+	s.Out, s.Log = cmd.OutOrStdout(), cmd.ErrOrStderr()
+	cmd.Flags().StringVar(&s.Model, "model", "", "`FILE` that fedcomm train wrote")
+	cobra.CheckErr(cmd.MarkFlagRequired("model"))
+	dataFlags(cmd, &s.Data, &s.Decimal, &s.Threads)
+}
+
+// dataFlags adds the flags of every command that reads rows.
+func dataFlags(cmd *cobra.Command, path *string, decimal *table.Decimal, threads *int) {
+	f := cmd.Flags()
+	f.StringVar(path, "data", "", "`FILE` of rows: CSV, TSV, either in gzip, or Parquet")
+	cobra.CheckErr(cmd.MarkFlagRequired("data"))
+	f.Func("decimal", "the file's decimal `MARK`, point or comma (default: as its numbers show)", func(value string) error {
+		marks := map[string]table.Decimal{"point": table.DecimalPoint, ".": table.DecimalPoint, "comma": table.DecimalComma, ",": table.DecimalComma}
+		if *decimal = marks[value]; *decimal == table.AnyDecimal {
+			return errors.New("it must be point or comma")
+		}
+		return nil
+	})
+	*threads = runtime.GOMAXPROCS(0)
+	f.Func("threads", "use `N` threads (default, or 0: one for each core)", func(value string) error {
+		n, err := strconv.Atoi(value)
+		if err != nil || n < 0 || n > 1024 {
+			return errors.New("it must be a number from 0 to 1024")
+		}
+		if n > 0 {
+			*threads = n
+		}
+		return nil
+	})
+}

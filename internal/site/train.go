@@ -1,0 +1,117 @@
+// Package site is what a data scientist does with one party's files: check them, train, predict and evaluate.
+// It joins the table reader, the trainer and the model file, and owns everything that they print.
+package site
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/trainer"
+)
+
+// Training is one run of fedcomm train. In every path, {rank} stands for this party's rank.
+type Training struct {
+	trainer.Source
+	trainer.Params
+	Model      string
+	Checkpoint string
+	Threads    int
+	Version    string
+
+	Out, Log io.Writer
+	// Quiet prints no progress, and leaves the summary, which is the same everywhere, to rank 0.
+	Quiet bool
+}
+
+// ForRank replaces {rank} in the paths.
+func (t Training) ForRank(rank int) Training {
+	for _, path := range []*string{&t.Data, &t.Valid, &t.Model, &t.Checkpoint} {
+		*path = strings.ReplaceAll(*path, "{rank}", strconv.Itoa(rank))
+	}
+	return t
+}
+
+// Run trains with comm's other ranks, and writes the model, the run record and a summary.
+func (t Training) Run(ctx context.Context, comm *communicator.Comm) error {
+	t = t.ForRank(comm.Rank())
+	started := time.Now()
+	destination, err := t.destination()
+	var data *trainer.Data
+	if err == nil {
+		data, err = trainer.Load(ctx, t.Source, t.Params, t.Threads)
+	}
+	if err != nil {
+		if trainer.Abort(comm, err); comm.Size() > 1 {
+			err = fmt.Errorf("%s cannot start: %w", comm.Describe(comm.Rank()), err)
+		}
+		return err
+	}
+	read := time.Since(started)
+	for _, warning := range t.warnings(data) {
+		say(t.Log, "%s\n", warning)
+	}
+
+	options := trainer.Options{Threads: t.Threads, Checkpoint: t.Checkpoint}
+	progress := newProgress(t.Log, t.Rounds)
+	if !t.Quiet {
+		options.Note, options.Progress = func(note string) { say(t.Log, "%s\n", note) }, progress.update
+	}
+	result, err := trainer.Train(ctx, comm, data, t.Params, options)
+	if progress.close(); err != nil {
+		return err
+	}
+
+	if err := writeFile(destination, result.File); err != nil {
+		return fmt.Errorf("cannot write the model; any other party has the same one: %w", err)
+	}
+	recordPath := fmt.Sprintf("%s.rank-%d.record", t.Model, comm.Rank())
+	if err := t.record(comm, data, result, started, read).write(recordPath); err != nil {
+		return fmt.Errorf("the model is in %s, but its run record cannot be written: %w", t.Model, err)
+	}
+	if t.Quiet && comm.Rank() > 0 {
+		return nil
+	}
+	_, err = io.WriteString(t.Out, t.summary(result, recordPath))
+	return err
+}
+
+// destination returns the file that the model will replace. It fails now if writing would fail after the training.
+func (t Training) destination() (string, error) {
+	path := t.Model
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if existing, err := os.Stat(t.Model); err == nil {
+		if !existing.Mode().IsRegular() {
+			return "", fmt.Errorf("--model must name a file, and %s is not one", t.Model)
+		}
+		for _, input := range []string{t.Data, t.Valid} {
+			if info, err := os.Stat(input); err == nil && os.SameFile(info, existing) {
+				return "", fmt.Errorf("--model would overwrite the data in %s; choose another name", input)
+			}
+		}
+	}
+	trial, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)))
+	if err != nil {
+		return "", fmt.Errorf("cannot write --model %s: %w", t.Model, errors.Unwrap(err))
+	}
+	return path, trial.Cleanup()
+}
+
+// writeFile replaces a file in one step, so several ranks may write the same one at once.
+func writeFile(path string, content []byte) error {
+	return renameio.WriteFile(path, content, 0o666, renameio.WithTempDir(filepath.Dir(path)))
+}
+
+// say writes to a log or a buffer, where there is nothing to do about an error.
+func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) }

@@ -1,0 +1,206 @@
+package trainer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fedcomm/fedcomm/internal/model"
+	"github.com/fedcomm/fedcomm/internal/table"
+)
+
+// protocolVersion changes with anything that changes a sum's layout or a model's bytes.
+const protocolVersion = 1
+
+// A hello is the first thing that a party says.
+type hello struct {
+	Version     int
+	Flags       map[string]string
+	Features    []string
+	Categorical []string
+}
+
+// agree checks that all parties are doing the same job, and sets the model's features, in rank 0's order.
+func (j *job) agree(ctx context.Context) error {
+	mine := hello{Version: protocolVersion, Flags: j.Flags()}
+	mine.Flags["checkpoint"] = strconv.FormatBool(j.Checkpoint != "")
+	for _, c := range j.data.Features {
+		if mine.Features = append(mine.Features, c.Name); c.Kind == table.Text {
+			mine.Categorical = append(mine.Categorical, table.Key(c.Name))
+		}
+	}
+	slices.Sort(mine.Categorical)
+	all, err := announce(ctx, &j.link, mine)
+	if err != nil {
+		return err
+	}
+	if versions := j.differences(all, func(h hello) string { return strconv.Itoa(h.Version) }); versions != "" {
+		return fmt.Errorf("the parties must run the same version of fedcomm; the trainer's protocol is %s", versions)
+	}
+	problems := j.columnProblems(all)
+	for _, flag := range slices.Sorted(maps.Keys(mine.Flags)) {
+		if values := j.differences(all, func(h hello) string { return h.Flags[flag] }); values != "" {
+			problems = append(problems, fmt.Sprintf("--%s is %s", flag, values))
+		}
+	}
+	if values := j.differences(all, func(h hello) string { return strings.Join(h.Categorical, ",") }); values != "" {
+		problems = append(problems, "--categorical is "+values)
+	}
+	if problems != nil {
+		return errors.New("all parties must have the same columns and training flags, but:\n  " + strings.Join(problems, "\n  "))
+	}
+
+	spelling := map[string]string{}
+	for _, h := range all {
+		for _, name := range h.Features {
+			spelling[table.Key(name)] = max(spelling[table.Key(name)], name) // prefers lower case, whoever has it
+		}
+	}
+	for _, name := range all[0].Features {
+		key := table.Key(name)
+		j.model.Features = append(j.model.Features, model.Feature{Name: spelling[key], Categorical: slices.Contains(mine.Categorical, key)})
+	}
+	j.model.Label = table.Key(j.Label)
+	return nil
+}
+
+// differences says who has which value, or returns "" if all have the same.
+func (j *job) differences(all []hello, value func(hello) string) string {
+	var values []string
+	ranks := map[string][]int{}
+	for rank, h := range all {
+		v := value(h)
+		if ranks[v] == nil {
+			values = append(values, v)
+		}
+		ranks[v] = append(ranks[v], rank)
+	}
+	if len(values) == 1 {
+		return ""
+	}
+	for i, v := range values {
+		if values[i] = fmt.Sprintf("%.200q at %s", v, j.describe(ranks[v])); v == "" {
+			values[i] = "not given at " + j.describe(ranks[v])
+		}
+	}
+	return strings.Join(values, "; ")
+}
+
+func (j *job) describe(ranks []int) string {
+	const most = 8
+	var names []string
+	for _, rank := range ranks[:min(len(ranks), most)] {
+		names = append(names, j.comm.Describe(rank))
+	}
+	if len(ranks) > most {
+		names = append(names, fmt.Sprintf("%d more", len(ranks)-most))
+	}
+	return strings.Join(names, ", ")
+}
+
+// columnProblems blames the smaller side for each column that only some parties have.
+func (j *job) columnProblems(all []hello) []string {
+	has, holders := make([]map[string]bool, len(all)), map[string]int{}
+	var names []string
+	for rank, h := range all {
+		has[rank] = map[string]bool{}
+		shared := rank == 0
+		for _, name := range h.Features {
+			key := table.Key(name)
+			if holders[key]++; holders[key] == 1 {
+				names = append(names, name)
+			}
+			has[rank][key], shared = true, shared || has[0][key]
+		}
+		if !shared {
+			return []string{fmt.Sprintf("%s and %s have no feature in common; vertical splits, in which parties hold different "+
+				"columns of the same rows, are not supported", j.comm.Describe(0), j.comm.Describe(rank))}
+		}
+	}
+	var problems []string
+	for rank := range all {
+		var lacks, extra []string
+		for _, name := range names {
+			key := table.Key(name)
+			if common := 2*holders[key] >= len(all); common && !has[rank][key] {
+				lacks = append(lacks, name)
+			} else if !common && has[rank][key] {
+				extra = append(extra, name)
+			}
+		}
+		if lacks != nil {
+			problems = append(problems, fmt.Sprintf("%s lacks %s; it can add an empty column, or the others can use --ignore",
+				j.comm.Describe(rank), table.QuoteNames(lacks)))
+		}
+		if extra != nil {
+			problems = append(problems, fmt.Sprintf("%s has %s, which most parties lack; it can use --ignore",
+				j.comm.Describe(rank), table.QuoteNames(extra)))
+		}
+	}
+	return problems
+}
+
+// agreeCategories sets each categorical feature's categories to the sorted union of the parties'.
+func (j *job) agreeCategories(ctx context.Context) error {
+	if len(j.Categorical) == 0 {
+		return nil
+	}
+	mine := map[string][]string{}
+	for _, f := range j.model.Features {
+		if f.Categorical {
+			mine[f.Name] = j.data.Train.Column(f.Name).Words
+		}
+	}
+	all, err := announce(ctx, &j.link, mine)
+	if err != nil {
+		return err
+	}
+	for i := range j.model.Features {
+		f := &j.model.Features[i]
+		if !f.Categorical {
+			continue
+		}
+		f.Categories = []string{}
+		for _, theirs := range all {
+			f.Categories = append(f.Categories, theirs[f.Name]...)
+		}
+		if f.Categories = sortNames(f.Categories); len(f.Categories) > model.MaxNames {
+			return fmt.Errorf("column %q has %d categories over all parties, and the limit is %d; merge the rare ones, or leave the column out with --ignore",
+				f.Name, len(f.Categories), model.MaxNames)
+		}
+		if merged := mergeCases(f.Categories); len(merged) < len(f.Categories) {
+			j.note("column %q has categories that differ only in letter case; they count as different", f.Name)
+		}
+	}
+	return nil
+}
+
+// sortNames sorts by value if all names are numbers, and otherwise by bytes. It drops repeats.
+func sortNames(names []string) []string {
+	slices.Sort(names)
+	names = slices.Compact(names)
+	values := map[string]float64{}
+	for _, name := range names {
+		v, err := strconv.ParseFloat(name, 64)
+		if err != nil || table.NumberName(v) != name {
+			return names
+		}
+		values[name] = v
+	}
+	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(values[a], values[b]) })
+	return names
+}
+
+// mergeCases keeps one spelling of names that differ only in letter case, whatever their order.
+func mergeCases(names []string) []string {
+	spelling := map[string]string{}
+	for _, name := range names {
+		spelling[table.Key(name)] = max(spelling[table.Key(name)], name)
+	}
+	return sortNames(slices.Collect(maps.Values(spelling)))
+}
