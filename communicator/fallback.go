@@ -1,127 +1,144 @@
 package communicator
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"sync/atomic"
-	"time"
+	"errors"
+	"slices"
+
+	"github.com/fedcomm/fedcomm/internal/algorithms"
+	"github.com/fedcomm/fedcomm/internal/monitor"
 )
 
-// fallback runs collectives over a backend's Send and Receive. For each chunk,
-// every rank sends its header and then its input to every other.
+// The fallback's tags lie just above those of its group's own messages.
+const (
+	dataTag = 1<<32 + iota
+	newsTag
+)
+
+// fallback runs collectives over a backend's Send and Receive.
 type fallback struct {
-	backend Backend
-	info    Info
-	members Membership
-	tag     uint64
-	waiting atomic.Int64
-	last    uint64
+	backend  Backend
+	info     Info
+	members  Membership
+	schedule *algorithms.Schedule
+	news     *news
+
+	out, in algorithms.Cursor
+	piece   []byte
 }
 
 func newFallback(backend Backend, info Info, members Membership) Group {
-	return &fallback{backend: backend, info: info, members: members, tag: members.ID + 1<<32}
+	f := &fallback{backend: backend, info: info, members: members}
+	f.schedule = algorithms.New(f, members.Rank, make([]int, len(members.Ranks)))
+	peers := f.schedule.Peers()
+	for i, peer := range peers {
+		peers[i] = members.Ranks[peer]
+	}
+	f.news = listen(backend, info.Rank, peers, members.ID+newsTag)
+	return f
 }
 
 func (f *fallback) Run(ctx context.Context, call *Call, chunks Chunks) error {
-	f.last = call.Number
-	for range chunks.Len() {
-		blocks, err := chunks.Next()
-		if err != nil {
-			return err
+	if err := f.news.Begin(ctx); err != nil {
+		return err
+	}
+	err := f.schedule.Run(algorithms.Call{
+		Header: call.Header(), Kind: algorithms.Kind(call.Kind), Root: call.Root,
+		Element: call.Type.Size(), Combine: call.Operator.Kernel(call.Type),
+	}, chunks)
+	f.news.Finish(err == nil)
+	return causeOf(f.news.Context(), err)
+}
+
+// Exchange sends and receives by turns, one message at a time. That cannot
+// deadlock, because Send waits only for earlier messages to be received.
+func (f *fallback) Exchange(step *algorithms.Step) error {
+	f.out.Reset(nil)
+	f.in.Reset(nil, step.In...)
+	if step.To != algorithms.None {
+		f.out.Reset(step.Header, step.Out...)
+	}
+	header := step.Header
+	if step.From == algorithms.None {
+		header = nil
+	}
+	for ; f.out.Len() > 0 || f.in.Len() > 0 || header != nil; header = nil {
+		if f.out.Len() > 0 {
+			peer := f.members.Ranks[step.To]
+			if err := f.send(peer); err != nil {
+				return f.news.explain(peer, err)
+			}
 		}
-		if err := f.chunk(ctx, call, blocks); err != nil {
-			return err
-		}
-		if err := chunks.Release(); err != nil {
-			return err
+		if f.in.Len() > 0 || header != nil {
+			peer := f.members.Ranks[step.From]
+			if err := f.receive(peer, header, step.Combine); err != nil {
+				return f.news.explain(peer, err)
+			}
 		}
 	}
+	f.news.Await(monitor.Nobody)
 	return nil
 }
 
-// exchange sends mine to every other member, and returns every member's message.
-func (f *fallback) exchange(ctx context.Context, mine []byte, limit int) ([][]byte, error) {
-	all := make([][]byte, len(f.members.Ranks))
-	var failed error
-	for r, peer := range f.members.Ranks {
-		if r != f.members.Rank {
-			f.waiting.Store(int64(peer))
-			if err := f.backend.Send(ctx, peer, f.tag, mine); failed == nil {
-				failed = err
-			}
-		}
-	}
-	for r, peer := range f.members.Ranks {
-		if all[r] = mine; r == f.members.Rank {
-			continue
-		}
-		f.waiting.Store(int64(peer))
-		buf := make([]byte, limit)
-		n, err := f.backend.Receive(ctx, peer, f.tag, buf)
-		if err != nil {
-			return nil, err
-		}
-		all[r] = buf[:min(n, limit)]
-	}
-	return all, failed
+func (f *fallback) room(n int) []byte {
+	n = min(n, MaxMessage)
+	f.piece = slices.Grow(f.piece[:0], n)
+	return f.piece[:n]
 }
 
-func (f *fallback) chunk(ctx context.Context, call *Call, blocks [][]byte) error {
-	header := call.Header()
-	headers, err := f.exchange(ctx, header[:], 8192)
-	if err != nil {
+func (f *fallback) send(peer int) error {
+	var message []byte
+	if n := min(f.out.Len(), MaxMessage); len(f.out.Rest()[0]) >= n {
+		message = f.out.Take(n)
+	} else {
+		message = f.room(n)
+		f.out.Read(message)
+	}
+	f.news.Await(peer)
+	return f.backend.Send(f.news.Context(), peer, f.members.ID+dataTag, message)
+}
+
+func (f *fallback) receive(peer int, header *algorithms.Header, combine func(dst, a, b []byte)) error {
+	skip := 0
+	if header != nil {
+		skip = len(header)
+	}
+	message := f.room(skip + f.in.Len())
+	f.news.Await(peer)
+	n, err := f.backend.Receive(f.news.Context(), peer, f.members.ID+dataTag, message)
+	switch {
+	case err != nil:
 		return err
+	case header != nil && n >= skip && algorithms.Header(message) != *header:
+		return f.info.Mismatch(f.info.Rank, *header, peer, Header(message))
+	case n != len(message):
+		return Errorf(ErrFailed, peer, "%d bytes came from %s where %d were due; run one version of fedcomm on all ranks", n, f.info.Describe(peer), len(message))
 	}
-	for r, h := range headers {
-		if len(h) != len(header) {
-			cause := new(Error)
-			if err := json.Unmarshal(h, cause); err != nil {
-				return err
-			}
-			return cause
-		}
-		if !bytes.Equal(h, headers[0]) {
-			return f.info.Mismatch(f.members.Ranks[0], Header(headers[0]), f.members.Ranks[r], Header(h))
-		}
-	}
-	mine := bytes.Join(blocks, nil)
-	all, err := f.exchange(ctx, mine, len(mine))
-	if err != nil {
-		return err
-	}
-	at := 0
-	for b, block := range blocks {
-		first := true
-		for r := 0; r < len(all) && call.Output(f.members.Rank, b); r++ {
-			switch part := all[r][at:][:len(block)]; {
-			case !call.Input(r, b):
-			case first:
-				copy(block, part)
-				first = false
-			default:
-				call.Operator.Kernel(call.Type)(block, block, part)
-			}
-		}
-		at += len(block)
-	}
+	f.in.Write(message[skip:], combine)
 	return nil
 }
 
-func (f *fallback) Missing(context.Context) ([]int, error) { return []int{int(f.waiting.Load())}, nil }
+func (f *fallback) Missing(ctx context.Context) ([]int, error) { return f.news.Missing(ctx), nil }
 
 func (f *fallback) Fail(cause *Error) {
-	notice, _ := json.Marshal(cause)
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	for r, peer := range f.members.Ranks {
-		if r != f.members.Rank {
-			_ = f.backend.Send(ctx, peer, f.tag, notice) // a peer that is gone needs no notice
-		}
-	}
+	f.news.Fail(monitor.Cause{Code: uint8(cause.Code), Rank: cause.Rank, Message: cause.Message})
+	f.news.flush()
 }
 
 func (f *fallback) Close() error {
-	f.Fail(Errorf(ErrPeerLeft, f.info.Rank, "%s left after call %d; every rank must make the same calls", f.info.Describe(f.info.Rank), f.last))
+	f.news.Leave(uint8(ErrPeerLeft), f.info.Describe(f.info.Rank))
+	f.news.close()
 	return nil
+}
+
+// explain holds back the backend's word that a peer has left until that peer's
+// last news is in. If it left because the group had failed, that is the cause.
+func (n *news) explain(peer int, err error) error {
+	if errors.Is(err, ErrPeerLeft) {
+		select {
+		case <-n.silent[peer]:
+		case <-n.Context().Done():
+		}
+	}
+	return err
 }
