@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
-import pyarrow as pa  # type: ignore[import-untyped, import-not-found, unused-ignore]
-import pyarrow.csv  # type: ignore[import-untyped, import-not-found, unused-ignore]
-import pyarrow.parquet  # type: ignore[import-untyped, import-not-found, unused-ignore]
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 
 FEATURES = 28
 LABEL = "label"

@@ -1,0 +1,155 @@
+"""The built-in trainer alone, beside XGBoost hist with the same settings: speed, memory, growth and accuracy."""
+
+import argparse
+import json
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import tables
+from common import FEDCOMM, environment, print_table
+
+DEPTH = 6
+
+
+@dataclass
+class Run:
+    """One training process."""
+
+    training: float  # seconds from rows in memory to a model, so binning included
+    whole: float  # seconds of the process
+    peak: float  # MiB resident
+
+
+def measure(command: list[str], threads: int) -> tuple[str, float, float]:
+    """Run a command on that many cores, and return its output, seconds and peak MiB."""
+    cores = sorted(os.sched_getaffinity(0))[:threads]
+    start = time.perf_counter()
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=environment(COMMUNICATOR="local", COMMUNICATOR_LOG_LEVEL="warn"),
+        preexec_fn=lambda: os.sched_setaffinity(0, cores),
+    ) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"failed: {' '.join(command)}")
+    return output, time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def ours(data: Path, rounds: int, threads: int, *flags: str) -> Run:
+    model = data.with_name("model.json")
+    command = [str(FEDCOMM), "train", f"--data={data}", f"--label={tables.LABEL}", f"--model={model}", *flags]
+    _, whole, peak = measure([*command, f"--rounds={rounds}", f"--max-depth={DEPTH}", f"--threads={threads}"], threads)
+    seconds = json.loads(Path(f"{model}.rank-0.record").read_text())["seconds"]
+    return Run(seconds["setup"] + seconds["boosting"], whole, peak)
+
+
+# The peer reads a NumPy array and bins it with QuantileDMatrix: its fastest and leanest way.
+PEER = """
+import sys, time, numpy, xgboost
+path, depth, rounds, threads = sys.argv[1], *map(int, sys.argv[2:])
+rows = numpy.load(path)
+x, y = rows["x"], rows["y"]
+start = time.perf_counter()
+matrix = xgboost.QuantileDMatrix(x, y, nthread=threads)
+xgboost.train({"objective": "binary:logistic", "tree_method": "hist", "max_depth": depth, "nthread": threads}, matrix, rounds)
+print(time.perf_counter() - start)
+"""
+
+
+def theirs(data: Path, rounds: int, threads: int) -> Run:
+    arguments = map(str, (data.with_suffix(".npz"), DEPTH, rounds, threads))
+    output, whole, peak = measure([sys.executable, "-c", PEER, *arguments], threads)
+    return Run(float(output), whole, peak)
+
+
+def write_table(path: Path, rows: int) -> None:
+    x, y = tables.benchmark(rows)
+    tables.write(path, x, y)
+    np.savez(path.with_suffix(".npz"), x=x, y=y)
+
+
+def compare(path: Path, rows: int, rounds: int, threads: list[int], repeats: int) -> list[list[object]]:
+    # A child's peak memory starts at its parent's, so this process must never hold a large table.
+    writer = multiprocessing.Process(target=write_table, args=(path, rows))
+    writer.start()
+    writer.join()
+    lines = []
+    for n in threads:
+        runs = [(ours(path, rounds, n), theirs(path, rounds, n)) for _ in range(repeats)]
+        line: list[object] = [f"{rows:,}", n]
+        for field, digits in (("training", 2), ("whole", 2), ("peak", 0)):
+            us, them = (statistics.median(getattr(pair[side], field) for pair in runs) for side in (0, 1))
+            line += [f"{us:.{digits}f} / {them:.{digits}f}", f"{us / them:.2f}x"]
+        lines.append(line)
+    return lines
+
+
+def accuracy(folder: Path, rows: int, rounds: int, repeats: int) -> list[list[object]]:
+    """Score both models in the same way on held-out rows, for several seeds of each table."""
+    import xgboost
+    from sklearn.metrics import roc_auc_score, root_mean_squared_error
+
+    lines: list[list[object]] = []
+    for make in (tables.benchmark, tables.rare, tables.heavy_tailed, tables.tied):
+        regression = make is tables.heavy_tailed
+        score = root_mean_squared_error if regression else roc_auc_score
+        scores = []
+        for seed in range(repeats):
+            (x, y), (held_x, held_y) = make(rows, seed), make(rows, 1000 + seed)
+            ours(tables.write(folder / "accuracy.parquet", x, y), rounds, 2, "--learning-rate=0.1")
+            objective = "reg:squarederror" if regression else "binary:logistic"
+            params = {"objective": objective, "tree_method": "hist", "max_depth": DEPTH, "learning_rate": 0.1}
+            models = (
+                xgboost.Booster(model_file=folder / "model.json"),
+                xgboost.train(params, xgboost.QuantileDMatrix(x, y), rounds),
+            )
+            scores.append([score(held_y, model.inplace_predict(held_x)) for model in models])
+        us, them = np.mean(scores, axis=0)
+        gaps = [f"{a / b - 1:+.2%}" if regression else f"{a - b:+.4f}" for a, b in [(us, them), *scores]]
+        metric = "RMSE" if regression else "AUC"
+        lines.append([make.__name__, metric, f"{us:.5g}", f"{them:.5g}", gaps[0], ", ".join(gaps[1:])])
+    return lines
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["speed", "growth", "accuracy"])
+    parser.add_argument(
+        "--rows", type=int, default=1_000_000, help="growth also uses 10 times this, accuracy 0.3 times"
+    )
+    parser.add_argument("--rounds", type=int, default=100, help="growth uses a tenth of this")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+
+    header = ["Rows", "Threads", "Training, s", "Ratio", "Whole process, s", "Ratio", "Peak memory, MiB", "Ratio"]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if args.only in (None, "speed"):
+            lines = compare(folder / "rows.csv", args.rows, args.rounds, args.threads, args.repeats)
+            print_table(f"fedcomm (from CSV) / XGBoost, {args.rounds} trees", header, lines)
+        if args.only in (None, "growth"):
+            rounds = max(args.rounds // 10, 1)
+            lines = compare(folder / "rows.parquet", args.rows, rounds, args.threads[-1:], args.repeats)
+            lines += compare(folder / "rows.parquet", 10 * args.rows, rounds, args.threads[-1:], 1)
+            print_table(f"fedcomm (from Parquet) / XGBoost, {rounds} trees", header, lines)
+        if args.only in (None, "accuracy"):
+            lines = accuracy(folder, args.rows * 3 // 10, args.rounds, args.repeats)
+            header = ["Table", "Metric", "fedcomm", "XGBoost", "Difference", "By seed"]
+            print_table("Accuracy on held-out rows", header, lines)
+
+
+if __name__ == "__main__":
+    main()
