@@ -44,8 +44,11 @@ func (p *Plan) Span(j, block int) (lo, hi int) {
 		return j * p.size, min((j+1)*p.size, p.length*p.elem)
 	}
 	start, n := p.starts[block], p.starts[block+1]-p.starts[block]
-	return (start + n*j/p.count) * p.elem, (start + n*(j+1)/p.count) * p.elem
+	return (start + p.share(n, j)) * p.elem, (start + p.share(n, j+1)) * p.elem
 }
+
+// share is n*j/count, in a form that cannot overflow.
+func (p *Plan) share(n, j int) int { return n/p.count*j + n%p.count*j/p.count }
 
 // ErrMisuse reports a backend that took or released chunks out of turn.
 var ErrMisuse = errors.New("the backend took or released a chunk out of turn; report this to its author")
