@@ -1,0 +1,17 @@
+package tcp_test
+
+import (
+	"testing"
+
+	"github.com/fedcomm/fedcomm/internal/testenv"
+)
+
+func TestConformsWithSharedMemory(t *testing.T) {
+	t.Parallel()
+	testenv.Conform(t, connect(t, func(*job) {}))
+}
+
+func TestConformsWithoutSharedMemory(t *testing.T) {
+	t.Parallel()
+	testenv.Conform(t, connect(t, func(j *job) { j.common["shared_memory"] = "off" }))
+}
