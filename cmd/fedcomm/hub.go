@@ -1,0 +1,70 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/fedcomm/fedcomm/plugins/federated/hub"
+)
+
+func init() { commands = append(commands, hubCommand) }
+
+func hubCommand() *cobra.Command {
+	options, listen := hub.Options{Limits: hub.DefaultLimits()}, ""
+	limits := &options.Limits
+	jobMiB, totalMiB := uint32(limits.JobMemory>>20), uint32(limits.Memory>>20)
+	cmd := &cobra.Command{
+		Use:   "hub --roster FILE --key FILE",
+		Short: "Run the server that a federation's parties dial",
+		Long: `Run the server that a federation's parties dial. It serves job after job, for one or more
+rosters, and keeps nothing on disk. SIGHUP reads the rosters again. SIGTERM stops it;
+running jobs go on if it is started again within the grace period.`,
+		Example: "  fedcomm hub --roster roster.json --key hub.key",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			hangUps := make(chan os.Signal, 1)
+			signal.Notify(hangUps, syscall.SIGHUP)
+			log := hclog.New(&hclog.LoggerOptions{Name: "hub", TimeFormat: "2006-01-02 15:04:05"})
+			options.Logger, limits.JobMemory, limits.Memory = log, int(jobMiB)<<20, int(totalMiB)<<20
+			h, err := hub.New(options)
+			if err != nil {
+				return err
+			}
+			if listen == "" {
+				listen = h.ListenAddress()
+			}
+			listener, err := net.Listen("tcp", listen)
+			if err != nil {
+				return fmt.Errorf("%w; stop what uses the port, or give another address with --listen", err)
+			}
+			log.Info("listening", "address", listener.Addr().String())
+			go func() {
+				for range hangUps {
+					if err := h.Reload(); err != nil {
+						log.Error("keeping the rosters as they were", "error", err)
+					}
+				}
+			}()
+			defer log.Info("stopped")
+			return h.Serve(cmd.Context(), listener)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&options.Rosters, "roster", nil, "roster `file`; give it again for each further federation")
+	flags.StringVar(&options.Key, "key", "", "the hub's private key `file`")
+	flags.StringVar(&listen, "listen", "", "`HOST:PORT` to bind (default: the roster's port on every interface, or its address if that is loopback)")
+	flags.DurationVar(&limits.Grace, "grace", limits.Grace, "how long a job waits for a party, or for the hub, that has no link")
+	flags.IntVar(&limits.Jobs, "max-jobs", limits.Jobs, "jobs at once, for each roster")
+	flags.IntVar(&limits.Groups, "max-groups", limits.Groups, "groups open at once, in each job")
+	flags.Uint32Var(&jobMiB, "max-job-memory", jobMiB, "`MiB` of payload held for one job")
+	flags.Uint32Var(&totalMiB, "max-memory", totalMiB, "`MiB` of payload held for all jobs")
+	flags.IntVar(&limits.Strangers, "max-unauthenticated", limits.Strangers, "connections that have not yet proved a key")
+	_, _ = cmd.MarkFlagRequired("roster"), cmd.MarkFlagRequired("key") // both exist
+	return cmd
+}

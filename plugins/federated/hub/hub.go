@@ -1,0 +1,157 @@
+// Package hub is the server that a federation's parties dial. It matches their
+// calls, combines their pieces and passes on their messages. It keeps nothing on
+// disk and holds no secret of the parties, so it can be restarted at any moment.
+package hub
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"encoding/json"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
+
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/roster"
+	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/plugins/federated/internal/match"
+)
+
+// Hub serves the jobs of one or more rosters.
+type Hub struct {
+	options Options
+	key     ed25519.PrivateKey
+	log     hclog.Logger
+	table   *match.Table
+	server  *grpc.Server
+
+	mu        sync.RWMutex
+	directory *directory
+}
+
+// New reads the hub's key and rosters.
+func New(options Options) (*Hub, error) {
+	limits, err := options.Limits.complete()
+	if err != nil {
+		return nil, err
+	}
+	h := &Hub{options: options, log: cmp.Or(options.Logger, hclog.NewNullLogger()), directory: &directory{}}
+	if h.key, err = roster.LoadKey(options.Key); err != nil {
+		return nil, err
+	}
+	h.table = match.New(match.Limits{Jobs: limits.Jobs, Groups: limits.Groups, JobMemory: limits.JobMemory, Memory: limits.Memory, Grace: limits.Grace}, h.log)
+	if err := h.Reload(); err != nil {
+		return nil, err
+	}
+	// Strangers must not be able to fill the log.
+	refusals := rate.NewLimiter(1, 20)
+	h.server, err = wire.NewServer(wire.ServerConfig{
+		Key: h.key, Known: h.knows, Serve: h.serveLink,
+		Strangers: limits.Strangers, LinksPerKey: 4*limits.Jobs + 16,
+		Refused: func(address string, reason error) {
+			if refusals.Allow() {
+				h.log.Warn("refused a connection", "from", address, "reason", reason)
+			}
+		},
+	})
+	return h, err
+}
+
+// Serve answers parties on listener until ctx ends, and then closes the listener
+// and every link. Parties keep dialling for the grace period, so their jobs go
+// on if a hub is back by then. A Hub serves once.
+func (h *Hub) Serve(ctx context.Context, listener net.Listener) error {
+	served := make(chan error, 1)
+	go func() { served <- h.server.Serve(listener) }()
+	defer h.server.Stop()
+	ticker := time.NewTicker(250 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case now := <-ticker.C:
+			h.table.Tick(now)
+		case err := <-served:
+			return err
+		case <-ctx.Done():
+			h.server.Stop()
+			<-served // it can only say that it was stopped
+			return nil
+		}
+	}
+}
+
+// Snapshot describes the hub's jobs.
+func (h *Hub) Snapshot() Snapshot { return h.table.Snapshot(time.Now()) }
+
+func (h *Hub) serveLink(link *wire.Link, key ed25519.PublicKey) {
+	silent := time.AfterFunc(wire.PingTimeout, link.Close)
+	first, err := link.Receive()
+	if silent.Stop(); err != nil {
+		return
+	}
+	seat, refusal := h.admit(link, key, first)
+	if refusal != nil {
+		if refusal.Code != communicator.ErrClosed {
+			h.log.Warn("refused a party", "from", link.RemoteAddress(), "reason", refusal.Message)
+		}
+		link.Post(wire.Failure(refusal))
+	}
+	if seat == nil {
+		answerProbes(link)
+		return
+	}
+	for {
+		f, err := link.Receive()
+		if err != nil {
+			seat.Drop(time.Now(), link.HungUp())
+			return
+		}
+		seat.Receive(time.Now(), f)
+	}
+}
+
+// answerProbes serves a link that is in no job, until the party closes it.
+func answerProbes(link *wire.Link) {
+	defer time.AfterFunc(wire.PingTimeout, link.Close).Stop()
+	for range wire.Probes + 1 {
+		if _, err := link.Receive(); err != nil {
+			return
+		}
+		link.Post(wire.Frame{Kind: wire.KindWaiting})
+	}
+}
+
+// admit acts on a link's first frame. Only a party that comes to work gets a seat.
+func (h *Hub) admit(link *wire.Link, key ed25519.PublicKey, first wire.Frame) (*match.Seat, *communicator.Error) {
+	var join wire.Join
+	if first.Kind != wire.KindJoin || first.Index != wire.Version || json.Unmarshal(first.Body.Bytes, &join) != nil {
+		return nil, communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank,
+			"the hub speaks version %d of the protocol, and cannot read this party's greeting in version %d; use one version of fedcomm everywhere", wire.Version, first.Index)
+	}
+	// The lock keeps a job from starting on a roster that is being withdrawn.
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	var others []string
+	for _, p := range h.directory.places[string(key)] {
+		switch {
+		case p.Fingerprint != join.Roster:
+			others = append(others, p.Fingerprint)
+			continue
+		case join.Purpose == wire.ToWork:
+			return h.table.Join(time.Now(), p.Federation, p.rank, join, link)
+		case join.Purpose == wire.ToReport:
+			h.table.Report(p.Federation, p.rank, join)
+		}
+		link.Post(wire.Frame{Kind: wire.KindWelcome, Body: wire.JSON(wire.Welcome{Address: link.RemoteAddress()})})
+		return nil, nil
+	}
+	return nil, communicator.Errorf(communicator.ErrMismatch, communicator.NoRank,
+		"this party has a different roster from the hub: its fingerprint is %.64s, but the hub knows this key from %s; give every party and the hub the same roster file",
+		join.Roster, cmp.Or(strings.Join(others, " and "), "no roster any more"))
+}

@@ -1,0 +1,296 @@
+package match
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/wire"
+)
+
+// hangUpGrace replaces the grace period when a party's own machine closed the
+// link. A party that is alive would be back at once.
+const hangUpGrace = 3 * time.Second
+
+// job is one run of a federation's parties. It gathers them, starts when all are
+// there, and is over when all have left or it has failed.
+type job struct {
+	table      *Table
+	federation Federation
+	info       communicator.Info // for naming ranks
+	name       string
+	created    time.Time
+	log        hclog.Logger
+	gone       atomic.Bool // over, for readers without the lock
+
+	mu      sync.Mutex
+	session []byte // every party's incarnation; nil while gathering
+	parties []party
+	groups  map[uint64]*group
+	flows   int // how many windows the credits are shared among
+	held    int
+	over    bool
+	failure *communicator.Error
+}
+
+type party struct {
+	incarnation []byte
+	masked      bool
+	left        bool
+
+	link     Link
+	direct   bool
+	deadline time.Time // for coming back, while there is no link
+	hungUp   bool
+
+	to, from map[int]*pair
+
+	links          int
+	received, sent int64
+	delay          time.Duration
+}
+
+func newJob(now time.Time, t *Table, f Federation, name string) *job {
+	t.running.Add(1)
+	return &job{
+		table: t, federation: f, info: communicator.Info{Names: f.Names}, name: name, created: now,
+		log:     t.log.With("roster", f.Fingerprint[:min(len(f.Fingerprint), 9)], "job", fmt.Sprintf("%q", name)),
+		parties: make([]party, len(f.Names)), groups: map[uint64]*group{},
+	}
+}
+
+// displace makes way for a new incarnation of rank.
+func (j *job) displace(rank int) *communicator.Error {
+	switch p := &j.parties[rank]; {
+	case j.over || p.left:
+	case p.link != nil:
+		return communicator.Errorf(communicator.ErrInvalid, rank,
+			"%s has already joined this job, from %s; stop the other process, check that no two parties share a key, or set COMMUNICATOR_JOB to run a second job",
+			j.info.Describe(rank), p.link.RemoteAddress())
+	case j.session != nil:
+		j.lose(rank, "it has been started again")
+	}
+	return nil
+}
+
+// restore takes up a job that started on an earlier run of the hub.
+func (j *job) restore(now time.Time, join wire.Join, gathering *job) {
+	j.session = join.Session
+	j.table.started.Add(1)
+	j.log.Info("resuming a job that started before this hub did")
+	for rank := range j.parties {
+		j.parties[rank] = party{
+			incarnation: join.Session[rank*wire.IncarnationSize:][:wire.IncarnationSize],
+			masked:      join.Masked, deadline: now.Add(j.table.limits.Grace),
+		}
+	}
+	for rank := 0; gathering != nil && rank < len(j.parties); rank++ {
+		switch waiting := gathering.parties[rank]; {
+		case waiting.link == nil:
+		case bytes.Equal(waiting.incarnation, j.parties[rank].incarnation):
+			// It missed the start. It dials again, and then finds this job.
+			waiting.link.Close()
+			gathering.detach(now, rank, false)
+		case !slices.Contains(join.Left, rank):
+			j.lose(rank, "it has been started again")
+		}
+	}
+}
+
+// attach gives rank a link, in place of any that it had, and brings it up to date.
+func (j *job) attach(now time.Time, rank int, join wire.Join, link Link) (*Seat, *communicator.Error) {
+	p := &j.parties[rank]
+	if j.failure != nil {
+		return nil, j.failure
+	}
+	if p.left {
+		return nil, refusal(communicator.ErrClosed, "this party has already left the job")
+	}
+	if p.link != nil {
+		p.link.Close()
+	}
+	for _, other := range join.Left {
+		j.leave(other)
+	}
+	p.incarnation, p.masked, p.link, p.direct = join.Incarnation, join.Masked, link, false
+	if p.links++; j.session == nil {
+		j.log.Info("party joined", "party", j.info.Names[rank], "from", link.RemoteAddress())
+	} else {
+		j.log.Info("party is back", "party", j.info.Names[rank], "from", link.RemoteAddress())
+	}
+
+	welcome := wire.Welcome{Address: link.RemoteAddress(), Grace: j.table.limits.Grace, Pieces: map[uint64]uint64{}, Messages: map[int]uint64{}}
+	for id, g := range j.groups {
+		if m := g.byRank[rank]; m != nil {
+			m.open, m.told, welcome.Pieces[id] = false, false, m.sent
+		}
+	}
+	for peer, route := range p.to {
+		welcome.Messages[peer] = route.next
+	}
+	j.post(rank, wire.Frame{Kind: wire.KindWelcome, Body: wire.JSON(welcome)})
+
+	if j.session == nil {
+		j.start()
+	} else {
+		j.post(rank, wire.Frame{Kind: wire.KindStart, Body: wire.Buffer{Bytes: j.session}})
+		j.replayMessages(rank)
+		for _, other := range j.ranks(func(p *party) bool { return p.left }) {
+			j.post(rank, wire.Frame{Kind: wire.KindLeft, Peer: other})
+		}
+	}
+	return &Seat{j, rank, link}, nil
+}
+
+func (j *job) ranks(where func(*party) bool) (ranks []int) {
+	for rank := range j.parties {
+		if where(&j.parties[rank]) {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
+}
+
+func (j *job) absent() []int { return j.ranks(func(p *party) bool { return p.link == nil }) }
+
+// start begins the job if everyone is there.
+func (j *job) start() {
+	if len(j.absent()) > 0 {
+		return
+	}
+	on, off := j.ranks(func(p *party) bool { return p.masked }), j.ranks(func(p *party) bool { return !p.masked })
+	if len(on) > 0 && len(off) > 0 {
+		j.fail(communicator.Errorf(communicator.ErrMismatch, off[0],
+			"secure aggregation is off at %s, but on at %s; every party must give COMMUNICATOR_SECURE_AGGREGATION the same value",
+			j.info.DescribeAll(off), j.info.DescribeAll(on)))
+		return
+	}
+	for rank := range j.parties {
+		j.session = append(j.session, j.parties[rank].incarnation...)
+	}
+	j.table.started.Add(1)
+	j.log.Info("job started", "parties", len(j.parties), "secure_aggregation", len(on) > 0)
+	for rank := range j.parties {
+		j.post(rank, wire.Frame{Kind: wire.KindStart, Body: wire.Buffer{Bytes: j.session}})
+	}
+}
+
+// post sends f to rank if it has a link. What it misses is sent again when it returns.
+func (j *job) post(rank int, f wire.Frame) {
+	p := &j.parties[rank]
+	if p.link == nil {
+		f.Body.Free()
+		return
+	}
+	p.sent += int64(len(f.Body.Bytes))
+	j.table.sent.Add(int64(len(f.Body.Bytes)))
+	p.link.Post(f)
+}
+
+// detach notes that rank's link has ended.
+func (j *job) detach(now time.Time, rank int, hungUp bool) {
+	p := &j.parties[rank]
+	if j.session == nil {
+		*p = party{}
+		j.log.Info("party went away before the start", "party", j.info.Names[rank])
+		if len(j.absent()) == len(j.parties) {
+			j.end()
+		}
+		return
+	}
+	grace := j.table.limits.Grace
+	if p.hungUp = hungUp && p.direct; p.hungUp {
+		grace = min(grace, hangUpGrace)
+	}
+	p.link, p.deadline = nil, now.Add(grace)
+	j.log.Warn("party's link is down", "party", j.info.Names[rank], "waiting", grace)
+}
+
+func (j *job) tick(now time.Time) {
+	for rank := 0; j.session != nil && rank < len(j.parties); rank++ {
+		switch p := &j.parties[rank]; {
+		case p.left || p.link != nil || now.Before(p.deadline):
+		case p.hungUp:
+			j.lose(rank, "its machine closed the link to the hub, as happens when the process dies")
+		default:
+			j.lose(rank, fmt.Sprintf("it has had no link to the hub for %v", j.table.limits.Grace))
+		}
+	}
+}
+
+// leave notes that rank is done with the job.
+func (j *job) leave(rank int) {
+	p := &j.parties[rank]
+	if p.left {
+		return
+	}
+	p.left = true
+	for _, g := range j.groups {
+		g.desert(rank)
+	}
+	for _, route := range p.from {
+		j.discard(route, route.next)
+	}
+	// Its own copy is its receipt.
+	for other := range j.parties {
+		j.post(other, wire.Frame{Kind: wire.KindLeft, Peer: rank})
+	}
+	if p.link != nil {
+		p.link.Finish()
+		p.link = nil
+	}
+	if !slices.ContainsFunc(j.parties, func(p party) bool { return !p.left }) {
+		j.table.finished.Add(1)
+		j.log.Info("job finished")
+		j.end()
+	}
+}
+
+func (j *job) lose(rank int, why string) {
+	j.fail(communicator.Errorf(communicator.ErrPeerLost, rank, "%s was lost: %s; see why in its log, then start the job again at every party", j.info.Describe(rank), why))
+}
+
+// fail ends the job for everyone, unless it is over.
+func (j *job) fail(cause *communicator.Error) {
+	if j.over {
+		return
+	}
+	j.failure = cause
+	j.table.failures.Add(1)
+	j.log.Error("job failed", "cause", cause.Message)
+	notice := wire.Failure(cause)
+	for rank := range j.parties {
+		if p := &j.parties[rank]; p.link != nil {
+			j.post(rank, notice)
+			p.link.Finish()
+			p.link = nil
+		}
+	}
+	j.end()
+}
+
+// end leaves the job's memory to the garbage collector.
+func (j *job) end() {
+	j.over, j.groups = true, nil
+	for rank := range j.parties {
+		j.parties[rank].to, j.parties[rank].from = nil, nil
+	}
+	j.hold(-j.held)
+	j.table.running.Add(-1)
+	j.gone.Store(true)
+}
+
+func (j *job) hold(bytes int) {
+	j.held += bytes
+	j.table.held.Add(int64(bytes))
+}
+
+// credit is each window's part of half the job's memory. The other half covers
+// windows that were granted when there were fewer.
+func (j *job) credit() int { return min(wire.MaxWindow, j.table.share()/2/max(1, j.flows)) }

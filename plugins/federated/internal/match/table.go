@@ -1,0 +1,209 @@
+// Package match is the hub's state machine: who has joined which job, and which
+// pieces make up which result. It has no clock, socket or goroutine. Frames and
+// the time come in as arguments, and frames go out to links that never block.
+package match
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/wire"
+)
+
+// Link is the way to one party. No method waits.
+type Link interface {
+	Post(wire.Frame)
+	Backlog() int
+	Finish()
+	Close()
+	RemoteAddress() string
+}
+
+// Limits bound what parties can make the hub do.
+type Limits struct {
+	Jobs      int           // at once, for each roster
+	Groups    int           // open at once, in each job
+	JobMemory int           // bytes
+	Memory    int           // bytes, for all jobs together
+	Grace     time.Duration // how long a party may be without a link
+}
+
+// Federation is what the table needs of a roster.
+type Federation struct {
+	Fingerprint string
+	Names       []string
+}
+
+// remembered is how many ended jobs are kept, so that a party that had no link
+// at the time can still learn the cause.
+const remembered = 256
+
+// MaxJobName is the most bytes in a job's name.
+const MaxJobName = 200
+
+// Table holds every job of one hub. It is safe for concurrent use.
+type Table struct {
+	limits Limits
+	log    hclog.Logger
+
+	held, running               atomic.Int64
+	started, finished, failures atomic.Int64
+	received, sent              atomic.Int64
+
+	mu   sync.Mutex // taken before any job's
+	jobs []*job     // oldest first
+}
+
+// New returns an empty table.
+func New(limits Limits, log hclog.Logger) *Table { return &Table{limits: limits, log: log} }
+
+func refusal(code communicator.Code, format string, args ...any) *communicator.Error {
+	return communicator.Errorf(code, communicator.NoRank, format, args...)
+}
+
+// Join seats a party, or returns why it cannot. The link's frames then go to the Seat.
+func (t *Table) Join(now time.Time, f Federation, rank int, join wire.Join, link Link) (*Seat, *communicator.Error) {
+	if err := check(f, rank, join); err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	jobs := t.lockJobs(f, join.Job)
+	defer unlock(jobs)
+
+	var gathering *job
+	for _, j := range jobs {
+		if bytes.Equal(j.parties[rank].incarnation, join.Incarnation) {
+			return j.attach(now, rank, join, link)
+		}
+		if !j.over && j.session == nil {
+			gathering = j
+		}
+	}
+	if join.Session == nil {
+		for _, j := range jobs {
+			if err := j.displace(rank); err != nil {
+				return nil, err
+			}
+		}
+		if gathering != nil {
+			return gathering.attach(now, rank, join, link)
+		}
+	}
+	if n := t.count(f); n >= t.limits.Jobs {
+		return nil, refusal(communicator.ErrFailed, "the hub already runs %d jobs for this roster, which is its limit; wait for one to end, or ask its operator to raise --max-jobs", n)
+	}
+	j := newJob(now, t, f, join.Job)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	t.jobs = append(t.jobs, j)
+	if join.Session != nil {
+		j.restore(now, join, gathering)
+	}
+	return j.attach(now, rank, join, link)
+}
+
+func check(f Federation, rank int, join wire.Join) *communicator.Error {
+	const id = wire.IncarnationSize
+	if len(join.Job) > MaxJobName {
+		return refusal(communicator.ErrInvalid, "the job's name has %d bytes; set COMMUNICATOR_JOB to at most %d", len(join.Job), MaxJobName)
+	}
+	sound := len(join.Incarnation) == id && !slices.ContainsFunc(join.Left, func(r int) bool { return r < 0 || r >= len(f.Names) || r == rank })
+	if join.Session == nil {
+		sound = sound && len(join.Left) == 0
+	} else {
+		sound = sound && len(join.Session) == id*len(f.Names) && bytes.Equal(join.Session[id*rank:][:id], join.Incarnation)
+	}
+	if !sound {
+		return refusal(communicator.ErrInvalid, "the hub cannot read this party's request to join; use one version of fedcomm everywhere")
+	}
+	return nil
+}
+
+// lockJobs returns the jobs of one name, locked. The caller holds t.mu.
+func (t *Table) lockJobs(f Federation, name string) (jobs []*job) {
+	for _, j := range t.jobs {
+		if j.federation.Fingerprint == f.Fingerprint && j.name == name {
+			j.mu.Lock()
+			jobs = append(jobs, j)
+		}
+	}
+	return jobs
+}
+
+func unlock(jobs []*job) {
+	for _, j := range jobs {
+		j.mu.Unlock()
+	}
+}
+
+func (t *Table) count(f Federation) (n int) {
+	for _, j := range t.jobs {
+		if j.federation.Fingerprint == f.Fingerprint && !j.gone.Load() {
+			n++
+		}
+	}
+	return n
+}
+
+// Report ends the job of a party whose own host says that it has died.
+func (t *Table) Report(f Federation, rank int, join wire.Join) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	jobs := t.lockJobs(f, join.Job)
+	defer unlock(jobs)
+	for _, j := range jobs {
+		if p := &j.parties[rank]; j.session != nil && !p.left && bytes.Equal(p.incarnation, join.Incarnation) {
+			j.lose(rank, "its plugin process died")
+		}
+	}
+}
+
+// Retire fails every job of a roster that the hub no longer serves.
+func (t *Table) Retire(fingerprint string) {
+	t.each(func(j *job) {
+		if j.federation.Fingerprint == fingerprint {
+			j.fail(refusal(communicator.ErrAborted, "the hub's operator withdrew the roster %s; ask for the current one", fingerprint))
+		}
+	})
+}
+
+// Tick lets time pass. Call it a few times a second.
+func (t *Table) Tick(now time.Time) {
+	t.each(func(j *job) { j.tick(now) })
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	excess := len(t.jobs) - int(t.running.Load()) - remembered
+	t.jobs = slices.DeleteFunc(t.jobs, func(j *job) bool {
+		if excess <= 0 || !j.gone.Load() {
+			return false
+		}
+		excess--
+		return true
+	})
+}
+
+// each visits the jobs that are not over, one at a time and locked.
+func (t *Table) each(visit func(*job)) {
+	t.mu.Lock()
+	jobs := slices.Clone(t.jobs)
+	t.mu.Unlock()
+	for _, j := range jobs {
+		j.mu.Lock()
+		if !j.over {
+			visit(j)
+		}
+		j.mu.Unlock()
+	}
+}
+
+// share is the memory that a job can count on when the hub is full.
+func (t *Table) share() int {
+	return min(t.limits.JobMemory, t.limits.Memory/int(max(1, t.running.Load())))
+}
