@@ -1,8 +1,18 @@
 package launch
 
-import "errors"
+import (
+	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/plugins/federated/hub"
+)
 
 // federation starts a hub, and gives each rank a throwaway key.
 func (j *Job) federation() (given []map[string]string, tearDown func(), err error) {
-	return nil, nil, errors.New("the federated plugin is not linked into this program; set COMMUNICATOR")
+	federation, err := throwaway.Start(j.Ranks, hub.Options{})
+	if err != nil {
+		return nil, nil, err
+	}
+	for rank := range j.Ranks {
+		given = append(given, federation.Settings(rank))
+	}
+	return given, func() { _ = federation.Close() }, nil // the ranks' outcome is what counts
 }

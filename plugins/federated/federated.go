@@ -1,0 +1,142 @@
+// Package federated is the communicator between organisations. Each party dials
+// out to one hub, over TLS with keys pinned in a roster, and by default masks
+// its values so that the hub sees neither them nor their sum. Package hub is the
+// server. Programs get this backend from package factory, with
+// COMMUNICATOR=federated.
+package federated
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/roster"
+	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/plugins"
+)
+
+const (
+	defaultJoinTimeout = time.Hour
+	// chunkSize is small because the hub passes on only whole chunks: on a slow
+	// link, each call ends one chunk's time after its upload.
+	chunkSize = 64 << 10
+	// heldChunks is equal at all parties, so that they repeat floats in one order.
+	heldChunks = wire.MaxWindow / chunkSize
+)
+
+// New joins the job that config names, and returns once every party in the roster
+// has. It is a [plugins.Constructor].
+func New(ctx context.Context, config plugins.Config) (communicator.Backend, error) {
+	p, err := configure(config)
+	if err != nil {
+		return nil, err
+	}
+	if !config.InProcess && os.Getenv("GOMAXPROCS") == "" {
+		// Frames pass through several goroutines, which is quickest on one thread.
+		runtime.GOMAXPROCS(1)
+	}
+	p.log.Info("joining as "+p.info.Describe(p.info.Rank), "parties", p.info.Size, "hub", p.address, "roster_fingerprint", p.join.Roster)
+	if !p.join.Masked {
+		p.log.Warn("secure aggregation is off: the hub sees this party's values, every sum and every message")
+	} else if p.info.Size == 2 {
+		p.log.Warn("with two parties, each can work out the other's values by taking its own from a sum; they stay hidden from the hub")
+	}
+	if err := p.enter(ctx, cmp.Or(config.JoinTimeout, defaultJoinTimeout)); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func invalid(format string, args ...any) error {
+	return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, format, args...)
+}
+
+func configure(config plugins.Config) (*party, error) {
+	rosterFile, keyFile := config.Settings["COMMUNICATOR_ROSTER"], config.Settings["COMMUNICATOR_KEY"]
+	if rosterFile == "" || keyFile == "" {
+		return nil, invalid("the federated communicator needs COMMUNICATOR_ROSTER and COMMUNICATOR_KEY; " +
+			"make them with `fedcomm keygen` and `fedcomm roster`, or try it on one machine with `fedcomm run`")
+	}
+	id, err := roster.LoadIdentity(rosterFile, keyFile)
+	if err != nil {
+		return nil, invalid("%v", err)
+	}
+	size, address := len(id.Roster.Parties), cmp.Or(config.Settings["COMMUNICATOR_ADDRESS"], id.Roster.Address)
+	if err := roster.CheckAddress(address); err != nil {
+		return nil, invalid("COMMUNICATOR_ADDRESS: %v", err)
+	}
+	if config.Rank >= 0 && config.Rank != id.Rank {
+		return nil, invalid("the rank is set to %d, but the roster gives %s rank %d; remove COMMUNICATOR_RANK, or use that rank's key", config.Rank, id.Roster.Parties[id.Rank].Name, id.Rank)
+	}
+	if config.Size > 0 && config.Size != size {
+		return nil, invalid("the world size is set to %d, but the roster lists %d parties; remove COMMUNICATOR_WORLD_SIZE, or use another roster", config.Size, size)
+	}
+	mode := cmp.Or(config.Settings["COMMUNICATOR_SECURE_AGGREGATION"], "on")
+	p := newParty(id, address, config.Settings["COMMUNICATOR_JOB"], mode != "off", cmp.Or(config.Logger, hclog.NewNullLogger()))
+	p.info = communicator.Info{
+		Name: "federated", Rank: id.Rank, Size: size, Names: id.Roster.Names(), Host: hex.EncodeToString(p.join.Incarnation),
+		Facts:     map[string]string{"roster_fingerprint": p.join.Roster, "secure_aggregation": mode},
+		ChunkSize: chunkSize, Window: heldChunks, Linger: closeLimit + briefly,
+	}
+	return p, nil
+}
+
+// enter links the party to its hub, and waits for the job to start.
+func (p *party) enter(parent context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(parent, limit)
+	defer cancel()
+	greeting, err := p.firstDial(ctx)
+	if parent.Err() != nil && err != nil {
+		return context.Cause(parent)
+	} else if err != nil {
+		return err
+	}
+	go p.maintain(greeting)
+	absent, err := p.awaitStart(ctx)
+	if err == nil {
+		return nil
+	}
+	if parent.Err() == nil && errors.Is(err, context.DeadlineExceeded) {
+		rank, who := communicator.NoRank, "the hub"
+		if len(absent) > 0 {
+			rank, who = absent[0], p.info.DescribeAll(absent)
+		}
+		err = communicator.Errorf(communicator.ErrTimeout, rank,
+			"timed out after %v waiting for %s to join; start every party with the same COMMUNICATOR_JOB, or raise COMMUNICATOR_JOIN_TIMEOUT", limit, who)
+	}
+	p.hangUp()
+	return err
+}
+
+// awaitStart says now and then who is absent, and returns the last list that it had.
+func (p *party) awaitStart(ctx context.Context) (absent []int, err error) {
+	const often, again = time.Second, 30 * time.Second
+	var said []int
+	saidAt := time.Time{}
+	for {
+		pause, cancel := context.WithTimeout(ctx, often)
+		p.mu.Lock()
+		p.post(wire.Frame{Kind: wire.KindAsk})
+		err := p.await(pause, &p.changed, func() bool { return p.join.Session != nil })
+		absent, linked := p.absent, p.link != nil
+		p.mu.Unlock()
+		cancel()
+		if ctx.Err() != nil && err != nil {
+			return absent, context.Cause(ctx)
+		} else if !errors.Is(err, context.DeadlineExceeded) {
+			return absent, err
+		}
+		if linked && len(absent) > 0 && (!slices.Equal(absent, said) || time.Since(saidAt) > again) {
+			p.log.Info("waiting for " + p.info.DescribeAll(absent) + " to join")
+			said, saidAt = absent, time.Now()
+		}
+	}
+}

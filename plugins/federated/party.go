@@ -1,0 +1,218 @@
+package federated
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/roster"
+	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/plugins/federated/internal/secure"
+)
+
+const (
+	// briefly bounds waits that only guard against further mishap.
+	briefly = 3 * time.Second
+	// closeLimit bounds Close while the hub may still need what this party holds.
+	closeLimit = 15 * time.Second
+
+	// leastWindow keeps a short link busy, and stays in cache.
+	leastWindow = 512 << 10
+	// fastestLink, in bytes a second, sizes the window from the round trip alone.
+	// A window that had to grow would cost the first large calls extra round trips.
+	fastestLink = 500e6
+)
+
+// party is the backend. It keeps all that it has sent until no one can need it
+// again, so that any link, to any run of the hub, can take over from the last.
+type party struct {
+	id      roster.Identity
+	info    communicator.Info
+	address string
+	log     hclog.Logger
+
+	life    context.Context // ends when the party wants no link any more
+	endLife context.CancelFunc
+	gone    chan struct{} // closed when it has none, for good
+	failed  chan struct{} // closed when failure is set
+
+	mu       sync.Mutex
+	changed  signal
+	join     wire.Join  // all that a hub must know to seat this party
+	link     *wire.Link // nil between links
+	failure  error
+	farewell wire.Frame // the last frame of the job, once there is one
+	absent   []int      // before the start
+	credit   int
+	shortest time.Duration // round trip on this link
+	groups   map[uint64]*group
+	peers    map[int]*peer
+	left     []bool
+	unread   int               // bytes of messages that wait for Receive
+	world    *secure.Handshake // what tunnels are made from
+}
+
+func newParty(id roster.Identity, address, job string, masked bool, log hclog.Logger) *party {
+	p := &party{
+		id: id, address: address, log: log, gone: make(chan struct{}), failed: make(chan struct{}),
+		join:   wire.Join{Purpose: wire.ToWork, Roster: id.Roster.Fingerprint(), Job: job, Masked: masked, Incarnation: make([]byte, wire.IncarnationSize)},
+		groups: map[uint64]*group{}, peers: map[int]*peer{}, left: make([]bool, len(id.Roster.Parties)),
+	}
+	rand.Read(p.join.Incarnation)
+	p.life, p.endLife = context.WithCancel(context.Background())
+	return p
+}
+
+func (p *party) Info() communicator.Info { return p.info }
+
+// signal wakes everyone who waits for a change. The party's lock guards it.
+type signal struct{ waiters chan struct{} }
+
+func (s *signal) notify() {
+	if s.waiters != nil {
+		close(s.waiters)
+		s.waiters = nil
+	}
+}
+
+// await waits until ready holds, the job fails or ctx ends. The caller holds p.mu.
+func (p *party) await(ctx context.Context, s *signal, ready func() bool) error {
+	for {
+		switch {
+		case p.failure != nil:
+			return p.failure
+		case ready():
+			return nil
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case s.waiters == nil:
+			s.waiters = make(chan struct{})
+		}
+		changed := s.waiters
+		p.mu.Unlock()
+		select {
+		case <-changed:
+		case <-p.failed:
+		case <-ctx.Done():
+		}
+		p.mu.Lock()
+	}
+}
+
+// post sends f if there is a link. The caller holds p.mu, and keeps what the next link needs.
+func (p *party) post(f wire.Frame) {
+	if p.link != nil {
+		p.link.Post(f.Share())
+	}
+}
+
+// window is how many bytes a group may have in flight. The caller holds p.mu.
+func (p *party) window() int {
+	return min(p.credit, max(leastWindow, int(p.shortest.Seconds()*fastestLink)))
+}
+
+// fail ends every wait with cause, unless there was an earlier one. The caller holds p.mu.
+func (p *party) fail(cause error) {
+	if p.failure == nil {
+		p.failure = cause
+		close(p.failed)
+	}
+}
+
+// abandon fails the job here and at the hub. The caller holds p.mu.
+func (p *party) abandon(cause *communicator.Error) {
+	if p.failure == nil {
+		p.fail(cause)
+		p.farewell = wire.Failure(cause)
+		p.post(p.farewell)
+	}
+}
+
+func (p *party) tampered(evidence any) *communicator.Error {
+	return communicator.Errorf(communicator.ErrTampered, communicator.NoRank,
+		"%s found that the hub has altered data, or is faulty: %v; no wrong value was used, but do not run again until the hub has been checked",
+		p.info.Describe(p.info.Rank), evidence)
+}
+
+func (p *party) Abort(cause *communicator.Error) {
+	p.mu.Lock()
+	p.abandon(cause)
+	p.mu.Unlock()
+	p.awaitReceipt(briefly)
+}
+
+// Close stays until the others have all that it sent, so that it can still refill a restarted hub.
+func (p *party) Close() error {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(context.Background(), briefly)
+	defer cancel()
+	p.mu.Lock()
+	limit := briefly
+	if p.await(ctx, &p.changed, p.settled) != nil && p.failure == nil {
+		// With a link, the hub keeps what a slow party lacks. Without one, it may have lost it.
+		ctx, cancel := context.WithTimeout(context.Background(), closeLimit-2*briefly)
+		defer cancel()
+		if p.link == nil {
+			_ = p.await(ctx, &p.changed, p.settled) // the receipt below decides
+		}
+		limit = closeLimit - time.Since(began)
+	}
+	leaving, unsent := p.failure == nil, p.unacknowledged()
+	if leaving {
+		p.fail(communicator.Errorf(communicator.ErrClosed, communicator.NoRank, "this communicator is closed; open another"))
+		p.farewell = wire.Frame{Kind: wire.KindLeft}
+		p.post(p.farewell)
+	}
+	p.mu.Unlock()
+	if p.awaitReceipt(limit) || !leaving {
+		return nil
+	}
+	if len(unsent) > 0 {
+		return communicator.Errorf(communicator.ErrPeerLost, communicator.NoRank,
+			"the hub at %s did not answer, so the last messages to %s may not have arrived; check the hub and the network", p.address, p.info.DescribeAll(unsent))
+	}
+	p.log.Warn("left without an answer from the hub; this party's own results are complete")
+	return nil
+}
+
+// settled reports whether the others have every result and message. A failed
+// group's results no longer matter.
+func (p *party) settled() bool {
+	for _, g := range p.groups {
+		if g.pieces.len() > 0 && (g.cause == nil || g.cause.Code == communicator.ErrPeerLeft) {
+			return false
+		}
+	}
+	return len(p.unacknowledged()) == 0
+}
+
+func (p *party) unacknowledged() (ranks []int) {
+	for rank, peer := range p.peers {
+		if peer.sent.len() > 0 && !p.left[rank] {
+			ranks = append(ranks, rank)
+		}
+	}
+	slices.Sort(ranks)
+	return ranks
+}
+
+// awaitReceipt waits for the hub to answer the farewell, and hangs up.
+func (p *party) awaitReceipt(limit time.Duration) (answered bool) {
+	defer p.hangUp()
+	select {
+	case <-p.gone:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
+
+func (p *party) hangUp() {
+	p.endLife()
+	<-p.gone
+}
