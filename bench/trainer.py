@@ -30,15 +30,12 @@ class Run:
 
 def measure(command: list[str], threads: int) -> tuple[str, float, float]:
     """Run a command on that many cores, and return its output, seconds and peak MiB."""
-    cores = sorted(os.sched_getaffinity(0))[:threads]
+    cores = os.sched_getaffinity(0)
+    settings = environment(COMMUNICATOR="local", COMMUNICATOR_LOG_LEVEL="warn")
+    os.sched_setaffinity(0, sorted(cores)[:threads])  # for the child to inherit
     start = time.perf_counter()
-    with subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        text=True,
-        env=environment(COMMUNICATOR="local", COMMUNICATOR_LOG_LEVEL="warn"),
-        preexec_fn=lambda: os.sched_setaffinity(0, cores),
-    ) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=settings) as process:
+        os.sched_setaffinity(0, cores)
         assert process.stdout
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)

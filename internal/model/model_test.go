@@ -1,0 +1,61 @@
+package model
+
+import (
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func example(t *testing.T) (*Model, string) {
+	m := &Model{
+		Objective: Regression, Label: "y", Classes: []string{}, Base: 100,
+		Features: []Feature{{Name: "x"}, {Name: "ward", Categorical: true, Categories: []string{"a", "b", "c"}}},
+		Trees: []Tree{{
+			{Left: 1, Threshold: 2, MissingLeft: true, Gain: 3}, {Value: 1},
+			{Left: 3, Feature: 1, Right: Set{0b100}, Gain: 1}, {Value: 2}, {Value: 3},
+		}},
+	}
+	encoded, err := m.Encode()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return m, string(encoded)
+}
+
+func TestAModelPredictsAndSurvivesSaving(t *testing.T) {
+	m, encoded := example(t)
+	if loaded, err := Decode([]byte(encoded)); err != nil || !reflect.DeepEqual(loaded, m) {
+		t.Fatalf("%+v, %v", loaded, err)
+	}
+	nan, got := float32(math.NaN()), make([]float32, 5)
+	m.Margins([][]float32{got}, [][]float32{{1.9, nan, 2, 2, 2}, {2, 2, 1, 2, nan}})
+	if !slices.Equal(got, []float32{101, 101, 102, 103, 103}) || !slices.Equal(m.Importance(), []float64{0.75, 0.25}) {
+		t.Error(got, m.Importance())
+	}
+}
+
+func TestADamagedModelIsRefusedOrStillSafeToPredictWith(t *testing.T) {
+	_, encoded := example(t)
+	for i, c := range encoded {
+		if c < '0' || c > '9' {
+			continue
+		}
+		for _, number := range []string{"0", "4", "-1", "999", "1,1", ""} {
+			if m, err := Decode([]byte(encoded[:i] + number + encoded[i+1:])); err == nil {
+				m.Margins([][]float32{{0}}, [][]float32{{5}, {2}})
+			}
+		}
+	}
+	for content, want := range map[string]string{
+		encoded[:200]: "damaged",
+		"{}":          "not a model from fedcomm",
+		strings.Replace(encoded, `"fedcomm_format":"1"`, `"fedcomm_format":"2"`, 1): "upgrade",
+		strings.Replace(encoded, `"left_children":[1`, `"left_children":[0`, 1):     "tree 0",
+	} {
+		if _, err := Decode([]byte(content)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
