@@ -2,6 +2,7 @@ package table
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/csv"
@@ -24,6 +25,31 @@ func newCSVReader(in io.Reader, separator rune) *csv.Reader {
 	return r
 }
 
+// lineEnds turns CR and CRLF into LF. encoding/csv does not know the bare CR of Excel's "CSV (Macintosh)".
+type lineEnds struct {
+	io.Reader
+	afterCR bool
+}
+
+func (l *lineEnds) Read(p []byte) (int, error) {
+	n, err := l.Reader.Read(p)
+	if !l.afterCR && bytes.IndexByte(p[:n], '\r') < 0 {
+		return n, err
+	}
+	kept := 0
+	for _, c := range p[:n] {
+		skip := c == '\n' && l.afterCR
+		if l.afterCR = c == '\r'; l.afterCR {
+			c = '\n'
+		}
+		if !skip {
+			p[kept] = c
+			kept++
+		}
+	}
+	return kept, err
+}
+
 // A batch is one chunk's rows, on their way from the goroutine that splits lines to one that reads numbers.
 type batch struct {
 	cells  []string // row after row, for the chosen columns
@@ -38,7 +64,7 @@ type badCell struct {
 }
 
 func (r *reader) readCSV(ctx context.Context, raw io.Reader) error {
-	text := bufio.NewReaderSize(transform.NewReader(raw, unicode.BOMOverride(transform.Nop)), headerBytes)
+	text := bufio.NewReaderSize(&lineEnds{Reader: transform.NewReader(raw, unicode.BOMOverride(transform.Nop))}, headerBytes)
 	start, err := text.Peek(headerBytes)
 	if err != nil && err != io.EOF {
 		return err

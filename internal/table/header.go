@@ -30,9 +30,6 @@ func findHeader(start []byte, wanted []string) (layout, error) {
 	if bytes.IndexByte(start[:min(len(start), 512)], 0) >= 0 {
 		return layout{}, errors.New(`this is neither Parquet nor text in UTF-8 or in UTF-16 with a byte-order mark; save it as "CSV UTF-8"`)
 	}
-	if bytes.Count(start, []byte("\r")) > 1 && bytes.IndexByte(start, '\n') < 0 {
-		return layout{}, errors.New(`its lines end in a bare carriage return, as in "CSV (Macintosh)"; save it as "CSV UTF-8"`)
-	}
 	keys := map[string]bool{}
 	for _, name := range wanted {
 		keys[Key(name)] = true

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/fedcomm/fedcomm/internal/model"
 	"github.com/fedcomm/fedcomm/internal/table"
 )
@@ -173,8 +175,8 @@ func (j *job) agreeCategories(ctx context.Context) error {
 			return fmt.Errorf("column %q has %d categories over all parties, and the limit is %d; merge the rare ones, or leave the column out with --ignore",
 				f.Name, len(f.Categories), model.MaxNames)
 		}
-		if merged := mergeCases(f.Categories); len(merged) < len(f.Categories) {
-			j.note("column %q has categories that differ only in letter case; they count as different", f.Name)
+		if alike := lookAlikes(f.Categories); alike != nil {
+			j.note("warning: in column %q, %s count as different categories", f.Name, table.QuoteNames(alike))
 		}
 	}
 	return nil
@@ -194,6 +196,19 @@ func sortNames(names []string) []string {
 	}
 	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(values[a], values[b]) })
 	return names
+}
+
+// lookAlikes returns two names that differ only in letter case, letter width or closing punctuation, or nil.
+func lookAlikes(names []string) []string {
+	seen := map[string]string{}
+	for _, name := range names {
+		key := strings.TrimRight(table.Key(norm.NFKC.String(name)), ".,;: ")
+		if other, ok := seen[key]; ok {
+			return []string{other, name}
+		}
+		seen[key] = name
+	}
+	return nil
 }
 
 // mergeCases keeps one spelling of names that differ only in letter case, whatever their order.

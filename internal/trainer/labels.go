@@ -99,6 +99,9 @@ func (j *job) unionOfClasses(ctx context.Context, label *table.Column) ([]string
 	if len(classes) < len(spellings) {
 		j.note("labels that differ only in letter case count as one class")
 	}
+	if alike := lookAlikes(classes); alike != nil && j.Objective == "" {
+		return nil, fmt.Errorf("the labels %s look like one class; correct them, or if they differ, give --objective", table.QuoteNames(alike))
+	}
 	return classes, nil
 }
 

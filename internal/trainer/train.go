@@ -11,6 +11,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/model"
+	"github.com/fedcomm/fedcomm/internal/table"
 )
 
 // Options are what each party chooses for itself. None of them changes the model.
@@ -122,7 +123,7 @@ func (j *job) summary() string {
 	case m.Objective == model.Binary:
 		task = fmt.Sprintf("binary, %q against %q", m.Classes[1], m.Classes[0])
 	case m.Objective == model.Multiclass:
-		task = fmt.Sprintf("multiclass, %d classes", len(m.Classes))
+		task = fmt.Sprintf("multiclass, with the classes %s", table.QuoteNames(m.Classes))
 	}
 	if j.Objective == "" {
 		task += " (inferred from the labels; --objective overrides)"

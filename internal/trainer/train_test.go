@@ -205,6 +205,7 @@ func TestTheObjectiveIsInferredFromAllPartiesLabels(t *testing.T) {
 func TestLabelsThatMakeNoSenseAreRefused(t *testing.T) {
 	with := func(p *party, change func(*party)) []*party { change(p); return []*party{p} }
 	mustRefuse(t, []*party{labelled("yes", "no"), labelled("1")}, "words and others' are numbers")
+	mustRefuse(t, []*party{labelled("yes", "no"), labelled("Yes.")}, "look like one class")
 	mustRefuse(t, []*party{labelled("1"), labelled("1")}, "nothing to learn")
 	mustRefuse(t, []*party{labelled(), labelled()}, "no rows")
 	mustRefuse(t, []*party{labelled("0", "1"), labelled("1", "NA")}, "line 3", "no label")
