@@ -61,7 +61,7 @@ const anyRank = -2
 func expect(err error, code communicator.Code, rank int, words ...string) error {
 	e, ok := errors.AsType[*communicator.Error](err)
 	if !ok || !errors.Is(err, code) {
-		return fmt.Errorf("want error %q, got: %w", code, errOrNone(err))
+		return fmt.Errorf("want error %q, got: %w", code.Error(), errOrNone(err))
 	}
 	if rank != anyRank && e.Rank != rank {
 		return fmt.Errorf("want rank %d at fault, got %d: %w", rank, e.Rank, err)

@@ -28,7 +28,7 @@ func Memory(size int) []*communicator.Comm {
 // ConnectMemory is the [Connect] of the in-memory backend, which has only send
 // and receive.
 func ConnectMemory(ctx context.Context, size int, options communicator.Options) ([]Member, error) {
-	n := &network{queues: map[queue][][]byte{}, states: make([]state, size), changed: make(chan struct{})}
+	n := newNetwork(size)
 	members := make([]Member, size)
 	err := Each(size, func(rank int) (err error) {
 		b := &memory{n, rank}
@@ -65,6 +65,10 @@ type network struct {
 	states  []state
 	failure error
 	changed chan struct{}
+}
+
+func newNetwork(size int) *network {
+	return &network{queues: map[queue][][]byte{}, states: make([]state, size), changed: make(chan struct{})}
 }
 
 // notify wakes all waiters. The caller holds mu.
