@@ -15,7 +15,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
 	"syscall"
 	"time"
 
@@ -116,17 +115,16 @@ func (c Case) run(ctx context.Context, connect Connect) error {
 
 // Each calls f for every rank at once, and returns all their errors.
 func Each(size int, f func(rank int) error) error {
-	errs := make([]error, size)
-	var running sync.WaitGroup
-	for rank := range size {
-		running.Go(func() {
+	steps := make([]func() error, size)
+	for rank := range steps {
+		steps[rank] = func() error {
 			if err := f(rank); err != nil {
-				errs[rank] = fmt.Errorf("on rank %d: %w", rank, err)
+				return fmt.Errorf("on rank %d: %w", rank, err)
 			}
-		})
+			return nil
+		}
 	}
-	running.Wait()
-	return errors.Join(errs...)
+	return together(steps...)
 }
 
 // Cases returns the whole suite.

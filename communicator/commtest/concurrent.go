@@ -7,13 +7,20 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
 )
 
 func together(steps ...func() error) error {
-	return Each(len(steps), func(i int) error { return steps[i]() })
+	errs := make([]error, len(steps))
+	var running sync.WaitGroup
+	for i, step := range steps {
+		running.Go(func() { errs[i] = step() })
+	}
+	running.Wait()
+	return errors.Join(errs...)
 }
 
 func groups(ctx context.Context, j *job) error {
@@ -118,6 +125,7 @@ func swap(ctx context.Context, c *communicator.Comm, peer, tag int, lengths ...i
 		return func() error {
 			for _, n := range lengths {
 				if err := move(ctx, c, peer, tag, n); err != nil {
+					c.Abort(err) // or the other direction would wait on
 					return err
 				}
 			}
