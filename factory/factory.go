@@ -1,7 +1,8 @@
 // Package factory picks a communicator from the settings, starts its plugin
 // process and joins the job.
 //
-// Settings come from [WithSettings], then [WithArgs], then the environment;
+// Settings come from [WithSettings], then [WithArgs], then the environment, then
+// the launcher that started the process, such as mpirun or srun;
 // docs/settings.md lists them. A program that imports this package serves the
 // built-in plugins by starting its own executable again. That child stops in this
 // package's initialisation, so only packages initialised earlier run any code in it.
@@ -76,6 +77,11 @@ func New(ctx context.Context, with ...Option) (*communicator.Comm, error) {
 	if o.log == nil {
 		o.log = hclog.New(&hclog.LoggerOptions{Name: "fedcomm", Level: hclog.LevelFromString(values[settings.LogLevel].Text), TimeFormat: "2006-01-02 15:04:05"})
 	}
+	if launcher, err := values.Inherit(o.sources.Environment); err != nil {
+		return nil, err
+	} else if launcher != "" {
+		logLauncher(o.log, launcher, values)
+	}
 	switch values[settings.Type].Text {
 	case "":
 		return nil, noType(values, o.sources.Environment)
@@ -93,6 +99,16 @@ func New(ctx context.Context, with ...Option) (*communicator.Comm, error) {
 		return nil, err
 	}
 	return communicator.New(ctx, backend, communicator.Options{Timeout: config.Timeout, Logger: o.log})
+}
+
+func logLauncher(log hclog.Logger, launcher string, values settings.Values) {
+	var fields []any
+	for _, name := range []string{settings.Rank, settings.WorldSize, settings.LocalRank, settings.Address} {
+		if value, ok := values[name]; ok {
+			fields = append(fields, strings.ToLower(strings.TrimPrefix(name, settings.Type+"_")), value.Text)
+		}
+	}
+	log.Info("started by "+launcher, fields...)
 }
 
 func join(ctx context.Context, values settings.Values, environment []string, config plugins.Config) (communicator.Backend, error) {
@@ -128,7 +144,7 @@ func local(values settings.Values) (*communicator.Comm, error) {
 func noType(values settings.Values, environment []string) error {
 	types := strings.Join(lookup.Types(lookup.All(values, environment)), ", ")
 	if hint, ok := values.JobHint(); ok {
-		return invalid("%s is set, but COMMUNICATOR is not; set it to one of %s", hint.Source, types)
+		return invalid("%s is set, but COMMUNICATOR is not; set it to one of %s (local works alone)", hint.Source, types)
 	}
 	return fmt.Errorf("%w; set COMMUNICATOR to one of %s", ErrNotConfigured, types)
 }

@@ -20,6 +20,7 @@ const (
 	Type         = "COMMUNICATOR"
 	Rank         = "COMMUNICATOR_RANK"
 	WorldSize    = "COMMUNICATOR_WORLD_SIZE"
+	LocalRank    = "COMMUNICATOR_LOCAL_RANK"
 	Address      = "COMMUNICATOR_ADDRESS"
 	Roster       = "COMMUNICATOR_ROSTER"
 	Token        = "COMMUNICATOR_TOKEN"
@@ -53,6 +54,8 @@ var Table = []Setting{
 		Meaning: "This process's rank, from 0. federated takes it from the roster, and refuses another value."},
 	{Name: WorldSize, Alias: "FEDERATED_WORLD_SIZE", Job: true, clean: integer(1, communicator.MaxRanks),
 		Meaning: "The number of ranks. federated takes it from the roster, and refuses another value."},
+	{Name: LocalRank, clean: integer(0, communicator.MaxRanks-1),
+		Meaning: "This process's rank on its machine, for a plugin that needs it before it joins. Launchers set it."},
 	{Name: Address, Alias: "FEDERATED_SERVER_ADDRESS", Job: true,
 		Meaning: "tcp: the `HOST:PORT` at which ranks reach rank 0. federated: replaces the roster's hub address."},
 	{Name: Roster, Job: true,
