@@ -76,7 +76,8 @@ type Membership struct {
 // Collectives is a [Backend] that runs collectives itself.
 type Collectives interface {
 	// OpenGroup prepares a group, without waiting for its other members. The
-	// group's first call is always a barrier.
+	// group's first call is always a barrier. To have [Comm] run a group over Send
+	// and Receive instead, return [ErrUnsupported] on all its members.
 	OpenGroup(ctx context.Context, members Membership) (Group, error)
 }
 

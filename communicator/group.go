@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -54,12 +55,14 @@ func (w *world) groupID(parent uint64, members Membership) uint64 {
 func (w *world) openGroup(ctx context.Context, members Membership) (*Comm, error) {
 	c := &Comm{world: w, members: members}
 	var err error
-	if native, ok := w.backend.(Collectives); ok {
-		if c.group, err = native.OpenGroup(ctx, members); err != nil {
-			return nil, causeOf(ctx, err)
-		}
-	} else {
+	native, ok := w.backend.(Collectives)
+	if ok {
+		c.group, err = native.OpenGroup(ctx, members)
+	}
+	if !ok || errors.Is(err, ErrUnsupported) {
 		c.group = newFallback(w.backend, w.info, members)
+	} else if err != nil {
+		return nil, causeOf(ctx, err)
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 

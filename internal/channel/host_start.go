@@ -16,7 +16,9 @@ import (
 	"github.com/hashicorp/go-plugin"
 	"github.com/hashicorp/go-plugin/runner"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/channel/pb"
@@ -45,6 +47,7 @@ type Plugin struct {
 	log     hclog.Logger
 	process *process
 	session *plugin.Client
+	conn    *grpc.ClientConn // nil if the start failed
 	client  pb.CommunicatorClient
 	shared  *shared // nil without shared memory
 	info    communicator.Info
@@ -114,7 +117,7 @@ func Start(ctx context.Context, c Command) (*Plugin, error) {
 		_ = p.Stop() // the first failure is the one to report
 		return nil, fmt.Errorf("cannot start the %s plugin %s: %w", c.Name, c.Path, err)
 	}
-	p.client = pb.NewCommunicatorClient(conn)
+	p.conn, p.client = conn, pb.NewCommunicatorClient(conn)
 	go p.monitor(grpc_health_v1.NewHealthClient(conn), pingEvery)
 	p.log.Debug("plugin started", "path", c.Path, "pid", p.process.pid)
 	return p, nil
@@ -131,6 +134,9 @@ func (p *Plugin) connect(ctx context.Context) (*grpc.ClientConn, error) {
 	}
 	conn := dispensed.(*grpc.ClientConn)
 	_, err = grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: "plugin"})
+	if status.Code(err) == codes.Unimplemented {
+		err = nil // any answer shows that it lives, so plugin.proto is all that it need serve
+	}
 	return conn, err
 }
 
@@ -154,6 +160,19 @@ func (p *Plugin) explain(err error) error {
 	return err
 }
 
+// dismiss asks the plugin to exit, and waits for that. go-plugin would kill one
+// that lacks its controller service, and to such a one the end of its input says as much.
+func (p *Plugin) dismiss() {
+	if p.conn == nil {
+		return
+	}
+	err := p.conn.Invoke(context.Background(), "/plugin.GRPCController/Shutdown", &pb.Empty{}, &pb.Empty{})
+	if status.Code(err) == codes.Unimplemented {
+		_ = p.process.lifeline.Close() // fails only if the process has ended
+	}
+	<-p.process.exited
+}
+
 // Stop ends the process, politely if it can, and reports one that ended badly.
 func (p *Plugin) Stop() error {
 	p.stop.Do(func() {
@@ -162,6 +181,7 @@ func (p *Plugin) Stop() error {
 		defer overdue.Stop()
 		ended := make(chan error, 1)
 		go func() {
+			p.dismiss()
 			p.session.Kill()
 			if p.process.pid != 0 && p.process.Wait(context.Background()) != nil {
 				ended <- p.death()

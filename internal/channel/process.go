@@ -32,6 +32,7 @@ type process struct {
 	err     error // set before exited closes
 	version atomic.Pointer[string]
 
+	lifeline     io.Closer // the plugin's standard input
 	handshakeIn  *io.PipeReader
 	handshakeOut *io.PipeWriter
 
@@ -65,7 +66,8 @@ func (p *process) Start(context.Context) error {
 		return context.Canceled
 	}
 	// The pipe stays open, and silent, until the plugin ends or this process does.
-	if _, err := p.cmd.StdinPipe(); err != nil {
+	var err error
+	if p.lifeline, err = p.cmd.StdinPipe(); err != nil {
 		return err
 	}
 	if err := p.cmd.Start(); err != nil {
