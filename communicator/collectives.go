@@ -95,7 +95,11 @@ func (c *Comm) Do(ctx context.Context, call Call, buf []byte) error {
 	}
 	err := c.prepare(call, buf)
 	if err == nil {
+		if c.track != nil {
+			c.traceCall(len(buf))
+		}
 		err = c.run(ctx, buf)
+		c.track.End(err)
 	}
 	if err != nil {
 		return c.fail(fmt.Errorf("%v%s: %w", c.call.Header(), c.inGroup(), err))

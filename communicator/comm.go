@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/internal/chunk"
+	"github.com/fedcomm/fedcomm/internal/timeline"
 )
 
 // DefaultTimeout is the limit on one call, unless another is set.
@@ -24,6 +25,11 @@ type Options struct {
 	Timeout time.Duration
 	// Logger gets the warnings; nil discards them.
 	Logger hclog.Logger
+	// Timeline is the path of a Chrome trace of every call; empty means none.
+	// {rank} in it is replaced, and without that only rank 0 writes.
+	Timeline string
+	// TimelineCycles also marks where each cycle of an engine starts.
+	TimelineCycles bool
 }
 
 // Comm is a group of ranks that communicate: the whole world, or a part of it
@@ -33,6 +39,7 @@ type Comm struct {
 	world   *world
 	members Membership
 	group   Group
+	track   *timeline.Track // nil without a timeline
 
 	// ctx ends when the group fails or closes. Backends get it in place of the
 	// caller's, so that a call need not allocate one.
@@ -59,6 +66,9 @@ type world struct {
 	timeout time.Duration
 	log     hclog.Logger
 
+	options  Options
+	timeline *timeline.Writer
+
 	mu      sync.Mutex
 	ended   error // why no group may open any more
 	open    map[*Comm]struct{}
@@ -79,13 +89,18 @@ func New(ctx context.Context, backend Backend, options Options) (*Comm, error) {
 		log:     cmp.Or(options.Logger, hclog.NewNullLogger()),
 		open:    map[*Comm]struct{}{}, created: map[uint64]uint64{},
 	}
+	w.options = Options{w.timeout, w.log, options.Timeline, options.TimelineCycles}
+	if err := w.startTimeline(options); err != nil {
+		_ = backend.Close() // the first failure is the one to report
+		return nil, err
+	}
 	ranks := make([]int, info.Size)
 	for i := range ranks {
 		ranks[i] = i
 	}
 	c, err := w.openGroup(ctx, Membership{Ranks: ranks, Rank: info.Rank})
 	if err != nil {
-		_ = backend.Close() // the first failure is the one to report
+		_, _ = backend.Close(), w.timeline.Close()
 		return nil, err
 	}
 	return c, nil
@@ -115,6 +130,9 @@ func (c *Comm) Info() Info {
 	info.Names, info.Facts = slices.Clone(info.Names), maps.Clone(info.Facts)
 	return info
 }
+
+// Options returns the world's options, with the defaults filled in.
+func (c *Comm) Options() Options { return c.world.options }
 
 // Membership identifies the group, and lists its members' world ranks.
 func (c *Comm) Membership() Membership {
@@ -177,7 +195,7 @@ func (c *Comm) Close() error {
 				errs = append(errs, g.Close())
 			}
 		}
-		c.closeErr = errors.Join(append(errs, c.leave(), c.world.backend.Close())...)
+		c.closeErr = errors.Join(append(errs, c.leave(), c.world.backend.Close(), c.world.timeline.Close())...)
 	})
 	return c.closeErr
 }

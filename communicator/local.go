@@ -4,12 +4,15 @@ import "context"
 
 // Local returns a world of one, which needs no plugin.
 func Local() *Comm {
-	c, err := New(context.Background(), local{}, Options{})
+	c, err := NewLocal(Options{})
 	if err != nil {
-		panic(err) // nothing in a world of one can fail
+		panic(err) // only a timeline can fail in a world of one
 	}
 	return c
 }
+
+// NewLocal is [Local] with options.
+func NewLocal(options Options) (*Comm, error) { return New(context.Background(), local{}, options) }
 
 type local struct{}
 

@@ -14,7 +14,7 @@ import (
 // Send may return before the peer receives, or wait for it, up to the Comm's
 // timeout. Only a failure partway through a message fails the group.
 func Send[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int) error {
-	return c.transfer(ctx, route{peer, tag, true}, func(ctx context.Context, peer int, tag uint64) (started bool, err error) {
+	return c.transfer(ctx, route{peer, tag, true}, len(reduce.Bytes(buf)), func(ctx context.Context, peer int, tag uint64) (started bool, err error) {
 		ctx, cancel := c.limit(ctx, peer, "to receive")
 		defer cancel()
 		// A piece shorter than MaxMessage, even an empty one, ends the message.
@@ -33,7 +33,7 @@ func Send[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int) error
 // partway through a message fails the group.
 func Receive[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int) (int, error) {
 	room, size, total := reduce.Bytes(buf), TypeOf[T]().Size(), 0
-	err := c.transfer(ctx, route{peer, tag, false}, func(ctx context.Context, peer int, tag uint64) (started bool, err error) {
+	err := c.transfer(ctx, route{peer, tag, false}, len(room), func(ctx context.Context, peer int, tag uint64) (started bool, err error) {
 		piece := func(ctx context.Context) (more bool, err error) {
 			rest := room[min(total, len(room)):]
 			n, err := c.world.backend.Receive(ctx, peer, tag, rest[:min(len(rest), MaxMessage)])
@@ -74,7 +74,7 @@ type route struct {
 }
 
 // transfer runs move with the route to itself, so that the pieces of two messages never mix.
-func (c *Comm) transfer(ctx context.Context, r route, move func(ctx context.Context, peer int, tag uint64) (started bool, err error)) error {
+func (c *Comm) transfer(ctx context.Context, r route, bytes int, move func(ctx context.Context, peer int, tag uint64) (started bool, err error)) error {
 	if r.peer < 0 || r.peer >= c.Size() || r.peer == c.Rank() {
 		return Errorf(ErrInvalid, NoRank, "%d is not a peer of rank %d; give another rank from 0 to %d", r.peer, c.Rank(), c.Size()-1)
 	}
@@ -88,9 +88,11 @@ func (c *Comm) transfer(ctx context.Context, r route, move func(ctx context.Cont
 	defer end()
 	started := false
 	if err = c.messages.claim(ctx, r); err == nil {
+		span := c.traceTransfer(r, bytes)
 		// Group ids are random, so these ranges do not meet. The tags just above a
 		// group's range are left to its fallback collectives.
 		started, err = move(ctx, c.members.Ranks[r.peer], c.members.ID+uint64(r.tag))
+		span.End(err)
 		c.messages.release(r)
 	}
 	if err == nil {

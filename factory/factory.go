@@ -82,15 +82,19 @@ func New(ctx context.Context, with ...Option) (*communicator.Comm, error) {
 	} else if launcher != "" {
 		logLauncher(o.log, launcher, values)
 	}
+	tuning := communicator.Options{
+		Timeout: cmp.Or(values.Duration(settings.Timeout), communicator.DefaultTimeout), Logger: o.log,
+		Timeline: values[settings.Timeline].Text, TimelineCycles: values[settings.TimelineCycles].Text == "on",
+	}
 	switch values[settings.Type].Text {
 	case "":
 		return nil, noType(values, o.sources.Environment)
 	case "local":
-		return local(values)
+		return local(values, tuning)
 	}
 	config := plugins.Config{
 		Settings: values.Texts(), Rank: values.Int(settings.Rank, -1), Size: values.Int(settings.WorldSize, 0),
-		Timeout:     cmp.Or(values.Duration(settings.Timeout), communicator.DefaultTimeout),
+		Timeout:     tuning.Timeout,
 		JoinTimeout: values.Duration(settings.JoinTimeout),
 		Logger:      o.log, InProcess: values[settings.InProcess].Text == "on",
 	}
@@ -98,7 +102,7 @@ func New(ctx context.Context, with ...Option) (*communicator.Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	return communicator.New(ctx, backend, communicator.Options{Timeout: config.Timeout, Logger: o.log})
+	return communicator.New(ctx, backend, tuning)
 }
 
 func logLauncher(log hclog.Logger, launcher string, values settings.Values) {
@@ -131,14 +135,14 @@ func join(ctx context.Context, values settings.Values, environment []string, con
 	return plugin.Join(ctx, channel.Config(config))
 }
 
-func local(values settings.Values) (*communicator.Comm, error) {
+func local(values settings.Values, tuning communicator.Options) (*communicator.Comm, error) {
 	for name, alone := range map[string]int{settings.WorldSize: 1, settings.Rank: 0} {
 		if values.Int(name, alone) != alone {
 			return nil, invalid("%s is local, a world of one, but %s is %s; choose another communicator, or remove that setting",
 				values[settings.Type].Source, values[name].Source, values[name].Text)
 		}
 	}
-	return communicator.Local(), nil
+	return communicator.NewLocal(tuning)
 }
 
 func noType(values settings.Values, environment []string) error {

@@ -38,7 +38,7 @@ func connect(cmd *cobra.Command, args []string) (*communicator.Comm, error) {
 	comm, err := factory.New(cmd.Context(), factory.WithArgs(args))
 	if errors.Is(err, factory.ErrNotConfigured) {
 		cmd.PrintErrln("COMMUNICATOR is not set, so this process trains alone, on its own rows.")
-		return communicator.Local(), nil
+		return factory.New(cmd.Context(), factory.WithArgs(args), factory.WithSettings(map[string]string{settings.Type: "local"}))
 	}
 	return comm, err
 }

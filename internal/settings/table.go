@@ -32,6 +32,9 @@ const (
 	Channel      = "COMMUNICATOR_PLUGIN_CHANNEL"
 	InProcess    = "COMMUNICATOR_IN_PROCESS"
 	LogLevel     = "COMMUNICATOR_LOG_LEVEL"
+
+	Timeline       = "COMMUNICATOR_TIMELINE"
+	TimelineCycles = "COMMUNICATOR_TIMELINE_CYCLES"
 )
 
 // Setting is one row of the table.
@@ -92,6 +95,10 @@ var Table = []Setting{
 		Meaning: "`on` runs a linked backend with no child process, for debugging. Default `off`."},
 	{Name: LogLevel, clean: oneOf("trace", "debug", "info", "warn", "error", "off"),
 		Meaning: "`trace`, `debug`, `info` (default), `warn`, `error` or `off`."},
+	{Name: Timeline,
+		Meaning: "The file for a Chrome trace of every call. `{rank}` in it is replaced; without that only rank 0 writes."},
+	{Name: TimelineCycles, clean: onOff,
+		Meaning: "`on` also marks the engine's cycles in that trace. Default `off`."},
 }
 
 func typeName(text string) (string, error) {
