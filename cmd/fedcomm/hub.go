@@ -10,13 +10,14 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"github.com/fedcomm/fedcomm/internal/status"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
 func init() { commands = append(commands, hubCommand) }
 
 func hubCommand() *cobra.Command {
-	options, listen := hub.Options{Limits: hub.DefaultLimits()}, ""
+	options, listen, statusAddress := hub.Options{Limits: hub.DefaultLimits()}, "", ""
 	limits := &options.Limits
 	jobMiB, totalMiB := uint32(limits.JobMemory>>20), uint32(limits.Memory>>20)
 	cmd := &cobra.Command{
@@ -43,6 +44,13 @@ running jobs go on if it is started again within the grace period.`,
 			if err != nil {
 				return fmt.Errorf("%w; stop what uses the port, or give another address with --listen", err)
 			}
+			if statusAddress != "" {
+				server, err := status.Start(statusAddress, h.Snapshot, log)
+				if err != nil {
+					return err
+				}
+				defer server.Close()
+			}
 			log.Info("listening", "address", listener.Addr().String())
 			go func() {
 				for range hangUps {
@@ -59,6 +67,7 @@ running jobs go on if it is started again within the grace period.`,
 	flags.StringArrayVar(&options.Rosters, "roster", nil, "roster `file`; give it again for each further federation")
 	flags.StringVar(&options.Key, "key", "", "the hub's private key `file`")
 	flags.StringVar(&listen, "listen", "", "`HOST:PORT` to bind (default: the roster's port on every interface, or its address if that is loopback)")
+	flags.StringVar(&statusAddress, "status", "", "`HOST:PORT` for a live page, /metrics and /healthz, with no login (default: off)")
 	flags.DurationVar(&limits.Grace, "grace", limits.Grace, "how long a job waits for a party, or for the hub, that has no link")
 	flags.IntVar(&limits.Jobs, "max-jobs", limits.Jobs, "jobs at once, for each roster")
 	flags.IntVar(&limits.Groups, "max-groups", limits.Groups, "groups open at once, in each job")

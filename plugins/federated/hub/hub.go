@@ -9,6 +9,7 @@ import (
 	"crypto/ed25519"
 	"encoding/json"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,6 +17,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/roster"
@@ -60,7 +63,11 @@ func New(options Options) (*Hub, error) {
 			}
 		},
 	})
-	return h, err
+	if err != nil {
+		return nil, err
+	}
+	grpc_health_v1.RegisterHealthServer(h.server, health.NewServer())
+	return h, nil
 }
 
 // Serve answers parties on listener until ctx ends, and then closes the listener
@@ -87,7 +94,15 @@ func (h *Hub) Serve(ctx context.Context, listener net.Listener) error {
 }
 
 // Snapshot describes the hub's jobs.
-func (h *Hub) Snapshot() Snapshot { return h.table.Snapshot(time.Now()) }
+func (h *Hub) Snapshot() Snapshot {
+	s := h.table.Snapshot(time.Now())
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	for _, f := range h.directory.federations {
+		s.Rosters = append(s.Rosters, Roster{Fingerprint: f.Fingerprint, Names: slices.Clone(f.Names)})
+	}
+	return s
+}
 
 func (h *Hub) serveLink(link *wire.Link, key ed25519.PublicKey) {
 	silent := time.AfterFunc(wire.PingTimeout, link.Close)

@@ -59,4 +59,8 @@ type (
 	Job = match.Job
 	// Party is one party of a Job.
 	Party = match.Party
+	// Ended is a job in a Snapshot that is over.
+	Ended = match.Ended
+	// Roster is one federation in a Snapshot.
+	Roster = match.Federation
 )

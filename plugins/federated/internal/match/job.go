@@ -28,6 +28,7 @@ type job struct {
 	created    time.Time
 	log        hclog.Logger
 	gone       atomic.Bool // over, for readers without the lock
+	noted      bool        // in the table's list of ended jobs; under its lock
 
 	mu      sync.Mutex
 	session []byte // every party's incarnation; nil while gathering

@@ -1,6 +1,7 @@
 package match
 
 import (
+	"slices"
 	"time"
 )
 
@@ -11,7 +12,20 @@ type Snapshot struct {
 	// BytesReceived and BytesSent count the bodies of frames.
 	BytesReceived, BytesSent int64
 	BytesHeld                int64
+
+	Ended   []Ended      // the latest jobs that ran or failed, newest first
+	Rosters []Federation // those in force
 }
+
+// Ended is a job that is over.
+type Ended struct {
+	Roster, Name string
+	Created, At  time.Time
+	Failure      string // empty if it finished
+}
+
+// shownEnded is the most ended jobs in a Snapshot.
+const shownEnded = 10
 
 // Job is one job in a [Snapshot].
 type Job struct {
@@ -52,7 +66,29 @@ func (t *Table) Snapshot(now time.Time) Snapshot {
 		BytesReceived: t.received.Load(), BytesSent: t.sent.Load(), BytesHeld: t.held.Load(),
 	}
 	t.each(func(j *job) { s.Jobs = append(s.Jobs, j.snapshot(now)) })
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s.Ended = slices.Clone(t.ended)
 	return s
+}
+
+// noteEnded records the jobs that have ended since the last tick. The caller holds t.mu.
+func (t *Table) noteEnded(now time.Time) {
+	for _, j := range t.jobs {
+		if !j.gone.Load() || j.noted {
+			continue
+		}
+		j.noted = true
+		j.mu.Lock()
+		if j.session != nil || j.failure != nil {
+			e := Ended{Roster: j.federation.Fingerprint, Name: j.name, Created: j.created, At: now}
+			if j.failure != nil {
+				e.Failure = j.failure.Message
+			}
+			t.ended = slices.Insert(t.ended[:min(len(t.ended), shownEnded-1)], 0, e)
+		}
+		j.mu.Unlock()
+	}
 }
 
 func (j *job) snapshot(now time.Time) Job {

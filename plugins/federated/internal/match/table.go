@@ -56,8 +56,9 @@ type Table struct {
 	started, finished, failures atomic.Int64
 	received, sent              atomic.Int64
 
-	mu   sync.Mutex // taken before any job's
-	jobs []*job     // oldest first
+	mu    sync.Mutex // taken before any job's
+	jobs  []*job     // oldest first
+	ended []Ended
 }
 
 // New returns an empty table.
@@ -179,6 +180,7 @@ func (t *Table) Tick(now time.Time) {
 	t.each(func(j *job) { j.tick(now) })
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.noteEnded(now)
 	excess := len(t.jobs) - int(t.running.Load()) - remembered
 	t.jobs = slices.DeleteFunc(t.jobs, func(j *job) bool {
 		if excess <= 0 || !j.gone.Load() {
