@@ -30,6 +30,10 @@ type Plugin struct {
 	Origin     string // how it was found, for people
 }
 
+// Library is the C library's path, if this code runs as that. The program's
+// executable then belongs to someone else, such as Python, and cannot serve a plugin.
+var Library string
+
 // All returns the plugin that would serve each type, by name.
 func All(values settings.Values, environment []string) map[string]Plugin {
 	var path []string
@@ -59,7 +63,13 @@ func All(values settings.Values, environment []string) map[string]Plugin {
 	}
 
 	scan(filepath.SplitList(values[settings.PluginPath].Text), "in "+settings.PluginPath)
-	if self, err := os.Executable(); err == nil {
+	if Library != "" {
+		if command, err := exec.LookPath(filepath.Join(filepath.Dir(Library), "fedcomm")); err == nil {
+			for _, name := range settings.BuiltIn {
+				add(name, command, "built into the fedcomm beside the library", channel.ServeFlag+name)
+			}
+		}
+	} else if self, err := os.Executable(); err == nil {
 		for name := range plugins.Registered() {
 			add(name, self, "built in", channel.ServeFlag+name)
 		}
@@ -84,6 +94,10 @@ func Types(all map[string]Plugin) []string {
 func Find(values settings.Values, environment []string, log hclog.Logger) (channel.Command, error) {
 	all, name := All(values, environment), values[settings.Type]
 	p, ok := all[name.Text]
+	if !ok && Library != "" && slices.Contains(settings.BuiltIn, name.Text) {
+		return channel.Command{}, communicator.Errorf(communicator.ErrInvalid, communicator.NoRank,
+			"the %s communicator is served by the fedcomm command, which is missing; put it beside %s, or on PATH", name.Text, Library)
+	}
 	if !ok {
 		types := Types(all)
 		return channel.Command{}, communicator.Errorf(communicator.ErrInvalid, communicator.NoRank,

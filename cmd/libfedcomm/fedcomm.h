@@ -1,0 +1,119 @@
+/* libfedcomm: collective operations over whichever communicator the settings choose.
+ *
+ * Functions that return int return FEDCOMM_OK or another fedcomm_status, and then
+ * fedcomm_error_message and fedcomm_error_rank say more. Any thread may call any function.
+ * Collectives on one communicator come one at a time; groups, sends and receives run concurrently.
+ *
+ * The library starts the fedcomm command that lies beside it, or else the one on PATH.
+ * It cannot be unloaded, and returns FEDCOMM_FORKED in a child forked after it was loaded. */
+#ifndef FEDCOMM_H
+#define FEDCOMM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Handles are opaque, never 0, and never reused: a stale one gives FEDCOMM_CLOSED. */
+typedef uint64_t fedcomm_comm;
+typedef uint64_t fedcomm_token;
+
+typedef enum {
+  FEDCOMM_OK,
+  FEDCOMM_FAILED,      /* none of the kinds below */
+  FEDCOMM_MISMATCH,    /* ranks disagree about a call */
+  FEDCOMM_PEER_LOST,   /* a rank died or cannot be reached */
+  FEDCOMM_PEER_LEFT,   /* a rank closed while others still needed it */
+  FEDCOMM_TIMEOUT,     /* a limit ran out */
+  FEDCOMM_ABORTED,     /* a rank aborted the job, or gave up a call */
+  FEDCOMM_PLUGIN_DIED, /* this rank's plugin process crashed or froze */
+  FEDCOMM_UNSUPPORTED, /* the backend or the type cannot do this */
+  FEDCOMM_CLOSED,      /* the handle is closed */
+  FEDCOMM_INVALID,     /* the arguments or settings make no sense */
+  FEDCOMM_OVERFLOW,    /* an integer sum does not fit, and the backend cannot wrap */
+  FEDCOMM_TAMPERED,    /* data was altered on its way */
+  FEDCOMM_CANCELLED = 100, /* the call's token was cancelled */
+  FEDCOMM_FORKED           /* this process is a fork of the one that loaded the library */
+} fedcomm_status;
+
+typedef enum {
+  FEDCOMM_INT8 = 1, FEDCOMM_UINT8, FEDCOMM_INT16, FEDCOMM_UINT16,
+  FEDCOMM_INT32, FEDCOMM_UINT32, FEDCOMM_INT64, FEDCOMM_UINT64,
+  FEDCOMM_FLOAT16, FEDCOMM_BFLOAT16, FEDCOMM_FLOAT32, FEDCOMM_FLOAT64
+} fedcomm_type;
+
+/* The last three are bitwise, and take integers only. */
+typedef enum { FEDCOMM_SUM = 1, FEDCOMM_MIN, FEDCOMM_MAX, FEDCOMM_AND, FEDCOMM_OR, FEDCOMM_XOR } fedcomm_op;
+
+/* ---- Errors ---- */
+
+/* The cause and remedy of this thread's last failure, in UTF-8. Valid until its next failure. */
+const char *fedcomm_error_message(void);
+/* The world rank at fault in this thread's last failure, or -1. */
+int fedcomm_error_rank(void);
+
+/* ---- Ending a wait ----
+ * Every function that waits takes a token last. A cancelled collective fails its group for good,
+ * on all ranks; a cancelled receive that has taken nothing can be tried again. */
+
+/* Only COMMUNICATOR_TIMEOUT, or a failure, ends the wait. */
+#define FEDCOMM_NO_TOKEN ((fedcomm_token)0)
+/* SIGINT during the call also ends it, and then goes on to the program's own handler.
+ * If the program has no handler, the signal does what it did before. */
+#define FEDCOMM_UNTIL_SIGINT ((fedcomm_token)1)
+
+/* Makes a token that ends when it is cancelled, when parent ends, or with FEDCOMM_TIMEOUT
+ * after seconds. Negative seconds mean no limit. */
+int fedcomm_token_new(fedcomm_token parent, double seconds, fedcomm_token *token);
+/* Ends the running and later calls that have this token, and frees it. Call it once for every
+ * token, but not from a signal handler. */
+int fedcomm_cancel(fedcomm_token token);
+
+/* ---- Joining and leaving ---- */
+
+/* Joins the job, and waits for all its ranks. Both lists hold "KEY=VALUE" and end with NULL.
+ * settings may be NULL, and beat the environment; their keys may drop the prefix, as in "rank=2".
+ * environment is read for settings and given to the plugin; NULL means this process's current one. */
+int fedcomm_connect(const char *const *settings, const char *const *environment, fedcomm_comm *comm, fedcomm_token token);
+/* Makes a communicator of count of comm's ranks, in the order given. Only they call it. */
+int fedcomm_group(fedcomm_comm comm, const char *name, const int *ranks, size_t count, fedcomm_comm *group, fedcomm_token token);
+/* Leaves, ends the running calls, and frees the handle. Closing the world ends its groups too. */
+int fedcomm_close(fedcomm_comm comm);
+/* Fails every group on every rank. All parties see reason, so keep private data out of it. */
+int fedcomm_abort(fedcomm_comm comm, const char *reason);
+
+int fedcomm_rank(fedcomm_comm comm, int *rank);
+int fedcomm_size(fedcomm_comm comm, int *size);
+/* A JSON object: communicator, version, facts, and for each rank of the group, world_ranks and
+ * labels (its name for people). Valid until this thread next asks for a text. */
+int fedcomm_info(fedcomm_comm comm, const char **json);
+
+/* ---- Host memory ----
+ * Collectives work in place, counts are in elements, and a failure leaves the buffer undefined.
+ * Where there are counts, they hold one entry for each rank, and the buffer all their blocks in order. */
+
+int fedcomm_barrier(fedcomm_comm comm, fedcomm_token token);
+int fedcomm_allreduce(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, fedcomm_op op, fedcomm_token token);
+int fedcomm_broadcast(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, int root, fedcomm_token token);
+/* Leaves the result in this rank's block, and the other blocks undefined. */
+int fedcomm_reduce_scatter(fedcomm_comm comm, void *buffer, const size_t *counts, fedcomm_type type, fedcomm_op op, fedcomm_token token);
+/* Each rank fills its own block, and receives the others. count is that of the whole buffer. */
+int fedcomm_allgather(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, fedcomm_token token);
+int fedcomm_allgatherv(fedcomm_comm comm, void *buffer, const size_t *counts, fedcomm_type type, fedcomm_token token);
+
+/* Messages under one tag, from 0 to 2^31-1, arrive in order. */
+int fedcomm_send(fedcomm_comm comm, const void *buffer, size_t count, fedcomm_type type, int peer, int tag, fedcomm_token token);
+/* Waits for as long as the token allows and the peer lives. A message of over count elements is an error. */
+int fedcomm_receive(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, int peer, int tag, size_t *received, fedcomm_token token);
+
+/* Zeroed memory that calls use without copying it to the plugin. Allocating is slow.
+ * It stays valid until fedcomm_free, even after fedcomm_close. */
+int fedcomm_alloc(fedcomm_comm comm, size_t bytes, void **memory);
+int fedcomm_free(void *memory);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
