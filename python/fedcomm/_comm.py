@@ -1,0 +1,204 @@
+"""The communicator."""
+
+import ctypes
+import json
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from ._buffers import Memory, host_memory, operator_number
+from ._errors import Error, InvalidError
+from ._library import HANDLE, INT, POINTER, SIZE, TEXT, function, integer, limited, token
+
+_connect = function("connect", POINTER, POINTER, POINTER, HANDLE)
+_group = function("group", HANDLE, TEXT, POINTER, SIZE, POINTER, HANDLE)
+_close = function("close", HANDLE)
+_abort = function("abort", HANDLE, TEXT)
+_rank = function("rank", HANDLE, POINTER)
+_info = function("info", HANDLE, POINTER)
+_barrier = function("barrier", HANDLE, HANDLE)
+_alloc = function("alloc", HANDLE, SIZE, POINTER)
+_free = function("free", POINTER)
+
+# The arguments between the buffer and the token.
+_SIGNATURES = {
+    "allreduce": (SIZE, INT, INT),
+    "broadcast": (SIZE, INT, INT),
+    "reduce_scatter": (POINTER, INT, INT),
+    "allgather": (SIZE, INT),
+    "allgatherv": (POINTER, INT),
+    "send": (SIZE, INT, INT, INT),
+    "receive": (SIZE, INT, INT, INT, POINTER),
+}
+_ON_HOST = {name: function(name, HANDLE, POINTER, *types, HANDLE) for name, types in _SIGNATURES.items()}
+
+_EXCHANGE_LIMIT = 1 << 30
+
+
+def connect(**settings: object) -> "Comm":
+    """Join the job that the settings describe, and wait for all its ranks.
+
+    Keywords beat the environment, and may drop the prefix: `rank=2` means COMMUNICATOR_RANK=2. None is left out.
+    """
+    pairs = [os.fsencode(f"{key}={value}") for key, value in settings.items() if value is not None]
+    handle = HANDLE()
+    _connect((TEXT * (len(pairs) + 1))(*pairs), None, ctypes.byref(handle), token())
+    return Comm(handle.value, None)
+
+
+def _release(pid: int, release: Callable[[int], None], what: int) -> None:
+    if os.getpid() == pid:  # what a fork inherits is still its parent's
+        release(what)
+
+
+class Comm:
+    """A group of ranks, from `connect` or `Comm.group`.
+
+    Every rank makes the same collective calls in the same order, one at a time. Calls work in place, on any contiguous
+    buffer. `dtype` names the elements where the buffer cannot, as for "bfloat16" or the floats in a bytearray.
+    Leaving a `with` block closes the communicator; leaving it by an exception also aborts the job.
+    """
+
+    rank: int
+    size: int
+    communicator: str  # the type, such as "tcp"
+    world_ranks: tuple[int, ...]  # of each rank of this group
+    labels: tuple[str, ...]  # each rank's name for people, such as "st-marys (rank 2)"
+    facts: dict[str, str]  # for records, such as the roster's fingerprint
+
+    def __init__(self, handle: int, parent: "Comm | None") -> None:
+        self._handle, self._parent = handle, parent  # collecting the world would close its groups
+        self._close = weakref.finalize(self, _release, os.getpid(), _close, handle)
+        rank, text = INT(), TEXT()
+        _rank(handle, ctypes.byref(rank))
+        _info(handle, ctypes.byref(text))
+        info = json.loads(text.value or b"")
+        self.rank, self.size = rank.value, len(info["labels"])
+        self.communicator, self.facts = info["communicator"], info["facts"]
+        self.world_ranks, self.labels = tuple(info["world_ranks"]), tuple(info["labels"])
+
+    def __repr__(self) -> str:
+        return f"<fedcomm.Comm {self.communicator}, rank {self.rank} of {self.size}>"
+
+    def __reduce__(self) -> str:
+        raise TypeError("a Comm belongs to one process, and cannot be copied; call fedcomm.connect in each")
+
+    def __enter__(self) -> "Comm":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        try:
+            self._abort_over(error)
+        finally:
+            self.close()
+
+    def _abort_over(self, error: BaseException | None) -> None:
+        """Tell the others of an exception that they cannot know of: only its type, since its text may quote data."""
+        clean = error is None or (isinstance(error, SystemExit) and not error.code)
+        if not clean and not isinstance(error, Error) and self._close.alive:
+            self.abort(f"it raised {type(error).__name__}; see its own output")
+
+    def close(self) -> None:
+        """Leave, and end the calls that other threads are making. Closing the world closes its groups."""
+        self._close()
+
+    def abort(self, reason: str) -> None:
+        """Fail every group on every rank. All parties see the reason, so keep private data out of it."""
+        _abort(self._handle, reason.encode(errors="replace"))
+
+    def group(self, name: str, ranks: Sequence[int]) -> "Comm":
+        """Make a communicator of some ranks, in the order given. Only they call this."""
+        members, handle = (INT * len(ranks))(*(integer("a rank", rank) for rank in ranks)), HANDLE()
+        _group(self._handle, name.encode(), members, len(members), ctypes.byref(handle), token())
+        return Comm(handle.value, self)
+
+    def barrier(self) -> None:
+        """Wait until every rank has called this."""
+        _barrier(self._handle, token())
+
+    def allreduce(self, buffer: Any, op: str = "sum", *, dtype: str | None = None) -> None:
+        """Combine all ranks' buffers by sum, min, max, and, or or xor, and leave the result in each."""
+        memory = self._memory(buffer, dtype)
+        self._call("allreduce", memory, memory.length, memory.type, operator_number(op), token())
+
+    def broadcast(self, buffer: Any, root: int = 0, *, dtype: str | None = None) -> None:
+        """Copy the root's buffer into every other rank's, which has the same length."""
+        memory = self._memory(buffer, dtype, written=root != self.rank)
+        self._call("broadcast", memory, memory.length, memory.type, integer("root", root), token())
+
+    def reduce_scatter(self, buffer: Any, counts: Sequence[int], op: str = "sum", *, dtype: str | None = None) -> slice:
+        """Combine all ranks' buffers, and give rank r the r-th block of the result, of counts[r] elements.
+
+        Returns where this rank's block lies in the flattened buffer. The rest is left undefined.
+        """
+        memory = self._memory(buffer, dtype)
+        self._call("reduce_scatter", memory, self._counts(counts, memory), memory.type, operator_number(op), token())
+        return slice(sum(counts[: self.rank]), sum(counts[: self.rank + 1]))
+
+    def allgather(self, buffer: Any, *, dtype: str | None = None) -> None:
+        """Treat the buffer as an equal block for each rank. Each fills its own, and receives the others."""
+        memory = self._memory(buffer, dtype)
+        self._call("allgather", memory, memory.length, memory.type, token())
+
+    def allgatherv(self, buffer: Any, counts: Sequence[int], *, dtype: str | None = None) -> None:
+        """Like `allgather`, with counts[r] elements in rank r's block."""
+        memory = self._memory(buffer, dtype)
+        self._call("allgatherv", memory, self._counts(counts, memory), memory.type, token())
+
+    def exchange(self, mine: bytes) -> list[bytes]:
+        """Return every rank's bytes, of any lengths up to 1 GiB in all, in rank order."""
+        lengths = np.zeros(self.size, np.uint64)
+        lengths[self.rank] = len(mine)
+        self.allgather(lengths)
+        counts = lengths.tolist()
+        if sum(counts) > _EXCHANGE_LIMIT:
+            raise InvalidError(f"the ranks give {sum(counts)} bytes, past the limit of 1 GiB; use allgatherv")
+        buffer = np.empty(sum(counts), np.uint8)
+        blocks = np.split(buffer, np.cumsum(counts[:-1], dtype=np.int64))
+        blocks[self.rank][:] = np.frombuffer(mine, np.uint8)
+        self.allgatherv(buffer, counts)
+        return [block.tobytes() for block in blocks]
+
+    def send(self, buffer: Any, peer: int, tag: int = 0, *, dtype: str | None = None) -> None:
+        """Pass a message to another rank. Those under one tag arrive in order."""
+        memory = self._memory(buffer, dtype, written=False)
+        self._call("send", memory, memory.length, memory.type, integer("peer", peer), integer("tag", tag), token())
+
+    def receive(
+        self, buffer: Any, peer: int, tag: int = 0, *, timeout: float | None = None, dtype: str | None = None
+    ) -> int:
+        """Wait for a message, for `timeout` seconds or as long as the peer lives, and return its length in elements."""
+        memory, received = self._memory(buffer, dtype), SIZE()
+        route = integer("peer", peer), integer("tag", tag)
+        with limited(timeout) as until:
+            self._call("receive", memory, memory.length, memory.type, *route, ctypes.byref(received), until)
+        return received.value
+
+    def zeros(self, count: int, dtype: npt.DTypeLike = np.float64) -> npt.NDArray[Any]:
+        """Return an array that calls use without copying it to the plugin. Making one is slow, so keep it."""
+        size, address = int(count) * np.dtype(dtype).itemsize, POINTER()
+        if not 0 <= size < 1 << 40:
+            raise InvalidError(f"cannot allocate {count} elements; ask for 0 bytes to 1 TiB")
+        _alloc(self._handle, size, ctypes.byref(address))
+        memory = (ctypes.c_char * size).from_address(address.value or 0)
+        weakref.finalize(memory, _release, os.getpid(), _free, address.value or 0).atexit = False
+        return np.frombuffer(memoryview(memory), dtype)
+
+    def _counts(self, counts: Sequence[int], memory: Memory) -> "ctypes.Array[ctypes.c_size_t]":
+        if len(counts) != self.size or min(counts) < 0 or sum(counts) != memory.length:
+            raise InvalidError(
+                f"got {len(counts)} counts that add up to {sum(counts)}; "
+                f"give {self.size}, none negative, that add up to the buffer's {memory.length} elements"
+            )
+        return (SIZE * self.size)(*counts)
+
+    def _memory(self, buffer: Any, dtype: str | None, *, written: bool = True) -> Memory:
+        return host_memory(buffer, dtype, written=written)
+
+    def _call(self, name: str, memory: Memory, *arguments: object) -> None:
+        _ON_HOST[name](self._handle, memory.address, *arguments)
