@@ -6,7 +6,20 @@ import numpy as np
 
 from ._errors import InvalidError
 
-_NAMES = "int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float32 float64".split()
+_NAMES = [
+    "int8",
+    "uint8",
+    "int16",
+    "uint16",
+    "int32",
+    "uint32",
+    "int64",
+    "uint64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+]
 _TYPES = {name: number for number, name in enumerate(_NAMES, start=1)}
 _BY_DTYPE = {np.dtype(name): number for name, number in _TYPES.items() if name != "bfloat16"}
 _OPERATORS = {name: number for number, name in enumerate(["sum", "min", "max", "and", "or", "xor"], start=1)}

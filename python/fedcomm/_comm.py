@@ -6,7 +6,7 @@ import os
 import weakref
 from collections.abc import Callable, Sequence
 from types import TracebackType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -88,7 +88,7 @@ class Comm:
     def __reduce__(self) -> str:
         raise TypeError("a Comm belongs to one process, and cannot be copied; call fedcomm.connect in each")
 
-    def __enter__(self) -> "Comm":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:

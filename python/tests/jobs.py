@@ -33,7 +33,12 @@ def command(*arguments, check=True, **settings):
     """Run fedcomm, with these variables added to the environment."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "python"), os.environ.get("PYTHONPATH", "")])}
     done = subprocess.run(
-        [FEDCOMM, *map(str, arguments)], env=environment | settings, capture_output=True, text=True, timeout=LIMIT
+        [FEDCOMM, *map(str, arguments)],
+        env=environment | settings,
+        capture_output=True,
+        text=True,
+        timeout=LIMIT,
+        check=False,
     )
     assert not check or done.returncode == 0, done.stderr
     return done
@@ -84,7 +89,7 @@ def _rank(pipe, settings, log, function, rank, arguments):
         os.dup2(os.open(log / f"{rank}.log", os.O_WRONLY | os.O_CREAT), 2)
     try:
         result = function(rank, *arguments)
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001 (the test inspects it)
         traceback.print_exc()
         result = error
         result.raised_at = time.time()
