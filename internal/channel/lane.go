@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/nonblock"
 )
 
 const (
@@ -104,7 +105,7 @@ func (l *lane) signal() {
 	}
 }
 
-func (l *lane) ring() { _, _ = l.bell.out.Write(l.id[:]) } // a dead process is noticed elsewhere
+func (l *lane) ring() { _, _ = l.bell.ringer().Write(l.id[:]) } // a dead process is noticed elsewhere
 
 func (l *lane) rouse() {
 	select {
@@ -141,8 +142,15 @@ func (l *lane) awake() { l.mine.asleep.Store(0) }
 // its context or for the other process's death.
 type bell struct {
 	in, out *os.File
+	wrap    sync.Once
+	writer  io.Writer
 	mu      sync.Mutex
 	lanes   map[int]func()
+}
+
+func (b *bell) ringer() io.Writer {
+	b.wrap.Do(func() { b.writer = nonblock.Wrap(b.out) })
+	return b.writer
 }
 
 func (b *bell) listen(id int, rung func()) {
@@ -163,9 +171,9 @@ func (b *bell) forget(id int) {
 
 // answer passes rings on until the pipe closes.
 func (b *bell) answer() {
-	id := make([]byte, 2)
+	in, id := nonblock.Wrap(b.in), make([]byte, 2)
 	for {
-		if _, err := io.ReadFull(b.in, id); err != nil {
+		if _, err := io.ReadFull(in, id); err != nil {
 			return
 		}
 		b.mu.Lock()

@@ -23,7 +23,7 @@ func (s *server) inheritMemory() bool {
 	}
 	open := func(fd int) *os.File {
 		syscall.CloseOnExec(fd)
-		_ = syscall.SetNonblock(fd, fd != fdMemory) // blocking would only cost a thread
+		_ = syscall.SetNonblock(fd, fd != fdMemory) // fails only for a bad descriptor, and Fstat found none
 		return os.NewFile(uintptr(fd), "fedcomm channel")
 	}
 	s.memory, s.bell.in, s.bell.out = &memory{file: open(fdMemory)}, open(fdBellIn), open(fdBellOut)

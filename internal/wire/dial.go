@@ -63,7 +63,7 @@ func (d *dialer) Clone() credentials.TransportCredentials { return d }
 
 func (d *dialer) ClientHandshake(ctx context.Context, _ string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
-	s := &socket{Conn: raw}
+	s := newSocket(raw)
 	secured := tls.Client(s, d.config)
 	// In TLS 1.3 a client learns that it was refused only by reading. The hub speaks first.
 	first := make([]byte, 1)

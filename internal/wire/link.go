@@ -17,7 +17,7 @@ const (
 
 	// flowWindow keeps HTTP/2's flow control out of the way: credits bound what is in flight.
 	flowWindow = 2 * MaxWindow
-	writeSize  = 128 << 10
+	writeSize  = 272 << 10
 	service    = "fedcomm.Hub"
 )
 

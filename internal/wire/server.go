@@ -85,7 +85,7 @@ func (d *doorman) Clone() credentials.TransportCredentials { return d }
 
 func (d *doorman) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	defer d.queue(raw)()
-	s := &socket{Conn: raw}
+	s := newSocket(raw)
 	secured := tls.Server(s, d.tls)
 	if err := secured.Handshake(); err != nil {
 		// Health checks of load balancers connect and hang up.

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bufio"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -16,6 +15,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/credentials"
+
+	"github.com/fedcomm/fedcomm/internal/nonblock"
 )
 
 // tlsConfig presents key, and leaves the peer to trust. Certificates only carry
@@ -41,23 +42,20 @@ func keyOf(certificate *x509.Certificate) ed25519.PublicKey {
 	return key
 }
 
-// socket lies under TLS, which would otherwise make a system call for each
-// record of 16 KiB.
+// socket lies under TLS, which would otherwise write each record of 16 KiB
+// with a system call of its own.
 type socket struct {
 	net.Conn
-	reader *bufio.Reader
+	stream io.ReadWriter
 	hungUp atomic.Bool
 
 	mu     sync.Mutex
 	corked *[]byte // collects writes, if not nil
 }
 
-func (s *socket) Read(p []byte) (int, error) {
-	if s.reader != nil {
-		return s.note(s.reader.Read(p))
-	}
-	return s.note(s.Conn.Read(p))
-}
+func newSocket(raw net.Conn) *socket { return &socket{Conn: raw, stream: nonblock.Wrap(raw)} }
+
+func (s *socket) Read(p []byte) (int, error) { return s.note(s.stream.Read(p)) }
 
 func (s *socket) Write(p []byte) (int, error) {
 	s.mu.Lock()
@@ -66,7 +64,7 @@ func (s *socket) Write(p []byte) (int, error) {
 		*s.corked = append(*s.corked, p...)
 		return len(p), nil
 	}
-	return s.note(s.Conn.Write(p))
+	return s.note(s.stream.Write(p))
 }
 
 func (s *socket) note(n int, err error) (int, error) {
@@ -85,9 +83,8 @@ type conn struct {
 	onClose func()
 }
 
-// newConn wraps a connection whose handshake has finished. Strangers get no buffer.
+// newConn wraps a connection whose handshake has finished.
 func newConn(secured *tls.Conn, s *socket) *conn {
-	s.reader = bufio.NewReaderSize(s.Conn, 80<<10)
 	return &conn{Conn: secured, socket: s, key: keyOf(secured.ConnectionState().PeerCertificates[0]), onClose: func() {}}
 }
 
@@ -117,7 +114,7 @@ func (c *conn) Write(p []byte) (int, error) {
 	defer s.mu.Unlock()
 	s.corked = nil
 	if err == nil {
-		_, err = s.note(s.Conn.Write(*records))
+		_, err = s.note(s.stream.Write(*records))
 	}
 	return n, err
 }

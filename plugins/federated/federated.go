@@ -25,9 +25,11 @@ import (
 
 const (
 	defaultJoinTimeout = time.Hour
-	// chunkSize is small because the hub passes on only whole chunks: on a slow
-	// link, each call ends one chunk's time after its upload.
-	chunkSize = 64 << 10
+	// chunkSize is large enough that the host and the plugin seldom wake each other.
+	chunkSize = 256 << 10
+	// stepSize is smaller, because the hub passes on only whole steps: on a slow
+	// link, a reduction ends one step's time after its upload.
+	stepSize = 64 << 10
 	// heldChunks is equal at all parties, so that they repeat floats in one order.
 	heldChunks = wire.MaxWindow / chunkSize
 )

@@ -22,7 +22,7 @@ const (
 	closeLimit = 15 * time.Second
 
 	// leastWindow keeps a short link busy, and stays in cache.
-	leastWindow = 512 << 10
+	leastWindow = 1 << 20
 	// fastestLink, in bytes a second, sizes the window from the round trip alone.
 	// A window that had to grow would cost the first large calls extra round trips.
 	fastestLink = 500e6

@@ -32,7 +32,7 @@ func schemeFor(call *communicator.Call, masked bool) scheme {
 // plainReduction has the hub reduce values that it can read. A barrier is an empty sum.
 type plainReduction struct{}
 
-func (plainReduction) span(*run, int) int { return chunkSize }
+func (plainReduction) span(*run, int) int { return stepSize }
 
 func (plainReduction) resultSize(_ *run, p part) int { return len(p.data) }
 
@@ -48,7 +48,9 @@ func (plainReduction) decode(_ *run, p part, result wire.Frame) (int, error) {
 // maskedSum has the hub add integers that look random.
 type maskedSum struct{}
 
-func (maskedSum) span(r *run, tier int) int { return r.group.keys.Span(r.call.Type, tier) }
+func (maskedSum) span(r *run, tier int) int {
+	return min(stepSize, r.group.keys.Span(r.call.Type, tier))
+}
 
 func (maskedSum) resultSize(r *run, p part) int {
 	return r.group.keys.MaskedSize(r.call.Type, p.Tier, len(p.data))
