@@ -30,6 +30,8 @@ type Options struct {
 	Timeline string
 	// TimelineCycles also marks where each cycle of an engine starts.
 	TimelineCycles bool
+	// Value is for whoever makes the Comm, to find again in [Comm.Options].
+	Value any
 }
 
 // Comm is a group of ranks that communicate: the whole world, or a part of it
@@ -55,6 +57,7 @@ type Comm struct {
 
 	watch     watch
 	messages  messages
+	cleanups  cleanups
 	closeOnce sync.Once
 	closeErr  error
 }
@@ -89,7 +92,8 @@ func New(ctx context.Context, backend Backend, options Options) (*Comm, error) {
 		log:     cmp.Or(options.Logger, hclog.NewNullLogger()),
 		open:    map[*Comm]struct{}{}, created: map[uint64]uint64{},
 	}
-	w.options = Options{w.timeout, w.log, options.Timeline, options.TimelineCycles}
+	w.options = options
+	w.options.Timeout, w.options.Logger = w.timeout, w.log
 	if err := w.startTimeline(options); err != nil {
 		_ = backend.Close() // the first failure is the one to report
 		return nil, err
@@ -185,7 +189,7 @@ func (w *world) end(cause error) (groups []*Comm, first bool) {
 func (c *Comm) Close() error {
 	c.closeOnce.Do(func() {
 		if c.members.ID != 0 {
-			c.closeErr = c.leave()
+			c.closeErr = errors.Join(c.leave(), c.cleanups.run())
 			return
 		}
 		groups, _ := c.world.end(errClosed)
@@ -195,7 +199,7 @@ func (c *Comm) Close() error {
 				errs = append(errs, g.Close())
 			}
 		}
-		c.closeErr = errors.Join(append(errs, c.leave(), c.world.backend.Close(), c.world.timeline.Close())...)
+		c.closeErr = errors.Join(append(errs, c.leave(), c.world.backend.Close(), c.cleanups.run(), c.world.timeline.Close())...)
 	})
 	return c.closeErr
 }

@@ -86,11 +86,13 @@ func New(ctx context.Context, with ...Option) (*communicator.Comm, error) {
 		Timeout: cmp.Or(values.Duration(settings.Timeout), communicator.DefaultTimeout), Logger: o.log,
 		Timeline: values[settings.Timeline].Text, TimelineCycles: values[settings.TimelineCycles].Text == "on",
 	}
+	gpus := &devices{values: values, environment: o.sources.Environment, made: map[*communicator.Comm]*DeviceComm{}}
+	tuning.Value = gpus
 	switch values[settings.Type].Text {
 	case "":
 		return nil, noType(values, o.sources.Environment)
 	case "local":
-		return local(values, tuning)
+		return gpus.follow(local(values, tuning))
 	}
 	config := plugins.Config{
 		Settings: values.Texts(), Rank: values.Int(settings.Rank, -1), Size: values.Int(settings.WorldSize, 0),
@@ -102,7 +104,7 @@ func New(ctx context.Context, with ...Option) (*communicator.Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	return communicator.New(ctx, backend, tuning)
+	return gpus.follow(communicator.New(ctx, backend, tuning))
 }
 
 func logLauncher(log hclog.Logger, launcher string, values settings.Values) {

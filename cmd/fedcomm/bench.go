@@ -24,7 +24,8 @@ const largestBench = 16 << 30
 func benchCommand() *cobra.Command {
 	o := bench.Options{Kind: communicator.KindAllreduce, Type: communicator.Float64, Operator: communicator.Sum}
 	var sizeTexts []string
-	var asJSON bool
+	var asJSON, pageable bool
+	var device *int
 	cmd := &cobra.Command{
 		Use:   "bench [SETTING=VALUE...]",
 		Short: "Time a collective, and check its results",
@@ -40,6 +41,9 @@ bandwidth is the buffer's size over that time.`,
 			}
 			if err := (&communicator.Call{Kind: communicator.KindAllreduce, Type: o.Type, Operator: o.Operator}).Check(1); err != nil {
 				return usageError{err}
+			}
+			if device == nil && pageable || device != nil && o.Alloc {
+				return usagef("--pageable goes only with --device, and --alloc only without it; remove one")
 			}
 			if o.Kind == communicator.KindBarrier {
 				sizes = []int{0}
@@ -60,7 +64,12 @@ bandwidth is the buffer's size over that time.`,
 			}
 			var wrong int64
 			for _, size := range sizes {
-				r, err := bench.Measure(cmd.Context(), comm, o, size)
+				var r bench.Result
+				if device != nil {
+					r, err = bench.MeasureDevice(cmd.Context(), comm, o, size, *device, pageable)
+				} else {
+					r, err = bench.Measure(cmd.Context(), comm, o, size)
+				}
 				if err != nil {
 					return err
 				}
@@ -84,6 +93,8 @@ bandwidth is the buffer's size over that time.`,
 	choice(cmd, "operator", &o.Operator, communicator.Sum, communicator.Xor)
 	cmd.Flags().StringSliceVar(&sizeTexts, "sizes", []string{"8", "4KiB", "64KiB", "1MiB", "16MiB"}, "sizes of the whole buffer, in bytes")
 	cmd.Flags().BoolVar(&o.Alloc, "alloc", false, "use memory shared with the plugin, in place of ordinary slices")
+	deviceFlag(cmd, &device)
+	cmd.Flags().BoolVar(&pageable, "pageable", false, "with --device, time a plain copy down, host call and copy up, for comparison")
 	cmd.Flags().DurationVar(&o.Budget, "time", 300*time.Millisecond, "roughly how long to spend on each size")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
 	return cmd

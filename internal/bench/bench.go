@@ -36,6 +36,7 @@ type Result struct {
 	Wrong        int64   `json:"wrong"`     // elements, over all ranks, after the warm-up and after the last call
 	Ranks        int     `json:"ranks"`
 	Calls        int     `json:"calls"`
+	Transport    string  `json:"transport,omitempty"` // of a buffer on a GPU
 }
 
 // Measure times calls on a buffer of size bytes, rounded up to whole elements

@@ -37,6 +37,16 @@ const (
 	TimelineCycles = "COMMUNICATOR_TIMELINE_CYCLES"
 )
 
+// The names for GPUs.
+const (
+	Device          = "COMMUNICATOR_DEVICE"
+	DeviceTransport = "COMMUNICATOR_DEVICE_TRANSPORT"
+	DeviceCore      = "COMMUNICATOR_DEVICE_CORE"
+	NCCLLibrary     = "COMMUNICATOR_NCCL_LIBRARY"
+	NCCLStreams     = "COMMUNICATOR_NCCL_STREAMS"
+	NCCLMapping     = "COMMUNICATOR_NCCL_MAPPING"
+)
+
 // Setting is one row of the table.
 type Setting struct {
 	Name    string
@@ -52,7 +62,7 @@ type Setting struct {
 // Table lists the settings, in the order of the help text and of docs/settings.md.
 var Table = []Setting{
 	{Name: Type, Alias: "XGBOOST_COMMUNICATOR", Job: true, clean: typeName,
-		Meaning: "`federated`, `tcp`, `local` (a world of one), or another plugin's name, in any case. `rabit` means `tcp`."},
+		Meaning: "`federated`, `tcp`, `nccl`, `local` (a world of one), or another plugin's name, in any case. `rabit` means `tcp`."},
 	{Name: Rank, Alias: "FEDERATED_RANK", Job: true, clean: integer(0, communicator.MaxRanks-1),
 		Meaning: "This process's rank, from 0. federated takes it from the roster, and refuses another value."},
 	{Name: WorldSize, Alias: "FEDERATED_WORLD_SIZE", Job: true, clean: integer(1, communicator.MaxRanks),
@@ -79,6 +89,18 @@ var Table = []Setting{
 		Meaning: "tcp: the range of ports to listen on, as `LOW-HIGH`."},
 	{Name: "COMMUNICATOR_SHARED_MEMORY", clean: onOff,
 		Meaning: "tcp: `on` (default) or `off`, between ranks on one host."},
+	{Name: Device, clean: integer(0, 1023),
+		Meaning: "The ordinal of this rank's GPU, unless the program gives one. Default: its local rank, modulo the number of GPUs."},
+	{Name: DeviceTransport, clean: oneOf("auto", "adapter"),
+		Meaning: "`auto` (default) lets device calls use NCCL where they can; `adapter` sends them all through the host communicator."},
+	{Name: DeviceCore, clean: integer(0, 1023),
+		Meaning: "The CPU core on which CUDA and NCCL start, and so run their helper threads. Default: no change."},
+	{Name: NCCLLibrary,
+		Meaning: "The path of `libnccl.so.2`. Default: the system's, or else the active Python environment's."},
+	{Name: NCCLStreams, clean: integer(1, 16),
+		Meaning: "The number of NCCL communicators, each with its own stream, that share a large call. Default 1. All ranks must agree."},
+	{Name: NCCLMapping, clean: onOff,
+		Meaning: "`on` (default) maps the trainer's device memory into the nccl plugin; `off` copies it through a staging buffer."},
 	{Name: Timeout, clean: duration,
 		Meaning: "The limit on one call, as `90s` or `90`. Default 10 minutes."},
 	{Name: JoinTimeout, clean: duration,
