@@ -57,6 +57,12 @@ func New(ctx context.Context, config plugins.Config) (communicator.Backend, erro
 	return p, nil
 }
 
+// Check returns the error that [New] would find in config's settings and files. It dials nobody.
+func Check(config plugins.Config) error {
+	_, err := configure(config)
+	return err
+}
+
 func invalid(format string, args ...any) error {
 	return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, format, args...)
 }

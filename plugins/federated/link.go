@@ -49,7 +49,7 @@ func (p *party) firstDial(ctx context.Context) (*wire.Greeting, error) {
 	began := time.Now()
 	greeting, err := p.dial(ctx, func(err error) bool { return errors.Is(err, wire.ErrUnreachable) && time.Since(began) < firstPatience })
 	if errors.Is(err, wire.ErrUnreachable) {
-		err = fmt.Errorf("%w; check that the hub is running, that the address is right, and that a firewall or HTTPS_PROXY lets the connection out", err)
+		err = fmt.Errorf("%w; check that the hub is running, that the address is right, and that a firewall or HTTPS_PROXY lets the connection out (`fedcomm doctor` tells which)", err)
 	}
 	return greeting, err
 }

@@ -27,6 +27,7 @@ type purpose string
 const (
 	toJoin    purpose = "join"  // then serves as the control link
 	toProbe   purpose = "probe" // rank 0 checks an advertised address
+	toCheck   purpose = "check" // a rank tries its settings, and does not join
 	toControl purpose = "control"
 	toCarry   purpose = "data"
 )
@@ -197,6 +198,9 @@ func (b *backend) route(conn net.Conn, h hello, agree func() error) error {
 	switch {
 	case h.To != b.rank:
 		return invalid("rank %d listens there, and not rank %d", b.rank, h.To)
+	case h.Purpose == toCheck && h.Size != b.size:
+		return invalid("rank 0 has a world of %d ranks, and not %d; set COMMUNICATOR_WORLD_SIZE alike on every rank", b.size, h.Size)
+	case h.Purpose == toCheck:
 	case h.Generation != b.generation || h.From < 0 || h.From >= b.size || h.From == b.rank:
 		return invalid("another run of the job listens there")
 	case h.Purpose == toCarry:

@@ -1,0 +1,97 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/fedcomm/fedcomm/internal/roster"
+	"github.com/fedcomm/fedcomm/internal/settings"
+	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/plugins"
+	"github.com/fedcomm/fedcomm/plugins/federated"
+)
+
+// namedParties is the most names that the roster's line lists.
+const namedParties = 8
+
+func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
+	rosterFile, keyFile := config.Settings[settings.Roster], config.Settings["COMMUNICATOR_KEY"]
+	if rosterFile == "" || keyFile == "" {
+		e.fail("settings", federated.Check(config))
+		return
+	}
+	r, err := roster.Load(rosterFile)
+	if err != nil {
+		e.fail("roster", withPathAdvice(err, settings.Roster))
+		return
+	}
+	names := r.Names()
+	if len(names) > namedParties {
+		names = append(names[:namedParties], "...")
+	}
+	e.pass("roster", "fingerprint %s, which every party must see too", r.Fingerprint())
+	e.print("", "", "parties: "+strings.Join(names, ", "))
+
+	id, err := roster.LoadIdentity(rosterFile, keyFile)
+	if err != nil {
+		e.fail("key", withPathAdvice(err, "COMMUNICATOR_KEY"))
+		return
+	}
+	e.pass("key", "this party is %s, rank %d of %d", r.Parties[id.Rank].Name, id.Rank, len(r.Parties))
+	if file, err := os.Stat(keyFile); err == nil && file.Mode().Perm()&0o004 != 0 {
+		e.warn("key", "the mode of %s lets every user read it; run chmod 600 on it", keyFile)
+	}
+	if err := federated.Check(config); err != nil {
+		e.fail("settings", err)
+		return
+	}
+
+	switch masking := e.values["COMMUNICATOR_SECURE_AGGREGATION"]; {
+	case masking.Text == "off":
+		e.warn("privacy", "secure aggregation is off, so the hub will see this party's values; remove the %s at every party", masking.Source)
+	case len(r.Parties) == 2:
+		e.warn("privacy", "with two parties, each can work out the other's values from a sum, though the hub cannot; add a third party if that matters")
+	default:
+		e.pass("privacy", "secure aggregation is on")
+	}
+	e.checkHub(ctx, cmp.Or(config.Settings[settings.Address], r.Address), id)
+}
+
+func withPathAdvice(err error, setting string) error {
+	if _, ok := errors.AsType[*os.PathError](err); ok {
+		return remedy(err, "set %s to a file that this user can read, by its full path", setting)
+	}
+	return err
+}
+
+func (e *exam) checkHub(ctx context.Context, address string, id roster.Identity) {
+	// gRPC asks the same question, and then always speaks plain HTTP to the proxy.
+	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: address}})
+	if err != nil || proxy != nil && proxy.Scheme != "http" {
+		e.fail("proxy", errors.New("HTTPS_PROXY is not a plain HTTP proxy, the only kind that works; write it as http://HOST:PORT, or add the hub's name to NO_PROXY"))
+		return
+	}
+	route := "directly"
+	if proxy != nil {
+		route = "through the proxy " + proxy.Host
+	}
+	roundTrip, err := wire.Probe(ctx, address, id)
+	if errors.Is(err, wire.ErrUnreachable) && ctx.Err() == nil {
+		err = cmp.Or(diagnose(ctx, address, proxy), remedy(err, "try again, and ask the hub's operator what its log says"))
+	}
+	if wrong, ok := errors.AsType[*wire.WrongKeyError](err); ok && wrong.Intercepted() {
+		err = terminated(address, wrong.Certificate, proxy)
+	}
+	if err != nil {
+		e.fail("hub", err)
+		return
+	}
+	e.pass("hub", "%s, reached %s, has the pinned key and knows this party and roster", address, route)
+	e.print("", "", fmt.Sprintf("round trip: %.1f ms", 1000*roundTrip.Seconds()))
+}
