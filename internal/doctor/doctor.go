@@ -60,10 +60,11 @@ func (e *exam) run(ctx context.Context) {
 	if e.values, err = settings.Resolve(e.sources); err == nil {
 		_, err = e.values.Inherit(e.sources.Environment)
 	}
-	if e.printSettings(); err != nil {
-		e.fail("settings", err)
+	if err != nil {
+		e.fail("settings", err) // and no values: a misspelt name may hold a secret
 		return
 	}
+	e.printSettings()
 	kind := e.values[settings.Type].Text
 	if kind == "" || kind == "local" {
 		e.checkAlone(ctx)

@@ -25,6 +25,7 @@ type flow struct {
 	ctx     context.Context
 	cut     context.CancelFunc
 	dropped atomic.Bool
+	sent    atomic.Int64 // bytes up
 	active  atomic.Int64 // when bytes last passed, in Unix nanoseconds
 }
 
@@ -66,6 +67,7 @@ func (r *Relay) forward(ctx context.Context, client *net.TCPConn) {
 	r.mu.Lock()
 	r.flows[f] = true
 	r.connections++
+	target := r.target
 	r.mu.Unlock()
 	defer func() {
 		r.mu.Lock()
@@ -73,7 +75,7 @@ func (r *Relay) forward(ctx context.Context, client *net.TCPConn) {
 		r.mu.Unlock()
 	}()
 
-	conn, err := new(net.Dialer).DialContext(f.ctx, "tcp", r.target)
+	conn, err := new(net.Dialer).DialContext(f.ctx, "tcp", target)
 	if err != nil {
 		reset(client)
 		return
@@ -144,7 +146,14 @@ func (r *Relay) deliver(f *flow, d Direction, p piece, to *net.TCPConn) {
 	if idle := time.Duration(now - f.active.Swap(now)); r.link.IdleLimit > 0 && idle > r.link.IdleLimit {
 		f.dropped.Store(true)
 	}
-	for f.ctx.Err() == nil && !f.dropped.Load() {
+	alive := func() bool { return f.ctx.Err() == nil && !f.dropped.Load() }
+	if r.link.Watch != nil && len(p.data) > 0 && alive() {
+		r.link.Watch(d, len(p.data), f.sent.Load())
+	}
+	if d == Up {
+		f.sent.Add(int64(len(p.data)))
+	}
+	for alive() {
 		n, first := r.admit(f.ctx, d, len(p.data))
 		switch {
 		case first != nil:

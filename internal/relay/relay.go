@@ -16,6 +16,9 @@ type Link struct {
 	Rate      float64       // bits a second in each direction; 0 is no limit
 	Shared    bool          // the relay's connections share Rate, as one site's do
 	IdleLimit time.Duration // drop a connection that was silent for this long, as Drop does; 0 is never
+	// Watch, if set, is called before each run of n bytes is delivered, which waits
+	// for it. Its connection has carried sent bytes up so far.
+	Watch func(d Direction, n int, sent int64)
 }
 
 // Direction is the way that bytes travel.
@@ -37,13 +40,13 @@ type Counts struct {
 // Relay listens on loopback and forwards to one target.
 type Relay struct {
 	link     Link
-	target   string
 	listener net.Listener
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 	pacers   [2]pacer // of a shared link
 
 	mu          sync.Mutex
+	target      string
 	flows       map[*flow]bool
 	resumed     chan struct{} // non-nil while stalled
 	carried     [2]int64
@@ -79,6 +82,13 @@ func Start(target string, link Link) (*Relay, error) {
 
 // Address returns the HOST:PORT for clients to dial.
 func (r *Relay) Address() string { return r.listener.Addr().String() }
+
+// Redirect gives new connections another target. With none, they are reset.
+func (r *Relay) Redirect(target string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.target = target
+}
 
 // Counts returns the totals so far.
 func (r *Relay) Counts() Counts {

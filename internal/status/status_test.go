@@ -186,6 +186,19 @@ func TestMetricsNameTheLatePartyAndEndWithTheJob(t *testing.T) {
 	}
 }
 
+func TestJobWhoseCallFailedIsNotCountedAsFinished(t *testing.T) {
+	f := federation(t)
+	for rank := range 3 {
+		party(t, f.Settings(rank), "") <- func(comm *communicator.Comm) {
+			_ = communicator.Allreduce(t.Context(), comm, make([]int64, 1+rank), communicator.Sum)
+			_ = comm.Close()
+		}
+	}
+	server := serve(t, f.Hub.Snapshot)
+	eventually(t, "allreduce sum of", func() string { return fmt.Sprint(f.Hub.Snapshot().Ended) })
+	eventually(t, "fedcomm_hub_jobs_failed_total 1", func() string { return get(t, server, "/metrics") })
+}
+
 func TestMetricsSurviveTwoRunsOfOneJob(t *testing.T) {
 	job := hub.Job{Roster: "R", Parties: []hub.Party{{Name: "a", Connected: true}}}
 	server := serve(t, func() hub.Snapshot { return hub.Snapshot{Jobs: []hub.Job{job, job}} })

@@ -52,7 +52,7 @@ const jobName = (name) => (name ? el("bdi", "name", name) : el("span", "unnamed"
 
 function table(headings, rows) {
   const head = el("thead", "", el("tr", "", ...headings.map((heading) => el("th", "", heading))));
-  return el("div", "scroll", el("table", "", head, el("tbody", "", ...rows)));
+  return el("table", "", head, el("tbody", "", ...rows));
 }
 
 function partyRow(party) {

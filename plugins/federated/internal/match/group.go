@@ -244,6 +244,9 @@ func (g *group) desert(rank int) {
 
 func (g *group) end(last uint64, cause *wire.Cause) {
 	g.cause, g.last = cmp.Or(g.cause, cause), max(g.last, last)
+	if g.id == 0 && g.cause.Code != communicator.ErrPeerLeft {
+		g.job.broken = g.cause.Err()
+	}
 	g.settle()
 }
 

@@ -38,6 +38,7 @@ type job struct {
 	held    int
 	over    bool
 	failure *communicator.Error
+	broken  *communicator.Error // why a call of the whole world failed; the parties still leave in order
 }
 
 type party struct {
@@ -61,7 +62,7 @@ func newJob(now time.Time, t *Table, f Federation, name string) *job {
 	t.running.Add(1)
 	return &job{
 		table: t, federation: f, info: communicator.Info{Names: f.Names}, name: name, created: now,
-		log:     t.log.With("roster", f.Fingerprint[:min(len(f.Fingerprint), 9)], "job", fmt.Sprintf("%q", name)),
+		log:     t.log.With("roster", f.Fingerprint[:min(len(f.Fingerprint), 9)], "job", hclog.Quote(name)),
 		parties: make([]party, len(f.Names)), groups: map[uint64]*group{},
 	}
 }
@@ -246,7 +247,11 @@ func (j *job) leave(rank int) {
 		p.link.Finish()
 		p.link = nil
 	}
-	if !slices.ContainsFunc(j.parties, func(p party) bool { return !p.left }) {
+	switch {
+	case slices.ContainsFunc(j.parties, func(p party) bool { return !p.left }):
+	case j.broken != nil:
+		j.fail(j.broken)
+	default:
 		j.table.finished.Add(1)
 		j.log.Info("job finished")
 		j.end()
