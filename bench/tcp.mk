@@ -1,0 +1,15 @@
+TCP_PEERS := $(TOOLS)/peers
+
+.PHONY: bench-tcp
+bench: bench-tcp
+# Rabit listens on every interface, so all run in a network namespace with only loopback.
+bench-tcp: build $(VENV)/ready $(TCP_PEERS)/bin/tcp_mpi
+	unshare --map-root-user --net sh -c 'ip link set lo up && $(PYTHON) bench/tcp.py $(OPTIONS)'
+
+$(TCP_PEERS)/bin/mpirun:
+	@command -v micromamba >/dev/null || { echo "Open MPI and Gloo come from conda-forge. Install micromamba first."; exit 1; }
+	micromamba create --quiet --yes --prefix $(TCP_PEERS) --channel conda-forge \
+		openmpi=5.0.11 pytorch-cpu=2.13.0 python=3.12 numpy
+
+$(TCP_PEERS)/bin/tcp_mpi: bench/tcp_mpi.c | $(TCP_PEERS)/bin/mpirun
+	OMPI_CC=cc $(TCP_PEERS)/bin/mpicc -O2 -Wall -o $@ $<
