@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"time"
@@ -112,7 +113,7 @@ func (b *backend) open(source string) (card, error) {
 			b.listeners, mine.Socket = append(b.listeners, local), name
 		}
 	}
-	b.log.Debug("listening", "on", listener.Addr(), "advertised", mine.Address)
+	b.log.Debug("listening", "on", listener.Addr().String(), "advertised", mine.Address.String())
 	return mine, nil
 }
 
@@ -154,7 +155,7 @@ func (b *backend) admit(conn net.Conn) {
 			if errors.Is(err, handshake.ErrToken) || errors.Is(err, handshake.ErrVersion) || errors.As(err, new(*communicator.Error)) {
 				report = b.log.Warn
 			}
-			report("refused a connection", "from", conn.RemoteAddr(), "reason", err)
+			report("refused a connection", "from", fmt.Sprint(conn.RemoteAddr()), "reason", err)
 			_ = conn.Close()
 		}
 	})

@@ -18,7 +18,7 @@ import (
 type meeting struct {
 	complete chan struct{} // closed once every peer has its card
 	missing  []int         // the ranks that rank 0 last waited for
-	seenAt   string        // the address at which this rank reached rank 0's host
+	seenAt   string        // an address at which this rank reaches rank 0's host
 	arrivals int           // on rank 0: ranks that have come, or been told of a failure
 	verified int           // on rank 0: ranks whose addresses work
 }
@@ -91,7 +91,7 @@ func (b *backend) callRankZero(ctx context.Context) error {
 			last = err
 		}
 		if time.Since(warned) > b.warnEvery() {
-			b.log.Warn("still waiting for rank 0 to listen", "address", b.address, "error", last)
+			b.log.Warn("still waiting for rank 0 to listen", "address", b.address.String(), "error", last)
 			warned = time.Now()
 		}
 		// The jitter keeps a large job from calling all at once.
@@ -129,7 +129,7 @@ func (b *backend) introduce(conn net.Conn) *hello {
 		return &hello{Purpose: toJoin, Failure: communicator.AsError(err)}
 	}
 	if b.offLoopback() != "" {
-		b.log.Info("reached rank 0", "from", hostOf(conn.LocalAddr()), "advertising", mine.Address)
+		b.log.Info("reached rank 0", "from", hostOf(conn.LocalAddr()), "advertising", mine.Address.String())
 	}
 	return &hello{Purpose: toJoin, Card: mine}
 }
@@ -146,7 +146,6 @@ func (b *backend) convene(context.Context) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.generation, b.peers[0].card = rand.Text(), mine
-	b.meeting.seenAt = "localhost"
 	b.serve()
 	return nil
 }
@@ -168,7 +167,7 @@ func (b *backend) awaitOthers(ctx context.Context, started time.Time) error {
 				b.Info().DescribeAll(missing), b.address, b.joinTimeout)
 		case <-tick.C:
 			if missing := b.missing(); time.Since(warned) >= b.warnEvery() {
-				b.log.Warn("still waiting for "+b.Info().DescribeAll(missing)+" to join", "waited", time.Since(started).Round(100*time.Millisecond), "limit", b.joinTimeout)
+				b.log.Warn("still waiting for "+b.Info().DescribeAll(missing)+" to join", "waited", time.Since(started).Round(100*time.Millisecond).String(), "limit", b.joinTimeout.String())
 				warned = time.Now()
 			}
 		}

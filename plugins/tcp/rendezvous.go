@@ -44,7 +44,9 @@ func (b *backend) enrol(conn net.Conn, h hello, agree func() error) error {
 	}
 	b.arrive()
 	p := b.peers[h.From]
-	p.card = h.Card
+	if p.card = h.Card; p.card.Address.Host == "" {
+		b.meeting.seenAt = hostOf(conn.RemoteAddr())
+	}
 	b.attach(p, conn)
 	if b.meeting.missing != nil {
 		b.tell(p, note{Missing: b.meeting.missing})
