@@ -2,9 +2,8 @@ TCP_PEERS := $(TOOLS)/peers
 
 .PHONY: bench-tcp
 bench: bench-tcp
-# Rabit listens on every interface, so all run in a network namespace with only loopback.
 bench-tcp: build $(VENV)/ready $(TCP_PEERS)/bin/tcp_mpi
-	unshare --map-root-user --net sh -c 'ip link set lo up && $(PYTHON) bench/tcp.py $(OPTIONS)'
+	$(PYTHON) bench/tcp.py
 
 $(TCP_PEERS)/bin/mpirun:
 	@command -v micromamba >/dev/null || { echo "Open MPI and Gloo come from conda-forge. Install micromamba first."; exit 1; }

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from common import FEDCOMM, ROOT, environment, print_table
+from federations import isolate
 
 PEERS = ROOT / ".tools" / "peers" / "bin"
 KIB, MIB = 1 << 10, 1 << 20
@@ -149,6 +150,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.08, help="roughly how long to spend on each size")
     parser.add_argument("--chart", type=Path, default=ROOT / "docs" / "images" / "tcp.png")
     options = parser.parse_args()
+    isolate()  # rabit listens on every interface
     results = run(options)
     report(results)
     # A partial run must not replace the README's chart.

@@ -7,6 +7,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/channel/pb"
 	"github.com/fedcomm/fedcomm/internal/chunk"
+	"github.com/fedcomm/fedcomm/internal/spin"
 )
 
 // stopLimit is how long a plugin has to let go of a cancelled call.
@@ -21,6 +22,7 @@ type hostLane struct {
 	index  int
 	offset int64
 	number uint32
+	home   spin.Home
 	held   []uint16 // the slot of chunk j, at j modulo count
 	free   []uint16 // last freed on top, since it is still in cache
 }
@@ -40,6 +42,7 @@ func (l *hostLane) wait(ctx context.Context, seen uint32) error {
 	if ctx.Err() != nil {
 		return l.stop(ctx)
 	}
+	l.home.Go()
 	if l.poll(seen) {
 		return nil
 	}
@@ -98,6 +101,9 @@ func (l *hostLane) transfer(ctx context.Context, action pb.TransferRequest_Actio
 }
 
 func (l *hostLane) run(ctx context.Context, g *group, call *communicator.Call, buf *chunk.Slices) error {
+	if call.Number == 1 { // the barrier that opens the group has brought the plugin's choice
+		l.home = spin.HomeAt(l.plugin.core.Load() - 1)
+	}
 	r := request{action: actionRun, key: g.id, header: call.Header()}
 	for i, n := range call.Counts {
 		l.counts[i] = int64(n)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/nonblock"
+	"github.com/fedcomm/fedcomm/internal/spin"
 )
 
 const (
@@ -21,8 +22,7 @@ const (
 	// them: enough to keep it busy, few enough to stay in cache.
 	ahead    = 2
 	maxSlots = 1024 + ahead
-	// polls is how often a waiter yields its core before it sleeps. Waking costs
-	// more than a small call, and spinning would starve the process it waits for.
+	// polls is how often a waiter yields its core before it sleeps.
 	polls = 200
 	// actionRun extends the Transfer actions of the protocol.
 	actionRun = 100
@@ -46,7 +46,8 @@ type control struct {
 		done            atomic.Uint32 // number of the latest finished request
 		taken, released atomic.Uint64 // chunks
 		outcome
-		_ [80]byte
+		core atomic.Int32 // plus 1: where the group's calls run, if the backend has chosen
+		_    [76]byte
 	}
 	slots   [maxSlots]uint16 // the slot of chunk j, at j modulo the lane's slots
 	counts  [communicator.MaxRanks]int64
@@ -84,6 +85,7 @@ type lane struct {
 	id              [2]byte
 	bell            *bell
 	wake            chan struct{}
+	poller          spin.Poller
 }
 
 func newLane(b *bell, id int, data []byte, slots, slotSize int) lane {
@@ -117,15 +119,14 @@ func (l *lane) rouse() {
 // poll waits briefly for an event after seen. If none comes, the lane is marked
 // asleep, and the caller must block on l.wake and then call awake.
 func (l *lane) poll(seen uint32) bool {
-	alone := runtime.GOMAXPROCS(0) == 1
-	for i := range polls {
-		if l.theirs.events.Load() != seen {
-			return true
-		}
-		if alone && i%16 == 0 {
+	alone, looks := runtime.GOMAXPROCS(0) == 1, 0
+	if l.poller.Until(polls, func() bool {
+		if looks++; alone && looks%16 == 1 {
 			runtime.Gosched() // no other thread can run this process's goroutines
 		}
-		yield()
+		return l.theirs.events.Load() != seen
+	}) {
+		return true
 	}
 	l.mine.asleep.Store(1)
 	if l.theirs.events.Load() != seen {

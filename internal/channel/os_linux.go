@@ -28,8 +28,6 @@ func discard(data []byte) error {
 	return unix.Munmap(data)
 }
 
-func yield() { _, _, _ = syscall.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
-
 // childAttributes keeps the terminal's signals from the plugin. The host's
 // death sends SIGCONT and not SIGKILL: that wakes a stopped plugin, and leaves it
 // time to tell its peers. It is also harmless when only the starting thread ends.

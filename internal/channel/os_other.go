@@ -3,7 +3,6 @@
 package channel
 
 import (
-	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -12,7 +11,5 @@ import (
 func newMemory() (*memory, error) { return nil, nil }
 
 func discard(data []byte) error { return unix.Munmap(data) }
-
-func yield() { runtime.Gosched() }
 
 func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }

@@ -11,6 +11,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/channel/pb"
 	"github.com/fedcomm/fedcomm/internal/chunk"
+	"github.com/fedcomm/fedcomm/internal/spin"
 )
 
 // inheritMemory takes over the host's descriptors, unless a wrapper script lost them.
@@ -162,6 +163,9 @@ func (l *servedLane) run(r *request) error {
 		return errOutOfTurn
 	}
 	l.begin(l.group.cancel)
+	if homed, ok := l.group.Group.(spin.Homed); ok {
+		l.plugin.core.Store(homed.Core() + 1)
+	}
 	if l.call = r.header.Call(); l.call.Kind.PerRank() {
 		l.sizes = l.sizes[:0]
 		for _, n := range l.counts[:l.group.size] {

@@ -7,6 +7,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/algorithms"
 	"github.com/fedcomm/fedcomm/internal/monitor"
+	"github.com/fedcomm/fedcomm/internal/spin"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/link"
 )
 
@@ -26,6 +27,7 @@ type group struct {
 	links    []*link.Link // by rank in the group
 	schedule *algorithms.Schedule
 	mover    *link.Mover
+	home     spin.Home
 }
 
 // group finds or makes a group. The caller holds mu.
@@ -59,9 +61,9 @@ func (b *backend) OpenGroup(_ context.Context, members communicator.Membership) 
 		}
 		hosts[i] = numbers[host]
 	}
-	g.schedule = algorithms.New(g, members.Rank, hosts)
+	g.schedule, g.home = algorithms.New(g, members.Rank, hosts), spin.HomeAt(b.core)
 	var err error
-	g.mover, err = link.NewMover(g.monitor.Context(), func(peer int) {
+	g.mover, err = link.NewMover(g.monitor.Context(), b.crowded, func(peer int) {
 		if peer == algorithms.None {
 			g.monitor.Await(monitor.Nobody)
 		} else {
@@ -96,6 +98,7 @@ func (g *group) Exchange(step *algorithms.Step) error {
 	if err != nil {
 		return err
 	}
+	g.home.Go()
 	if err = g.mover.Exchange(step, to, from); err == nil {
 		return nil
 	}
@@ -124,6 +127,9 @@ func (g *group) explain(p *peer, otherwise *communicator.Error) error {
 	}
 	return hasLeft(p.rank)
 }
+
+// Core lets the trainer wait on the core that does its work.
+func (g *group) Core() int32 { return g.backend.core }
 
 func (g *group) Missing(ctx context.Context) ([]int, error) { return g.monitor.Missing(ctx), nil }
 

@@ -6,11 +6,13 @@ import (
 	"errors"
 	mathrand "math/rand/v2"
 	"net"
+	"runtime"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/spin"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/handshake"
 )
 
@@ -179,12 +181,20 @@ func (b *backend) begin(cards []card) {
 	if b.meeting.over() || len(cards) != b.size {
 		return
 	}
+	localRank, localSize := 0, 0
 	for rank, c := range cards {
+		if rank == b.rank {
+			localRank = localSize
+		}
+		if c.Host == b.host {
+			localSize++
+		}
 		if c.Address == (endpoint{}) {
 			c.Address = b.address
 		}
 		b.peers[rank].card = b.locate(c)
 	}
+	b.core, b.crowded = spin.Choose(localRank, localSize), localSize > runtime.NumCPU()
 	close(b.meeting.complete)
 }
 

@@ -56,6 +56,8 @@ type backend struct {
 	strangers  []net.Conn // accepted, and yet to prove the token
 	generation string     // tells this run of the job from others at its address
 	meeting    meeting
+	core       int32 // this rank's share of a host with few cores, or -1
+	crowded    bool  // the host has more ranks than cores
 	peers      []*peer
 	groups     map[uint64]*group
 	requests   map[uint64]*request // the store's replies; nil while awaited
@@ -73,7 +75,7 @@ var (
 )
 
 func newBackend(options options, log hclog.Logger) *backend {
-	b := &backend{options: options, log: log, groups: map[uint64]*group{}, requests: map[uint64]*request{}}
+	b := &backend{options: options, log: log, core: -1, groups: map[uint64]*group{}, requests: map[uint64]*request{}}
 	b.life, b.end = context.WithCancel(context.Background())
 	b.ctx, b.cancel = context.WithCancelCause(context.Background())
 	b.meeting.complete = make(chan struct{})

@@ -9,10 +9,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fedcomm/fedcomm/internal/algorithms"
+	"github.com/fedcomm/fedcomm/internal/spin"
 )
 
-// patience is how long a step polls before it sleeps. Waking costs about 50 µs.
-const patience = 300 * time.Microsecond
+// A step that cannot move looks eagerly, then yields its core, and then sleeps.
+const (
+	eager  = 20 * time.Microsecond
+	yields = 1000
+)
 
 // Broken reports that a link to a rank of the group has failed.
 type Broken struct {
@@ -29,6 +33,7 @@ type Mover struct {
 	ended  *os.File // hangs up when ctx ends
 	endedW *os.File
 	polls  []unix.PollFd
+	poller spin.Poller
 
 	step     *algorithms.Step
 	to, from *Link
@@ -39,14 +44,18 @@ type Mover struct {
 }
 
 // NewMover returns a Mover whose waits end with ctx. It tells await of the peer
-// that it goes to sleep for.
-func NewMover(ctx context.Context, await func(peer int)) (*Mover, error) {
+// that it goes to sleep for. Crowded means that ranks have to share cores.
+func NewMover(ctx context.Context, crowded bool, await func(peer int)) (*Mover, error) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = w.Close() })
-	return &Mover{ctx: ctx, await: await, ended: r, endedW: w, polls: []unix.PollFd{{Fd: int32(r.Fd()), Events: unix.POLLIN}}}, nil
+	m := &Mover{ctx: ctx, await: await, ended: r, endedW: w, polls: []unix.PollFd{{Fd: int32(r.Fd()), Events: unix.POLLIN}}}
+	if !crowded {
+		m.poller.Eager = eager
+	}
+	return m, nil
 }
 
 // Close frees the Mover, once no step is running.
@@ -81,29 +90,20 @@ func (m *Mover) Exchange(step *algorithms.Step, to, from *Link) error {
 	return nil
 }
 
-func (m *Mover) run() error {
-	var idleSince time.Time
-	for m.out.Len() > 0 || m.in.Len() > 0 {
+func (m *Mover) run() (err error) {
+	ready := func() (moved bool) {
+		moved, err = m.advance()
+		return moved || err != nil
+	}
+	for err == nil && m.out.Len()+m.in.Len() > 0 {
 		if m.ctx.Err() != nil {
 			return context.Cause(m.ctx)
 		}
-		moved, err := m.advance()
-		switch {
-		case err != nil || moved:
-			idleSince = time.Time{}
-		case idleSince.IsZero():
-			idleSince = time.Now()
-			yield()
-		case time.Since(idleSince) < patience:
-			yield()
-		default:
-			err, idleSince = m.sleep(), time.Time{}
-		}
-		if err != nil {
-			return err
+		if !m.poller.Until(yields, ready) {
+			err = m.sleep()
 		}
 	}
-	return nil
+	return err
 }
 
 // advance moves what it can in both directions, without waiting.

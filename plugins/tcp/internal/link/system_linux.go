@@ -42,9 +42,6 @@ func (v *vectors) call(trap uintptr, fd int, parts [][]byte, flags uintptr) (int
 	return int(n), nil
 }
 
-// yield lets another process use this core: there may be more of them than cores.
-func yield() { _, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
-
 // NewMemory returns the memory for one link. It has no name, so it cannot be
 // left behind, and it does not count against the size of /dev/shm.
 func NewMemory() (*os.File, error) {

@@ -5,7 +5,6 @@ package link
 import (
 	"errors"
 	"os"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,8 +21,6 @@ func (vectors) write(fd int, parts [][]byte) (int, error) {
 func (vectors) read(fd int, parts [][]byte) (int, error) {
 	return unix.Readv(fd, parts[:min(len(parts), mostVectors)])
 }
-
-func yield() { runtime.Gosched() }
 
 // NewMemory returns the memory for one link.
 func NewMemory() (*os.File, error) { return nil, errors.ErrUnsupported }
