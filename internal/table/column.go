@@ -17,8 +17,6 @@ type Column struct {
 	Words  []string    // sorted
 	// Mixed points at a word in a NumberOrText column that also holds numbers.
 	Mixed *Error
-
-	key string
 }
 
 // At returns the value in a row.

@@ -66,7 +66,7 @@ type badCell struct {
 func (r *reader) readCSV(ctx context.Context, raw io.Reader) error {
 	text := bufio.NewReaderSize(&lineEnds{Reader: transform.NewReader(raw, unicode.BOMOverride(transform.Nop))}, headerBytes)
 	start, err := text.Peek(headerBytes)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	at, err := findHeader(start, r.spec.required())
@@ -129,7 +129,7 @@ func (r *reader) readCSV(ctx context.Context, raw io.Reader) error {
 			r.pieces[c] = append(r.pieces[c], p)
 		}
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return r.syntaxError(err, at.line)
@@ -138,7 +138,7 @@ func (r *reader) readCSV(ctx context.Context, raw io.Reader) error {
 // fill reads the next rows into b. Above the header are skipped lines.
 func (r *reader) fill(b *batch, in *csv.Reader, width, skipped int) error {
 	named := width // a separator at the header's end need not be repeated in the rows
-	for len(r.unnamed) > 0 && slices.Contains(r.unnamed, named-1) {
+	for i := len(r.unnamed) - 1; i >= 0 && r.unnamed[i] == named-1; i-- {
 		named--
 	}
 	blankRows := r.spec.BlankRows && width == len(r.Columns)

@@ -25,7 +25,7 @@ func Read(ctx context.Context, path string, spec Spec) (*Table, error) {
 	}
 	defer func() { _ = file.Close() }()
 
-	r := &reader{Table: &Table{Path: path}, spec: spec}
+	r := &reader{Table: &Table{Path: path, byKey: map[string]*Column{}}, spec: spec}
 	in := bufio.NewReader(file)
 	magic, _ := in.Peek(4) // a read error comes up again below
 	switch {
@@ -87,7 +87,7 @@ func (r *reader) chooseColumns(header []string) error {
 		if !named {
 			kind = r.spec.Others
 		}
-		switch _, seen := position[key]; {
+		switch {
 		case key == "" && i > 0 && kind != Skip:
 			r.unnamed = append(r.unnamed, i)
 		case key == "" && i > 0:
@@ -95,12 +95,12 @@ func (r *reader) chooseColumns(header []string) error {
 			r.Skipped = append(r.Skipped, "(row numbers)") // as pandas and R write them
 		case kind == Skip:
 			r.Skipped = append(r.Skipped, tidy(name))
-		case seen:
+		case r.byKey[key] != nil:
 			return &Error{Path: r.Path, Problem: fmt.Sprintf("columns %d and %d have the same name", position[key]+1, i+1),
 				Detail: fmt.Sprintf("rename one %q", tidy(name))}
 		default:
-			r.Columns = append(r.Columns, &Column{Name: tidy(name), Kind: kind, key: key})
-			r.fields = append(r.fields, i)
+			r.byKey[key] = &Column{Name: tidy(name), Kind: kind}
+			r.Columns, r.fields = append(r.Columns, r.byKey[key]), append(r.fields, i)
 		}
 		position[key] = i
 	}

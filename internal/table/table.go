@@ -53,12 +53,13 @@ type Spec struct {
 // Table is the content of one file.
 type Table struct {
 	Path    string
-	Format  string // for people, as "CSV, separated by semicolons"
+	Format  string // for people, as "text separated by semicolons, gzip"
 	Rows    int
 	Columns []*Column  // in the file's order, without the skipped ones
 	Skipped []string   // names of the columns that were not read
 	Kept    [][]string // Kept[i][row] belongs to Spec.Keep[i]
 
+	byKey map[string]*Column
 	jumps []jump // empty where the format has no lines
 }
 
@@ -66,15 +67,7 @@ type Table struct {
 type jump struct{ row, line int }
 
 // Column returns the column of that name, or nil.
-func (t *Table) Column(name string) *Column {
-	key := Key(name)
-	for _, c := range t.Columns {
-		if c.key == key {
-			return c
-		}
-	}
-	return nil
-}
+func (t *Table) Column(name string) *Column { return t.byKey[Key(name)] }
 
 // ErrorAt reports a problem with one cell. The problem must not quote the cell.
 func (t *Table) ErrorAt(row int, column, problem string) *Error {

@@ -31,7 +31,7 @@ func read(t *testing.T, content string, spec Spec) (*Table, error) {
 func dump(t *Table) string {
 	var out strings.Builder
 	for _, c := range t.Columns {
-		fmt.Fprintln(&out, c.key, c.Words, c.Chunks)
+		fmt.Fprintln(&out, Key(c.Name), c.Words, c.Chunks)
 	}
 	return out.String()
 }

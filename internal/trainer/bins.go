@@ -9,8 +9,9 @@ import (
 
 // A binning is how one feature's values map to bins. The last bin is for missing values.
 type binning struct {
-	edges []float32 // each bin's lowest value; nil for a categorical feature, whose bins are its categories
-	rows  []int64   // in each bin, over all parties
+	edges   []float32 // each bin's lowest value; nil for a categorical feature, whose bins are its categories
+	rows    []int64   // in each bin, over all parties
+	rowBits []uint8   // the widths of those counts
 }
 
 func (b *binning) missing() int { return len(b.rows) - 1 }

@@ -130,22 +130,20 @@ func (j *job) buildHistograms(nodes []*node) {
 func (j *job) walkHistogram(p *packer, h, parent *histogram, slots []slot, s scales) {
 	gBits, hBits := s.G.rowBits(), s.H.rowBits()
 	for _, slot := range slots {
-		for bin, rows := range j.bins[slot.feature].rows {
-			i := int(slot.offset) + bin
-			hWidth := bitsFor(rows) + hBits
+		for bin, all := range j.bins[slot.feature].rowBits {
+			i, rows := int(slot.offset)+bin, uint(all)
+			hWidth := rows + hBits
 			if parent != nil {
-				rows, hWidth = min(rows, parent.sums[i].h), bitsFor(parent.sums[i].h)
-				if parent.rows != nil {
-					rows = parent.rows[i]
+				hWidth = bitsFor(parent.sums[i].h)
+				if rows = min(rows, hWidth); parent.rows != nil {
+					rows = bitsFor(parent.rows[i])
 				}
 			}
 			if rows == 0 {
 				continue
 			}
-			p.signed(&h.sums[i].g, bitsFor(rows)+gBits)
-			p.unsigned(&h.sums[i].h, hWidth)
-			if h.rows != nil {
-				p.unsigned(&h.rows[i], bitsFor(rows))
+			if p.pair(&h.sums[i], rows+gBits, hWidth); h.rows != nil {
+				p.unsigned(&h.rows[i], rows)
 			}
 		}
 	}

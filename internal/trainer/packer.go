@@ -44,6 +44,20 @@ func (p *packer) unsigned(v *int64, width uint) { p.visit(v, width, 0) }
 // signed visits a value whose magnitude is below 2^width.
 func (p *packer) signed(v *int64, width uint) { p.visit(v, width+1, 1<<(width&63)) }
 
+// pair visits a signed gradient and an unsigned hessian, in one step where they fit.
+func (p *packer) pair(v *pair, gWidth, hWidth uint) {
+	fits := uint64(v.g+1<<(gWidth&63))>>((gWidth+1)&63) == 0 && uint64(v.h)>>(hWidth&63) == 0
+	if gWidth+hWidth >= 62 || !fits {
+		p.unsigned(&v.h, hWidth)
+		p.signed(&v.g, gWidth)
+		return
+	}
+	hWidth &= 63
+	both := v.g<<hWidth + v.h
+	p.signed(&both, gWidth+hWidth)
+	v.g, v.h = both>>hWidth, both&(1<<hWidth-1)
+}
+
 func (p *packer) counts(values []int64, width uint) {
 	for i := range values {
 		p.visit(&values[i], width, 0)

@@ -119,10 +119,10 @@ func (j *job) loadRows(ctx context.Context) error {
 func (j *job) summary() string {
 	m := j.model
 	task := "regression"
-	switch {
-	case m.Objective == model.Binary:
+	switch m.Objective {
+	case model.Binary:
 		task = fmt.Sprintf("binary, %q against %q", m.Classes[1], m.Classes[0])
-	case m.Objective == model.Multiclass:
+	case model.Multiclass:
 		task = fmt.Sprintf("multiclass, with the classes %s", table.QuoteNames(m.Classes))
 	}
 	if j.Objective == "" {
@@ -133,7 +133,11 @@ func (j *job) summary() string {
 
 // prepare makes room for the rounds, and finds the first one's scales unless a checkpoint has them.
 func (j *job) prepare(ctx context.Context) error {
-	for _, b := range j.bins {
+	for f := range j.bins {
+		b := &j.bins[f]
+		for _, rows := range b.rows {
+			b.rowBits = append(b.rowBits, uint8(bitsFor(rows)))
+		}
 		j.histogramBins += len(b.rows)
 	}
 	for _, b := range j.train.blocks {

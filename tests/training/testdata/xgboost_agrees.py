@@ -42,7 +42,22 @@ def check(objective, wards):
     held.loc[:50, "Dose (µg)"] = None  # never missing in training
     train.to_csv("train.csv", index=False)
     held.to_csv("held.csv", index=False)
-    flags = ["--label", "y", "--weight", "w", "--categorical", "ward,code", "--subsample", "0.8", "--colsample", "0.8", "--rounds", "40", "--early-stopping", "5"]
+    flags = [
+        "--label",
+        "y",
+        "--weight",
+        "w",
+        "--categorical",
+        "ward,code",
+        "--subsample",
+        "0.8",
+        "--colsample",
+        "0.8",
+        "--rounds",
+        "40",
+        "--early-stopping",
+        "5",
+    ]
     fedcomm("train", "--data=train.csv", "--valid=held.csv", "--model=m.json", *flags)
     booster = xgboost.Booster(model_file="m.json")
 
@@ -100,6 +115,24 @@ def check(objective, wards):
     assert "\n2024-02-29," in fedcomm("predict", "--model=p.json", "--data=train.parquet", "--keep=seen")
 
 
+def check_same_trees(objective, theirs):
+    """Where every value has a bin to itself, both trainers must make the same choices."""
+    rows = table(objective, ["a", "b"])[["a", "Dose (µg)", "code", "w", "y"]].round({"a": 1, "Dose (µg)": 0})
+    rows.to_csv("train.csv", index=False)
+    fedcomm(
+        "train",
+        "--data=train.csv",
+        "--model=m.json",
+        *"--label y --weight w --rounds 5 --max-depth 3 --lambda 2".split(),
+    )
+    matrix = xgboost.DMatrix(rows.iloc[:, :3], rows["y"], weight=rows["w"])
+    want = xgboost.train({**theirs, "max_depth": 3, "lambda": 2}, matrix, 5).predict(matrix)
+    close(f"{objective} trees", xgboost.Booster(model_file="m.json").predict(matrix), want, 1e-4 * want.max())
+
+
+check_same_trees("binary", {"objective": "binary:logistic"})
+check_same_trees("multiclass", {"objective": "multi:softprob", "num_class": 4})
+check_same_trees("regression", {"objective": "reg:squarederror"})
 for objective in ("binary", "multiclass", "regression"):
     check(objective, [f'ward "{i}" <&>' for i in range(70)])
 check("binary", ["Zürich", "Genève", "東京", "Bern"])
