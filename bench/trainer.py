@@ -24,6 +24,7 @@ class Run:
     """One training process."""
 
     training: float  # seconds from rows in memory to a model, so binning included
+    per_tree: float  # milliseconds, binning left out
     whole: float  # seconds of the process
     peak: float  # MiB resident
 
@@ -49,7 +50,7 @@ def ours(data: Path, rounds: int, threads: int, *flags: str) -> Run:
     command = [str(FEDCOMM), "train", f"--data={data}", f"--label={tables.LABEL}", f"--model={model}", *flags]
     _, whole, peak = measure([*command, f"--rounds={rounds}", f"--max-depth={DEPTH}", f"--threads={threads}"], threads)
     seconds = json.loads(Path(f"{model}.rank-0.record").read_text())["seconds"]
-    return Run(seconds["setup"] + seconds["boosting"], whole, peak)
+    return Run(seconds["setup"] + seconds["boosting"], 1000 * seconds["boosting"] / rounds, whole, peak)
 
 
 # The peer reads a NumPy array and bins it with QuantileDMatrix: its fastest and leanest way.
@@ -60,15 +61,18 @@ rows = numpy.load(path)
 x, y = rows["x"], rows["y"]
 start = time.perf_counter()
 matrix = xgboost.QuantileDMatrix(x, y, nthread=threads)
-xgboost.train({"objective": "binary:logistic", "tree_method": "hist", "max_depth": depth, "nthread": threads}, matrix, rounds)
-print(time.perf_counter() - start)
+binned = time.perf_counter()
+params = {"objective": "binary:logistic", "tree_method": "hist", "max_depth": depth, "nthread": threads}
+xgboost.train(params, matrix, rounds)
+print(time.perf_counter() - start, time.perf_counter() - binned)
 """
 
 
 def theirs(data: Path, rounds: int, threads: int) -> Run:
     arguments = map(str, (data.with_suffix(".npz"), DEPTH, rounds, threads))
     output, whole, peak = measure([sys.executable, "-c", PEER, *arguments], threads)
-    return Run(float(output), whole, peak)
+    training, boosting = map(float, output.split())
+    return Run(training, 1000 * boosting / rounds, whole, peak)
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -86,9 +90,9 @@ def compare(path: Path, rows: int, rounds: int, threads: list[int], repeats: int
     for n in threads:
         runs = [(ours(path, rounds, n), theirs(path, rounds, n)) for _ in range(repeats)]
         line: list[object] = [f"{rows:,}", n]
-        for field, digits in (("training", 2), ("whole", 2), ("peak", 0)):
+        for field, digits in (("training", 1), ("per_tree", 0), ("whole", 1), ("peak", 0)):
             us, them = (statistics.median(getattr(pair[side], field) for pair in runs) for side in (0, 1))
-            line += [f"{us:.{digits}f} / {them:.{digits}f}", f"{us / them:.2f}x"]
+            line.append(f"{us:.{digits}f} / {them:.{digits}f} = {us / them:.2f}")
         lines.append(line)
     return lines
 
@@ -126,24 +130,25 @@ def main() -> None:
     parser.add_argument(
         "--rows", type=int, default=1_000_000, help="growth also uses 10 times this, accuracy 0.3 times"
     )
-    parser.add_argument("--rounds", type=int, default=100, help="growth uses a tenth of this")
+    parser.add_argument("--rounds", type=int, default=30, help="growth uses a third of this")
+    parser.add_argument("--accuracy-rounds", type=int, default=100)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
 
-    header = ["Rows", "Threads", "Training, s", "Ratio", "Whole process, s", "Ratio", "Peak memory, MiB", "Ratio"]
+    header = ["Rows", "Threads", "Training, s", "Per tree, ms", "Whole process, s", "Peak memory, MiB"]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if args.only in (None, "speed"):
             lines = compare(folder / "rows.csv", args.rows, args.rounds, args.threads, args.repeats)
             print_table(f"fedcomm (from CSV) / XGBoost, {args.rounds} trees", header, lines)
         if args.only in (None, "growth"):
-            rounds = max(args.rounds // 10, 1)
+            rounds = max(args.rounds // 3, 1)
             lines = compare(folder / "rows.parquet", args.rows, rounds, args.threads[-1:], args.repeats)
             lines += compare(folder / "rows.parquet", 10 * args.rows, rounds, args.threads[-1:], 1)
             print_table(f"fedcomm (from Parquet) / XGBoost, {rounds} trees", header, lines)
         if args.only in (None, "accuracy"):
-            lines = accuracy(folder, args.rows * 3 // 10, args.rounds, args.repeats)
+            lines = accuracy(folder, args.rows * 3 // 10, args.accuracy_rounds, args.repeats)
             header = ["Table", "Metric", "fedcomm", "XGBoost", "Difference", "By seed"]
             print_table("Accuracy on held-out rows", header, lines)
 

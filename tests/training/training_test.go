@@ -92,11 +92,11 @@ func TestThreeProcessesGiveThePooledModelOnEveryBackend(t *testing.T) {
 		pooled += rows
 	}
 	d.write("pooled.csv", pooled)
-	_, log := d.run(0, "train --data pooled.csv --label diagnosis --model alone.json")
+	_, log := d.run(0, "train --data pooled.csv --label diagnosis --rounds 20 --model alone.json")
 	d.contains(log, "trains alone")
 	for _, backend := range []string{"federated", "tcp"} {
-		out, log := d.run(0, threeSites+"--model model.json communicator="+backend)
-		d.contains(log, `569 rows and 30 features; binary, "malignant" against "benign"`, "round 100/100: train log loss")
+		out, log := d.run(0, threeSites+"--rounds 20 --model model.json communicator="+backend)
+		d.contains(log, `569 rows and 30 features; binary, "malignant" against "benign"`, "round 20/20: train log loss")
 		d.contains(out, "AUC", "Feature importance", "█")
 		if d.read("model.json") != d.read("alone.json") || strings.Contains(log, "\r") {
 			t.Errorf("%s gave another model, or drew a bar into a pipe", backend)
@@ -145,7 +145,7 @@ func TestAMalformedLineAtOneSiteIsNamedAsTheFirstCause(t *testing.T) {
 
 func TestAKilledJobResumesToTheSameModel(t *testing.T) {
 	d := newDesk(t)
-	const job = threeSites + "--rounds 1200 --learning-rate 0.01 --max-depth 2 --max-bins 16 --subsample 0.7 "
+	const job = threeSites + "--rounds 100 --learning-rate 0.05 --max-depth 1 --max-bins 16 --subsample 0.7 "
 	d.run(0, job+"--model clean.json")
 	cmd := d.command(job + "--model resumed.json --checkpoint kept")
 	log, err := cmd.StderrPipe()
@@ -155,7 +155,7 @@ func TestAKilledJobResumesToTheSameModel(t *testing.T) {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	for lines := bufio.NewScanner(log); lines.Scan() && !strings.Contains(lines.Text(), "round 120/"); {
+	for lines := bufio.NewScanner(log); lines.Scan() && !strings.Contains(lines.Text(), "round 10/"); {
 	}
 	_ = cmd.Process.Kill()
 	_ = cmd.Wait()

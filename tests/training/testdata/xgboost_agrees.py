@@ -119,12 +119,8 @@ def check_same_trees(objective, theirs):
     """Where every value has a bin to itself, both trainers must make the same choices."""
     rows = table(objective, ["a", "b"])[["a", "Dose (µg)", "code", "w", "y"]].round({"a": 1, "Dose (µg)": 0})
     rows.to_csv("train.csv", index=False)
-    fedcomm(
-        "train",
-        "--data=train.csv",
-        "--model=m.json",
-        *"--label y --weight w --rounds 5 --max-depth 3 --lambda 2".split(),
-    )
+    flags = ["--label=y", "--weight=w", "--rounds=5", "--max-depth=3", "--lambda=2"]
+    fedcomm("train", "--data=train.csv", "--model=m.json", *flags)
     matrix = xgboost.DMatrix(rows.iloc[:, :3], rows["y"], weight=rows["w"])
     want = xgboost.train({**theirs, "max_depth": 3, "lambda": 2}, matrix, 5).predict(matrix)
     close(f"{objective} trees", xgboost.Booster(model_file="m.json").predict(matrix), want, 1e-4 * want.max())
