@@ -113,6 +113,45 @@ int fedcomm_receive(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type 
 int fedcomm_alloc(fedcomm_comm comm, size_t bytes, void **memory);
 int fedcomm_free(void *memory);
 
+/* ---- The engine ----
+ * It runs named operations on host memory in the background, and fuses small ones. Any thread starts
+ * them, in any order, and each runs once all ranks have started its name. docs/engine.md says more. */
+
+typedef uint64_t fedcomm_engine;
+typedef uint64_t fedcomm_handle;
+
+#define FEDCOMM_OFF (-1)
+/* All ranks give the same. 0 tunes a value or takes its default, and FEDCOMM_OFF turns it off. */
+typedef struct {
+  int64_t fusion_threshold; /* the most bytes that share a call */
+  double cycle_seconds;     /* the longest wait for more operations to share a cycle */
+  int64_t cache_size;       /* names that ranks need not send again; 1,024 by default */
+  fedcomm_comm negotiation; /* carries the agreement on what is ready; 0 means comm */
+} fedcomm_engine_options;
+
+/* Every rank of comm calls it. options may be NULL. */
+int fedcomm_engine_new(fedcomm_comm comm, const fedcomm_engine_options *options, fedcomm_engine *engine, fedcomm_token token);
+/* Ends the engine on every rank. What all ranks have started still runs, and the rest fails. */
+int fedcomm_engine_close(fedcomm_engine engine);
+/* A JSON object: cycles, cached_cycles, operations, calls, fusion_threshold, cycle_seconds and tuning.
+ * Valid until this thread next asks for a text. */
+int fedcomm_engine_stats(fedcomm_engine engine, const char **json);
+
+/* These return at once, and the outcome comes from fedcomm_wait. name has 1 to 200 bytes, and is copied.
+ * Keep the buffer, and leave it alone, until the operation is done or the engine is closed. */
+int fedcomm_allreduce_async(fedcomm_engine engine, const char *name, void *buffer, size_t count, fedcomm_type type, fedcomm_op op, fedcomm_handle *handle);
+int fedcomm_broadcast_async(fedcomm_engine engine, const char *name, void *buffer, size_t count, fedcomm_type type, int root, fedcomm_handle *handle);
+int fedcomm_allgather_async(fedcomm_engine engine, const char *name, void *buffer, size_t count, fedcomm_type type, fedcomm_handle *handle);
+/* This rank has run out of data, and adds zeros to the others' sums. It is done once all have joined. */
+int fedcomm_join_async(fedcomm_engine engine, fedcomm_handle *handle);
+
+/* Returns the operation's outcome. If the token ends the wait first, the operation goes on. */
+int fedcomm_wait(fedcomm_handle handle, fedcomm_token token);
+/* Sets done to 1 if the operation has completed or failed, and else to 0. */
+int fedcomm_poll(fedcomm_handle handle, int *done);
+/* Frees a handle, and does not stop its operation. Call it once for each, also after the engine has closed. */
+int fedcomm_release(fedcomm_handle handle);
+
 #ifdef __cplusplus
 }
 #endif

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ._comm import Comm, connect
+from ._engine import Engine, Handle
 from ._errors import (
     AbortedError,
     CancelledError,
@@ -31,8 +32,10 @@ __all__ = [
     "CancelledError",
     "ClosedError",
     "Comm",
+    "Engine",
     "Error",
     "ForkedError",
+    "Handle",
     "InvalidError",
     "MismatchError",
     "PeerLeftError",
