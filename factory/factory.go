@@ -134,7 +134,11 @@ func join(ctx context.Context, values settings.Values, environment []string, con
 	if err != nil {
 		return nil, err
 	}
-	return plugin.Join(ctx, channel.Config(config))
+	backend, err := plugin.Join(ctx, channel.Config(config))
+	if err == nil && command.Name == "federated" {
+		plugin.OnDeath(func() { reportDeath(config, backend.Info()) })
+	}
+	return backend, err
 }
 
 func local(values settings.Values, tuning communicator.Options) (*communicator.Comm, error) {

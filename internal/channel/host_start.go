@@ -52,12 +52,13 @@ type Plugin struct {
 	shared  *shared // nil without shared memory
 	info    communicator.Info
 
-	waiters atomic.Int32
-	waiting chan struct{}
-	killed  atomic.Pointer[string]
-	stopped atomic.Bool
-	stop    sync.Once
-	stopErr error
+	waiters   atomic.Int32
+	waiting   chan struct{}
+	killed    atomic.Pointer[string]
+	stopped   atomic.Bool
+	stop      sync.Once
+	stopErr   error
+	lastWords sync.WaitGroup
 }
 
 // Start starts a plugin process and connects to it. Follow it with Join or Stop.
@@ -173,6 +174,15 @@ func (p *Plugin) dismiss() {
 	<-p.process.exited
 }
 
+// OnDeath has report called if the process ends badly. Stop waits for it.
+func (p *Plugin) OnDeath(report func()) {
+	p.lastWords.Go(func() {
+		if p.process.Wait(context.Background()) != nil {
+			report()
+		}
+	})
+}
+
 // Stop ends the process, politely if it can, and reports one that ended badly.
 func (p *Plugin) Stop() error {
 	p.stop.Do(func() {
@@ -190,6 +200,7 @@ func (p *Plugin) Stop() error {
 		}()
 		select {
 		case p.stopErr = <-ended:
+			p.lastWords.Wait()
 		case <-time.After(2 * exitLimit):
 			p.stopErr = p.died("is stuck in the kernel, and survives being killed")
 		}
