@@ -36,6 +36,7 @@ type Link struct {
 	stream  stream
 	conn    *conn
 	cut     func()
+	cutting atomic.Bool
 	backlog atomic.Int64
 	posted  chan struct{}
 	stopped chan struct{} // closed when the writer has returned
@@ -100,7 +101,9 @@ func (l *Link) Backlog() int { return int(l.backlog.Load()) }
 // Close cuts the link at once. It does not wait, and may be called again.
 func (l *Link) Close() {
 	l.stop()
-	go l.cut()
+	if !l.cutting.Swap(true) {
+		go l.cut()
+	}
 }
 
 // Finish sends what is queued and nothing more. The other end should then close

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/factory"
+	"github.com/fedcomm/fedcomm/internal/relay"
 	"github.com/fedcomm/fedcomm/internal/throwaway"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
@@ -132,4 +135,97 @@ func eventually(t testing.TB, what string, holds func() bool) {
 			t.Fatalf("still waiting until %s", what)
 		}
 	}
+}
+
+// logbook is a logger that keeps its text.
+type logbook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logbook) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logbook) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+func (l *logbook) logger() hclog.Logger {
+	return hclog.New(&hclog.LoggerOptions{Output: l, Level: hclog.Trace})
+}
+
+// server is a hub that can be stopped and started at one address. Stopping it
+// closes its sockets with no goodbye, and a new one has none of its state.
+type server struct {
+	throwaway.Files
+	t       testing.TB
+	options hub.Options
+	hub     *hub.Hub
+	stop    func()
+}
+
+func newServer(t testing.TB, host string, parties int, limits hub.Limits) *server {
+	t.Helper()
+	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+	must(t, err)
+	s := &server{t: t}
+	s.Files, err = throwaway.Write(t.TempDir(), listener.Addr().String(), parties)
+	must(t, err)
+	s.options = hub.Options{Rosters: []string{s.Roster}, Key: s.HubKey, Limits: limits}
+	s.serve(listener)
+	t.Cleanup(func() { s.stop() })
+	return s
+}
+
+func (s *server) serve(listener net.Listener) {
+	h, err := hub.New(s.options)
+	must(s.t, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	served := make(chan error, 1)
+	go func() { served <- h.Serve(ctx, listener) }()
+	s.hub, s.stop = h, sync.OnceFunc(func() {
+		cancel()
+		must(s.t, <-served)
+	})
+}
+
+func (s *server) restart() {
+	s.stop()
+	eventually(s.t, "the hub's port is free", func() bool {
+		listener, err := net.Listen("tcp", s.Address)
+		if err == nil {
+			s.serve(listener)
+		}
+		return err == nil
+	})
+}
+
+// joinRelayed connects every party through a relay of its own.
+func joinRelayed(t testing.TB, f throwaway.Files, link relay.Link, more ...string) ([]*communicator.Comm, []*relay.Relay) {
+	t.Helper()
+	ctx, comms, relays := bounded(t), make([]*communicator.Comm, len(f.Keys)), make([]*relay.Relay, len(f.Keys))
+	for rank := range relays {
+		var err error
+		relays[rank], err = relay.Start(f.Address, link)
+		must(t, err)
+		t.Cleanup(relays[rank].Close)
+	}
+	t.Cleanup(func() { _ = closeAll(comms) })
+	must(t, commtest.Each(len(comms), func(rank int) (err error) {
+		comms[rank], err = connect(ctx, f, rank, nil, append([]string{"address", relays[rank].Address()}, more...)...)
+		return err
+	}))
+	return comms, relays
+}
+
+// background runs f, and returns a function that waits for its result.
+func background(f func() error) (wait func() error) {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	return sync.OnceValue(func() error { return <-result })
 }

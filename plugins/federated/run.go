@@ -81,7 +81,7 @@ func (r *run) fill() error {
 	for {
 		switch {
 		case r.unsent.len() > 0:
-		case r.released+r.held.len() < r.chunks.Len() && r.held.len() < heldChunks:
+		case r.released+r.held.len() < r.chunks.Len() && r.held.len() < r.group.party.info.Window:
 			if err := r.takeChunk(); err != nil {
 				return err
 			}

@@ -192,7 +192,11 @@ func (j *job) post(rank int, f wire.Frame) {
 	}
 	p.sent += int64(len(f.Body.Bytes))
 	j.table.sent.Add(int64(len(f.Body.Bytes)))
-	p.link.Post(f)
+	// Results and messages count as held until they have arrived. A longer queue
+	// is of answers to a party that does not read them.
+	if p.link.Post(f); p.link.Backlog() > j.held+2*wire.MaxWindow {
+		p.link.Close()
+	}
 }
 
 // detach notes that rank's link has ended.

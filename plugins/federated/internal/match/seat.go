@@ -32,7 +32,7 @@ func (s *Seat) Receive(now time.Time, f wire.Frame) {
 		j.fail(communicator.Errorf(communicator.ErrFailed, s.rank, "%s sent the hub %v; use one version of fedcomm everywhere", j.info.Describe(s.rank), err))
 	}
 	t := j.table
-	if used := j.held + s.link.Backlog(); used > t.limits.JobMemory || used > t.share() && t.held.Load() > int64(t.limits.Memory) {
+	if j.held > t.limits.JobMemory || j.held > t.share() && t.held.Load() > int64(t.limits.Memory) {
 		j.fail(communicator.Errorf(communicator.ErrFailed, s.rank,
 			"%s took the job past the %d MiB of memory that the hub allows it; use fewer groups at once, or ask the hub's operator to raise --max-job-memory and --max-memory",
 			j.info.Describe(s.rank), t.share()>>20))

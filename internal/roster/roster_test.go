@@ -1,0 +1,86 @@
+package roster
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func federation(dir string) *Roster {
+	return must(New("hub.example.org:9091", must(Generate(dir, "hub")), []Member{must(Generate(dir, "st-marys")), must(Generate(dir, "Zürich"))}))
+}
+
+func TestTheFingerprintCoversNamesKeysAndOrderButNotTheAddress(t *testing.T) {
+	dir := t.TempDir()
+	r, other := federation(dir), must(Generate(dir, "other"))
+	for name, edit := range map[string]func(*Roster){
+		"address": func(r *Roster) { r.Address = "[::1]:1" },
+		"name":    func(r *Roster) { r.Parties[0].Name = "st-mary" },
+		"key":     func(r *Roster) { r.Parties[1].Key = other.Key },
+		"hub":     func(r *Roster) { r.Hub.Key = other.Key },
+		"order":   func(r *Roster) { slices.Reverse(r.Parties) },
+	} {
+		changed := *r
+		changed.Parties = slices.Clone(r.Parties)
+		if edit(&changed); (changed.Fingerprint() == r.Fingerprint()) != (name == "address") {
+			t.Errorf("another %s: %s and %s", name, r.Fingerprint(), changed.Fingerprint())
+		}
+	}
+}
+
+func TestFilesThatAWindowsEditorSavedReadTheSame(t *testing.T) {
+	for _, encoding := range []interface{ String(string) (string, error) }{unicode.UTF8BOM.NewEncoder(), unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()} {
+		dir := t.TempDir()
+		r, path := federation(dir), filepath.Join(dir, "roster.json")
+		must(0, r.Save(path))
+		key, public := KeyFiles(dir, "Zürich")
+		for _, file := range []string{path, key, public} {
+			text := strings.ReplaceAll(string(must(os.ReadFile(file))), "\n", "\r\n")
+			must(0, os.WriteFile(file, []byte(must(encoding.String(text))), 0o600))
+		}
+		if id := must(LoadIdentity(path, key)); id.Rank != 1 || id.Roster.Fingerprint() != r.Fingerprint() || must(LoadMember(public)).Name != "Zürich" {
+			t.Errorf("read %+v", id.Roster)
+		}
+	}
+}
+
+func TestMistakesAreNamedAndLoseNothing(t *testing.T) {
+	dir := t.TempDir()
+	r := federation(dir)
+	key, public := KeyFiles(dir, "st-marys")
+	_, hub := KeyFiles(dir, "hub")
+	before, future := must(os.ReadFile(key)), filepath.Join(dir, "future.json")
+	must(0, os.WriteFile(future, []byte(`{"version": 2}`), 0o600))
+	failure := func(_ any, err error) error { return err }
+	for words, err := range map[string]error{
+		"exists, and a roster may depend": failure(Generate(dir, "st-marys")),
+		"cannot be a name":                failure(Generate(dir, "../up")),
+		"exists and is not a roster":      r.Save(key),
+		"must never leave its owner":      failure(Assemble("h:1", hub, []string{key})),
+		"one key is listed twice":         failure(Assemble("h:1", hub, []string{public, public})),
+		"give HOST:PORT":                  failure(Assemble("https://h:1", hub, []string{public})),
+		"two keys have the name":          failure(New("h:1", r.Hub, append(r.Parties, must(Generate(t.TempDir(), "St-Marys"))))),
+		"list 1 to 2048":                  failure(New("h:1", r.Hub, make([]Member, MaxParties+1))),
+		"is not a roster":                 failure(Load(public)),
+		"of version 2":                    failure(Load(future)),
+		"is not an Ed25519 private key":   failure(LoadKey(future)),
+	} {
+		if err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("want %q, got: %v", words, err)
+		}
+	}
+	if !slices.Equal(before, must(os.ReadFile(key))) || must(os.Stat(key)).Mode().Perm() != 0o600 {
+		t.Error("the private key was changed, or others can read it")
+	}
+}

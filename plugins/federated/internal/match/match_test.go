@@ -1,0 +1,160 @@
+package match
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/reduce"
+	"github.com/fedcomm/fedcomm/internal/wire"
+)
+
+type link struct {
+	got     []wire.Frame
+	backlog int
+	closed  bool
+}
+
+func (l *link) Post(f wire.Frame)   { l.got = append(l.got, f) }
+func (l *link) Backlog() int        { return l.backlog }
+func (*link) Finish()               {}
+func (l *link) Close()              { l.closed = true }
+func (*link) RemoteAddress() string { return "somewhere" }
+
+func (l *link) last() wire.Frame { return l.got[len(l.got)-1] }
+
+func (l *link) failure() string {
+	if l.last().Kind != wire.KindFail {
+		return ""
+	}
+	return wire.ReadCause(l.last().Body.Bytes, 4).Message
+}
+
+// scene is a started job of four parties, with its world open.
+type scene struct {
+	*Table
+	now   time.Time
+	links []*link
+	seats []*Seat
+}
+
+var everyone = []int{0, 1, 2, 3}
+
+func newScene(table *Table, job string) *scene {
+	s := &scene{Table: table, now: time.Unix(0, 0)}
+	if table == nil {
+		s.Table = New(Limits{Jobs: 4, Groups: 8, JobMemory: 1 << 20, Memory: 1 << 20, Grace: time.Minute}, hclog.NewNullLogger())
+	}
+	for _, rank := range everyone {
+		l := new(link)
+		seat, _ := s.Join(s.now, Federation{Names: []string{"a", "b", "c", "d"}}, rank, wire.Join{Job: job, Incarnation: fmt.Appendf(nil, "%16d", rank)}, l)
+		s.links, s.seats = append(s.links, l), append(s.seats, seat)
+	}
+	for _, seat := range s.seats {
+		seat.Receive(s.now, wire.Frame{Kind: wire.KindOpen, Body: wire.Ranks(everyone)})
+	}
+	return s
+}
+
+func (s *scene) add(rank int, step uint64, values ...float64) {
+	s.seats[rank].Receive(s.now, wire.Frame{
+		Kind: wire.KindPiece, Index: step, Ack: step, Method: wire.Reduce, Type: communicator.Float64, Operator: communicator.Sum,
+		Body: wire.Concat(reduce.Bytes(values)),
+	})
+}
+
+func TestFloatsAreAddedInRankOrderAndOnceHoweverTheyArrive(t *testing.T) {
+	s, random := newScene(nil, ""), rand.New(rand.NewPCG(1, 1))
+	for step := range uint64(100) {
+		for _, rank := range random.Perm(4) {
+			for range 1 + random.IntN(2) {
+				s.add(rank, step, []float64{1e16, 1, -1e16, 1}[rank])
+			}
+		}
+		if got := s.links[step%4].last(); got.Index != step || reduce.Elements[float64](got.Body.Bytes)[0] != 1 {
+			t.Fatalf("step %d gave %+v", step, got)
+		}
+	}
+	if held := s.Snapshot(s.now).BytesHeld; held > 2000 {
+		t.Errorf("the hub holds %d bytes", held)
+	}
+}
+
+func TestOnlyAHangUpOfADirectLinkShortensTheGracePeriod(t *testing.T) {
+	for _, c := range []struct {
+		direct, hungUp bool
+		grace          time.Duration
+	}{{true, true, hangUpGrace}, {true, false, time.Minute}, {false, true, time.Minute}} {
+		s := newScene(nil, "")
+		if c.direct {
+			s.seats[2].Receive(s.now, wire.Frame{Kind: wire.KindDirect})
+		}
+		s.seats[2].Drop(s.now, c.hungUp)
+		s.Tick(s.now.Add(c.grace - 1))
+		early := s.links[0].failure()
+		s.Tick(s.now.Add(c.grace))
+		if late := s.links[0].failure(); early != "" || !strings.HasPrefix(late, "c (rank 2) was lost") {
+			t.Errorf("%+v: %q, then %q", c, early, late)
+		}
+	}
+}
+
+func TestTheSnapshotSaysWhoKeepsTheOthersWaiting(t *testing.T) {
+	s := newScene(nil, "")
+	s.add(0, 0, 1)
+	s.add(3, 0, 1)
+	s.now = s.now.Add(2 * time.Second)
+	s.add(1, 0, 1)
+	var got []string
+	for _, p := range s.Snapshot(s.now.Add(3 * time.Second)).Jobs[0].Parties {
+		got = append(got, fmt.Sprint(p.Awaited, " ", p.Delay, " ", p.BytesReceived > 0))
+	}
+	if want := []string{"false 0s true", "false 2s true", "true 5s true", "false 0s true"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAFullHubFailsTheJobThatIsOverItsShare(t *testing.T) {
+	modest := newScene(nil, "modest")
+	greedy := newScene(modest.Table, "greedy")
+	greedy.add(0, 0, make([]float64, 100<<10)...)
+	modest.add(0, 0, make([]float64, 40<<10)...)
+	greedy.add(0, 1, 1)
+	if modest.links[1].failure() != "" || !strings.Contains(greedy.links[1].failure(), "--max-memory") {
+		t.Errorf("modest: %q; greedy: %q", modest.links[1].failure(), greedy.links[1].failure())
+	}
+}
+
+func TestAPartyThatAsksAndDoesNotReadIsCutOff(t *testing.T) {
+	s := newScene(nil, "")
+	s.links[1].backlog = 1 << 30
+	s.seats[1].Receive(s.now, wire.Frame{Kind: wire.KindAsk})
+	if !s.links[1].closed || s.links[0].closed {
+		t.Error("the wrong links were closed")
+	}
+}
+
+func TestNoFramesCanCrashTheHubOrLeakItsMemory(t *testing.T) {
+	for seed := range uint64(3000) {
+		s, random := newScene(nil, ""), rand.New(rand.NewPCG(seed, 0))
+		number := func() uint64 { return []uint64{0, 0, 0, 0, 1, 1, 2, 1<<64 - 1}[random.IntN(8)] }
+		for i := 0; i < 60 && len(s.Snapshot(s.now).Jobs) > 0; i++ {
+			f := wire.Frame{
+				Kind:   []wire.Kind{wire.KindPiece, wire.KindPiece, wire.KindOpen, wire.KindEnd, wire.KindMessage, wire.KindAck, wire.KindAsk, wire.Kind(random.IntN(17))}[random.IntN(8)],
+				Method: wire.Method(1 + seed%3), Type: communicator.Type(seed % 14), Operator: communicator.Operator(seed / 3 % 4),
+				Peer: random.IntN(5), Stream: number(), Index: number(), Ack: number(), Body: wire.Ranks(random.Perm(4)[:random.IntN(2)*4]),
+			}
+			s.seats[random.IntN(4)].Receive(s.now, f)
+		}
+		s.Retire("")
+		if held := s.Snapshot(s.now).BytesHeld; held != 0 {
+			t.Fatalf("seed %d left %d bytes", seed, held)
+		}
+	}
+}
