@@ -1,4 +1,15 @@
-.PHONY: bench-federated
-bench: bench-federated
+.PHONY: bench-federated bench-federated-link bench-federated-scale test-federated-large
+bench: bench-federated bench-federated-link bench-federated-scale
+
 bench-federated: build $(VENV)/ready
 	$(PYTHON) bench/federated.py
+
+bench-federated-link: build bin/relay $(VENV)/ready
+	$(PYTHON) bench/federated_link.py
+
+bench-federated-scale: build $(VENV)/ready
+	go build -o bin/crowd ./bench/crowd
+	$(PYTHON) bench/federated_scale.py
+
+test-federated-large:
+	go test -tags large -count=1 -run TestACallPastTwoGiB ./plugins/federated

@@ -12,6 +12,13 @@ from federations import isolate, our_federation, xgboost_federation
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = [8, 4 * KIB, 64 * KIB, MIB, 16 * MIB, 128 * MIB]
+COLUMNS = {
+    "float64: XGBoost": ("float64", "XGBoost"),
+    "float64: fedcomm": ("float64", "off"),
+    "float64: fedcomm, masked": ("float64", "on"),
+    "int64: XGBoost": ("int64", "XGBoost"),
+    "int64: fedcomm, masked": ("int64", "on"),
+}
 
 # This mirrors `fedcomm bench`. It calls XGBoost's C function in place, which spares the copy that its Python makes.
 PEER = """
@@ -81,25 +88,24 @@ def label(size: int) -> str:
 
 
 def compare(parties: int, sizes: list[int], runs: int, budget: float) -> None:
-    # XGBoost's server adds either type at the same speed, so one run of it serves all three of ours.
-    contenders = {"float64": ("float64", "off"), "int64, masked": ("int64", "on"), "float64, masked": ("float64", "on")}
-    times: dict[tuple[str, int], list[float]] = defaultdict(list)
+    times: dict[tuple[str, str, int], list[float]] = defaultdict(list)
     peaks = []
     for _ in range(runs):
-        result, peak = theirs(parties, "float64", sizes, budget)
-        peaks.append(peak)
-        results = {name: ours(parties, *how, sizes, budget) for name, how in contenders.items()} | {"XGBoost": result}
-        for name, by_size in results.items():
-            for size, micros in by_size.items():
-                times[name, size].append(micros)
+        for dtype, modes in (("float64", ("off", "on")), ("int64", ("on",))):
+            result, peak = theirs(parties, dtype, sizes, budget)
+            peaks.append(peak)
+            results = {"XGBoost": result} | {masks: ours(parties, dtype, masks, sizes, budget) for masks in modes}
+            for who, by_size in results.items():
+                for size, micros in by_size.items():
+                    times[dtype, who, size].append(micros)
 
-    rows = []
-    for size in sizes:
-        peer = statistics.median(times["XGBoost", size])
-        mine = [statistics.median(times[name, size]) for name in contenders]
-        rows.append([label(size), f"{peer:,.0f}", *(f"{micros:,.0f} ({peer / micros:.1f}x)" for micros in mine)])
+    def cell(dtype: str, who: str, size: int) -> str:
+        micros, peer = (statistics.median(times[dtype, name, size]) for name in (who, "XGBoost"))
+        return f"{micros:,.0f}" if who == "XGBoost" else f"{micros:,.0f} ({peer / micros:.1f}x)"
+
+    rows = [[label(size), *(cell(*column, size) for column in COLUMNS.values())] for size in sizes]
     title = f"Allreduce sum, {parties} parties: microseconds, and how many times as fast as XGBoost"
-    print_table(title, ["Size", "XGBoost, float64", *contenders], rows)
+    print_table(title, ["Size", *COLUMNS], rows)
 
     memory = [statistics.median(peaks), *(hub_peak(parties, masks, max(sizes)) for masks in ("off", "on"))]
     title = f"Peak memory of the server, {parties} parties of {label(max(sizes))}: MiB"
