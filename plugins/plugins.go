@@ -7,6 +7,7 @@ package plugins
 import (
 	"context"
 	"maps"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -38,8 +39,9 @@ type Config struct {
 // Constructor joins a job. Its context bounds only the joining.
 type Constructor func(ctx context.Context, config Config) (communicator.Backend, error)
 
-// Serve runs this process as a plugin, and never returns. It takes over
-// standard input, and exits when the host closes its communicator or dies.
+// Serve runs this process as a plugin, and takes over standard input. It returns
+// when the host closes its communicator, and the process must then exit at once.
+// If the host dies, Serve aborts the job and exits.
 func Serve(construct Constructor) {
 	channel.Serve(func(ctx context.Context, config channel.Config) (communicator.Backend, error) {
 		return construct(ctx, Config(config))
@@ -59,6 +61,7 @@ func Register(name string, construct Constructor) {
 	name = strings.ToLower(name)
 	if requested, ok := channel.Requested(); ok && requested == name {
 		Serve(construct)
+		os.Exit(0)
 	}
 	registry.Lock()
 	defer registry.Unlock()

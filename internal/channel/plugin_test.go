@@ -57,6 +57,7 @@ func servePlugin(mode string) {
 		}
 		return newMirror(mode, config.Settings["farewell"]), nil
 	})
+	os.Exit(0)
 }
 
 // mirror plays rank 0 of 2, with a peer that echoes messages and whose every

@@ -32,7 +32,7 @@ func Requested() (name string, ok bool) {
 	return strings.CutPrefix(os.Args[1], ServeFlag)
 }
 
-// Serve runs the plugin's end, and exits the process when the host is done or gone.
+// Serve runs the plugin's end, returns when the host is done, and exits the process if it is gone.
 func Serve(construct Constructor) {
 	// go-plugin is about to replace os.Stderr with a pipe that loses a dying process's words.
 	log := hclog.New(&hclog.LoggerOptions{Output: os.Stderr, JSONFormat: true, Level: hclog.Info})
@@ -50,7 +50,6 @@ func Serve(construct Constructor) {
 			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(math.MaxInt32))...)
 		},
 	})
-	os.Exit(0)
 }
 
 // followHost ends this process with its host.
