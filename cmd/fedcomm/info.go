@@ -29,7 +29,7 @@ func versionCommand() *cobra.Command {
 }
 
 func pluginsCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: "plugins", Short: "List the communicators that this machine has", Args: onlySettings,
 		Long: "List the values that COMMUNICATOR can take, with the executable that would serve each\nand its checksum for COMMUNICATOR_PLUGIN_SHA256.",
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -55,6 +55,8 @@ func pluginsCommand() *cobra.Command {
 			return table.Flush()
 		},
 	}
+	cmd.AddCommand(checkCommand(), standInCommand())
+	return cmd
 }
 
 func settingsTopic() *cobra.Command {

@@ -33,14 +33,16 @@ func main() {
 	// Whatever fails before a command starts to run is wrong usage.
 	running := false
 	for _, build := range commands {
-		cmd := build()
-		if run := cmd.RunE; run != nil {
-			cmd.RunE = func(cmd *cobra.Command, args []string) error {
-				running = true
-				return run(cmd, args)
+		top := build()
+		for _, cmd := range append([]*cobra.Command{top}, top.Commands()...) {
+			if run := cmd.RunE; run != nil {
+				cmd.RunE = func(cmd *cobra.Command, args []string) error {
+					running = true
+					return run(cmd, args)
+				}
 			}
 		}
-		root.AddCommand(cmd)
+		root.AddCommand(top)
 	}
 
 	cmd, err := root.ExecuteContextC(ctx)
