@@ -40,7 +40,7 @@ generate-check:
 	@state() { git status --porcelain; git diff; }; before=$$(state); $(MAKE) -s generate || exit; \
 	[ "$$before" = "$$(state)" ] || { echo "Generated files were out of date. Commit what make generate wrote."; exit 1; }
 
-include python/python.mk
+include python/python.mk plugins/mpi/mpi.mk tests/clusters/clusters.mk
 
 # Each benchmark adds itself to this target, from its own file.
 bench:

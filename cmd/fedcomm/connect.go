@@ -30,6 +30,11 @@ func resolve(args []string) (settings.Values, error) {
 // quiet reports whether the log level asks for warnings only, and so for no progress.
 func quiet(args []string) bool {
 	values, _ := resolve(args) // connect reports a bad setting
+	if _, set := values[settings.LogLevel]; !set && values != nil {
+		// A launcher merges its ranks' output, in which the others would repeat rank 0.
+		launcher, _ := values.Inherit(os.Environ())
+		return launcher != "" && values.Int(settings.Rank, 0) > 0
+	}
 	return hclog.LevelFromString(values[settings.LogLevel].Text) > hclog.Info
 }
 

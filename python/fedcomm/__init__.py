@@ -49,11 +49,12 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from . import dask as dask
     from . import lightgbm as lightgbm
     from . import xgboost as xgboost
 
 # These import large packages that need not be installed, so each waits for its first use.
-_OPTIONAL = ("lightgbm", "xgboost")
+_OPTIONAL = ("dask", "lightgbm", "xgboost")
 
 
 def __getattr__(name: str) -> ModuleType:
