@@ -1,0 +1,136 @@
+//go:build linux
+
+package gpu
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/fedcomm/fedcomm/adapter"
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/gpu/devicetest"
+)
+
+func TestAdapterConformsOverTCP(t *testing.T) {
+	subject(t, "tcp", "adapter", "COMMUNICATOR_DEVICE_TRANSPORT=adapter").Conform(t)
+}
+
+func TestAdapterWorksOverFederated(t *testing.T) {
+	if s := subject(t, "federated", "adapter"); realGPU {
+		s.Conform(t)
+	} else {
+		s.Each(t, 2, devicetest.Results) // package adapter runs the rest
+	}
+}
+
+func TestNCCLConforms(t *testing.T) { subject(t, "nccl", "nccl").Conform(t) }
+
+func both(ctx context.Context, r devicetest.Rank) error {
+	return errors.Join(devicetest.Results(ctx, r), devicetest.Large(ctx, r), r.Host.Close())
+}
+
+func TestNCCLWorksBesideTCP(t *testing.T) { subject(t, "tcp", "nccl").Each(t, 2, both) }
+
+func TestNCCLWorksInProcess(t *testing.T) {
+	subject(t, "nccl", "nccl", "COMMUNICATOR_IN_PROCESS=on").Each(t, 1, both)
+}
+
+func TestNCCLWorksWithoutSharedMemory(t *testing.T) {
+	subject(t, "nccl", "nccl", "COMMUNICATOR_PLUGIN_CHANNEL=grpc").Each(t, 2, devicetest.Large)
+}
+
+func TestEachStreamHasItsOwnCommunicator(t *testing.T) {
+	tr := newTrace(t)
+	subject(t, "nccl", "nccl", "COMMUNICATOR_NCCL_STREAMS=3", tr.variable()).Each(t, 2, func(ctx context.Context, r devicetest.Rank) error {
+		err := errors.Join(r.Check(ctx, devicetest.Sum(1<<20)), r.Host.Barrier(ctx))
+		if launches := tr.count("ncclLaunch"); !realGPU && launches != 6 {
+			err = errors.Join(err, fmt.Errorf("two ranks made %d launches for a large call, want 3 each", launches))
+		}
+		return errors.Join(err, r.Host.Barrier(ctx), devicetest.Large(ctx, r), r.Host.Close())
+	})
+	if !realGPU {
+		tr.want(t, map[string]int{"ncclGetUniqueId": 3, "ncclCommInitRank": 6, "ncclCommAbort": 6})
+	}
+}
+
+// One rank's staging buffer is too small for the call, so both must cut it alike.
+func TestOneRankStagesACallLargerThanItsBuffer(t *testing.T) {
+	subject(t, "nccl", "nccl", "1:COMMUNICATOR_NCCL_MAPPING=off").Each(t, 2, func(ctx context.Context, r devicetest.Rank) error {
+		return errors.Join(r.Check(ctx, devicetest.Sum(1<<19)), r.Check(ctx, r.Call(communicator.KindReduceScatter, communicator.Int64, communicator.Sum, 8<<20+7)))
+	})
+}
+
+func TestAFreedAddressIsMappedAfresh(t *testing.T) {
+	tr := newTrace(t)
+	subject(t, "nccl", "nccl", tr.variable()).Each(t, 2, func(ctx context.Context, r devicetest.Rank) error {
+		// The ranks share this process's memory, and allocate in turn to get their addresses back.
+		inTurn := func(f func() error) (err error) {
+			for rank := range r.Host.Size() {
+				if rank == r.Host.Rank() {
+					err = errors.Join(err, f())
+				}
+				err = errors.Join(err, r.Host.Barrier(ctx))
+			}
+			return err
+		}
+		var first, p adapter.Pointer
+		for round := range 3 {
+			err := inTurn(func() (err error) {
+				p, err = r.GPU.Alloc(4 << 20)
+				return err
+			})
+			if first = cmp.Or(first, p); !realGPU && p != first {
+				return fmt.Errorf("round %d got a new address, and so tests nothing", round)
+			}
+			err = errors.Join(err, r.CheckAt(ctx, devicetest.Sum(100+round), p), r.CheckAt(ctx, devicetest.Sum(7), p+3<<20))
+			if err := errors.Join(err, inTurn(func() error { return r.GPU.Free(p) })); err != nil {
+				return err
+			}
+		}
+		return r.Host.Close()
+	})
+	if !realGPU {
+		tr.want(t, map[string]int{"cuIpcOpenMemHandle": 6, "cuIpcCloseMemHandle": 6})
+	}
+}
+
+func TestMappingsAreBounded(t *testing.T) {
+	standIns(t)
+	tr := newTrace(t)
+	subject(t, "nccl", "nccl", tr.variable()).Each(t, 1, func(ctx context.Context, r devicetest.Rank) error {
+		for range 12 {
+			p, err := r.GPU.Alloc(2 << 20)
+			defer func() { _ = r.GPU.Free(p) }()
+			if err := errors.Join(err, r.CheckAt(ctx, devicetest.Sum(9), p)); err != nil {
+				return err
+			}
+		}
+		tr.want(t, map[string]int{"cuIpcOpenMemHandle": 12, "cuIpcCloseMemHandle": 4})
+		return nil
+	})
+}
+
+func TestMemoryThatCannotBeExportedIsStaged(t *testing.T) {
+	standIns(t)
+	subject(t, "nccl", "nccl").Each(t, 2, func(ctx context.Context, r devicetest.Rank) error {
+		p, err := r.GPU.Alloc(4<<20 + 13) // see UNEXPORTABLE_REMAINDER
+		return errors.Join(err, r.CheckAt(ctx, devicetest.Sum(1<<18), p), r.GPU.Free(p))
+	})
+}
+
+func TestWhatNCCLLacksGoesThroughTheAdapter(t *testing.T) {
+	standIns(t)
+	tr := newTrace(t)
+	subject(t, "nccl", "nccl", tr.variable()).Each(t, 2, func(ctx context.Context, r devicetest.Rank) error {
+		err := errors.Join(
+			r.Check(ctx, r.Call(communicator.KindAllreduce, communicator.Int64, communicator.Xor, 9)),
+			r.Check(ctx, r.Call(communicator.KindAllreduce, communicator.Int16, communicator.Sum, 9)),
+			r.Check(ctx, r.Call(communicator.KindAllreduce, communicator.Float32, communicator.Max, 9)))
+		// Nor does a mismatch reach NCCL.
+		return errors.Join(err, devicetest.Expect(r.Check(ctx, devicetest.Sum(9+r.Host.Rank())), communicator.ErrMismatch))
+	})
+	tr.want(t, map[string]int{"ncclCommInitRank": 2, "ncclLaunch": 0})
+}
