@@ -168,6 +168,8 @@ func (c *Comm) run(ctx context.Context, call *communicator.Call, p Pointer, s St
 			return err
 		}
 	}
+	ctx, cancel := c.whileOpen(ctx)
+	defer cancel()
 	switch {
 	case bytes == 0:
 		return c.host.Do(ctx, *call, nil)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
 )
 
@@ -21,13 +22,21 @@ func devicesCommand() *cobra.Command {
 		Short: "Show which GPU each rank drives, and what carries device calls",
 		Long: `Show which GPU each rank drives, with its driver's and NCCL's versions, and what
 carries calls on device memory. Every rank runs the same command, and rank 0 prints.
-With no communicator set, it shows a job of one rank.`,
+With no communicator set, it shows a job of one rank, over NCCL if that loads.`,
 		Example: "  COMMUNICATOR=tcp fedcomm run -n 2 devices",
 		Args:    onlySettings,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			comm, err := factory.New(cmd.Context(), factory.WithArgs(args))
+			var noNCCL error
 			if errors.Is(err, factory.ErrNotConfigured) {
-				comm, err = factory.New(cmd.Context(), factory.WithArgs(append(args, "communicator=local")))
+				alone := func(kind string) (*communicator.Comm, error) {
+					return factory.New(cmd.Context(), factory.WithArgs(append(args, "communicator="+kind, "communicator_rank=0", "communicator_world_size=1")))
+				}
+				if comm, noNCCL = alone("nccl"); noNCCL != nil {
+					comm, err = alone("local")
+				} else {
+					err = nil
+				}
 			}
 			if err != nil {
 				return err
@@ -36,6 +45,9 @@ With no communicator set, it shows a job of one rank.`,
 			dev, err := factory.Device(cmd.Context(), comm, factory.DefaultDevice)
 			if err != nil || comm.Rank() != 0 {
 				return err
+			}
+			if noNCCL != nil {
+				cmd.PrintErrln(noNCCL)
 			}
 			return printDevices(cmd.OutOrStdout(), dev)
 		},

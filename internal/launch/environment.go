@@ -37,6 +37,7 @@ func (j *Job) environments() (environments [][]string, tearDown func(), err erro
 	}
 	for rank, values := range given {
 		values[settings.Type], values[settings.Rank], values[settings.WorldSize] = kind, strconv.Itoa(rank), strconv.Itoa(j.Ranks)
+		values[settings.LocalRank] = values[settings.Rank] // parties do not compare hosts, yet each needs a GPU
 		if _, ok := j.Settings[settings.LogLevel]; !ok && rank > 0 {
 			values[settings.LogLevel] = "warn" // they would repeat rank 0
 		}

@@ -116,7 +116,7 @@ func (l *library) check(r result, doing string) error {
 	if r == success {
 		return nil
 	}
-	cause, remedy := l.getErrorString(r), "run with NCCL_DEBUG=INFO to see more, or do without NCCL by setting COMMUNICATOR=tcp and COMMUNICATOR_DEVICE_TRANSPORT=adapter"
+	cause, remedy := l.getErrorString(r), "set NCCL_DEBUG=INFO and COMMUNICATOR_LOG_LEVEL=debug to see more, or do without NCCL by setting COMMUNICATOR=tcp and COMMUNICATOR_DEVICE_TRANSPORT=adapter"
 	if last := l.getLastError(0); last != "" {
 		cause += ": " + last
 	}

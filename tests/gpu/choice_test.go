@@ -102,7 +102,7 @@ func TestTheDeviceMap(t *testing.T) {
 func TestPartiesLearnLittleOfEachOthersGPUs(t *testing.T) {
 	hosts := start(t, "federated", 2)
 	must(t, commtest.Each(2, func(rank int) error {
-		dev, err := factory.Device(t.Context(), hosts[rank], factory.DefaultDevice)
+		dev, err := factory.Device(t.Context(), hosts[rank], rank)
 		if err != nil {
 			return err
 		}

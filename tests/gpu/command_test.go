@@ -99,6 +99,15 @@ func TestDevicesPrintsTheMap(t *testing.T) {
 	}
 }
 
+func TestDevicesWorksAlone(t *testing.T) {
+	openGPU(t)
+	for library, want := range map[string]string{os.Getenv("COMMUNICATOR_NCCL_LIBRARY"): "use nccl", "/no/libnccl.so.2": "use adapter"} {
+		if text := output(t, []string{"COMMUNICATOR_NCCL_LIBRARY=" + library, "NCCL_SOCKET_IFNAME=lo"}, program(t, "cmd/fedcomm"), "devices"); !strings.Contains(text, want) {
+			t.Errorf("want %q in:\n%s", want, text)
+		}
+	}
+}
+
 func TestNCCLWithNoDriverSaysSoInOneLine(t *testing.T) {
 	standIns(t)
 	// The loader stops at a broken library, and so finds no real one either.

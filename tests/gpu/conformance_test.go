@@ -11,22 +11,48 @@ import (
 
 	"github.com/fedcomm/fedcomm/adapter"
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/communicator/commtest"
+	"github.com/fedcomm/fedcomm/factory"
 	"github.com/fedcomm/fedcomm/internal/gpu/devicetest"
 )
 
-func TestAdapterConformsOverTCP(t *testing.T) {
-	subject(t, "tcp", "adapter", "COMMUNICATOR_DEVICE_TRANSPORT=adapter").Conform(t)
-}
-
-func TestAdapterWorksOverFederated(t *testing.T) {
-	if s := subject(t, "federated", "adapter"); realGPU {
-		s.Conform(t)
-	} else {
-		s.Each(t, 2, devicetest.Results) // package adapter runs the rest
+func TestAdapterWorksOnCUDA(t *testing.T) {
+	for _, kind := range []string{"tcp", "federated"} {
+		t.Run(kind, func(t *testing.T) {
+			// Without a GPU, package adapter runs the rest of the suite.
+			if s := subject(t, kind, "adapter", "COMMUNICATOR_DEVICE_TRANSPORT=adapter"); realGPU {
+				s.Conform(t)
+			} else if kind == "tcp" {
+				s.Each(t, 2, both)
+			} else {
+				s.Each(t, 2, devicetest.Results)
+			}
+		})
 	}
 }
 
 func TestNCCLConforms(t *testing.T) { subject(t, "nccl", "nccl").Conform(t) }
+
+// The tcp backend does this work, and runs the whole suite in its own tests.
+func TestNCCLCarriesHostCalls(t *testing.T) {
+	openGPU(t)
+	connect := func(_ context.Context, size int, options communicator.Options) ([]commtest.Member, error) {
+		comms, errs := devicetest.Job{
+			Type: "nccl", Size: size, Options: []factory.Option{factory.WithLogger(options.Logger)},
+			Settings: map[string]string{"timeout": cmp.Or(options.Timeout, communicator.DefaultTimeout).String()},
+		}.Try(t)
+		members := make([]commtest.Member, size)
+		for rank, comm := range comms {
+			members[rank].Comm = comm
+		}
+		return members, errors.Join(errs...)
+	}
+	for _, c := range commtest.Cases() {
+		if realGPU || c.Name == "results with 2 ranks" || c.Name == "abort" {
+			t.Run(c.Name, func(t *testing.T) { must(t, c.Run(t.Context(), connect)) })
+		}
+	}
+}
 
 func both(ctx context.Context, r devicetest.Rank) error {
 	return errors.Join(devicetest.Results(ctx, r), devicetest.Large(ctx, r), r.Host.Close())

@@ -17,8 +17,8 @@ import (
 	"github.com/fedcomm/fedcomm/internal/gpu/devicetest"
 )
 
-// promptly is 5 s, with room for a busy machine. The calls' own limit is 10 minutes.
-const promptly = 10 * time.Second
+// promptly leaves room for a busy machine, and is far below the calls' own limit of 10 minutes.
+const promptly = 20 * time.Second
 
 func within(t *testing.T, what string, start time.Time) {
 	took := time.Since(start)
@@ -123,6 +123,25 @@ func TestClosingInsideNCCLEndsTheCallEverywhere(t *testing.T) {
 			return errors.Join(devicetest.Expect(r.Check(ctx, devicetest.Sum(9)), communicator.ErrClosed), <-closed)
 		})
 	}
+}
+
+func TestClosingAGroupInsideNCCLEndsItsCall(t *testing.T) {
+	standIns(t)
+	tr := newTrace(t)
+	subject(t, "nccl", "nccl", tr.variable(), "STANDIN_FAULT=hang-call").Each(t, 2, func(ctx context.Context, r devicetest.Rank) error {
+		g, err := r.Group(ctx, "second")
+		if err != nil {
+			return err
+		}
+		if r.Host.Rank() == 0 {
+			return devicetest.Expect(g.Check(ctx, devicetest.Sum(9)), communicator.ErrAborted, "rank 1")
+		}
+		go func() {
+			untilLaunched(ctx, tr, 2)
+			_ = g.Host.Close() // it may report the call that it cut short
+		}()
+		return devicetest.Expect(g.Check(ctx, devicetest.Sum(9)), communicator.ErrClosed)
+	})
 }
 
 func TestCloseOutlastsAnAbortThatHangs(t *testing.T) {

@@ -180,7 +180,17 @@ func (c *clique) watched(ctx context.Context, work func(ctx context.Context) err
 	defer context.AfterFunc(c.job, func() { cancel(context.Cause(c.job)) })()
 	ctx, stop := limit(ctx, c.host)
 	defer stop()
+	// The others must hear the cause before a plugin that does not stop is killed.
+	told := make(chan struct{})
+	unhook := context.AfterFunc(ctx, func() {
+		defer close(told)
+		_ = c.abort(context.Cause(ctx))
+	})
 	err := work(ctx)
+	if !unhook() {
+		<-told
+		return context.Cause(ctx)
+	}
 	if err == nil {
 		return nil
 	}
@@ -213,7 +223,7 @@ func (h hang) Error() string { return h.Unwrap().Error() }
 
 func (h hang) Unwrap() error {
 	return communicator.Errorf(communicator.ErrTimeout, communicator.NoRank,
-		"timed out after %v inside NCCL; run with NCCL_DEBUG=INFO to see why, or raise COMMUNICATOR_TIMEOUT if it is only slow", time.Duration(h))
+		"timed out after %v inside NCCL; set NCCL_DEBUG=INFO and COMMUNICATOR_LOG_LEVEL=debug to see why, or raise COMMUNICATOR_TIMEOUT if it is only slow", time.Duration(h))
 }
 
 func (c *clique) abort(cause error) error {
