@@ -3,6 +3,7 @@ package federated
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
@@ -102,6 +103,9 @@ func (r *run) fill() error {
 }
 
 func (r *run) takeChunk() error {
+	if r.flying.len() > 0 {
+		runtime.Gosched() // on one thread, the link would otherwise idle until the whole window is encoded
+	}
 	blocks, err := r.chunks.Next()
 	if err != nil {
 		return err

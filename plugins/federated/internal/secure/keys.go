@@ -20,6 +20,8 @@ type Keys struct {
 	group    secret
 	groupKey []byte
 	pairs    []pair
+	// subtractions counts the masks that this member subtracts.
+	subtractions int
 
 	multipliers []uint64
 	drawn       cipher.Stream // where more multipliers come from
@@ -71,6 +73,12 @@ func newKeys(me, size int, sid [sha256.Size]byte, group []byte, pairs map[int][]
 	k := &Keys{me: me, size: size, sid: sid, group: newSecret(group), groupKey: group, chain: sha256.New()}
 	for member, key := range pairs {
 		k.pairs = append(k.pairs, pair{secret: newSecret(key), subtract: member < me})
+		if member < me {
+			k.subtractions++
+		}
+	}
+	if me == 0 {
+		k.subtractions++
 	}
 	k.drawn = cipher.NewCTR(k.group.block("multipliers", sid[:]), make([]byte, aes.BlockSize))
 	k.chain.Write(sid[:])

@@ -1,10 +1,12 @@
 package secure
 
 import (
+	"bytes"
 	"crypto/aes"
 	"crypto/cipher"
 	"errors"
 	"math/bits"
+	"slices"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/reduce"
@@ -17,37 +19,37 @@ const maxLanes = 16 << 10
 // tile is how much of a mask is made at once: little enough to stay in the first cache.
 const tile = 8 << 10
 
-var zeros [tile]byte
+var zeros, ones = make([]byte, tile), bytes.Repeat([]byte{0xff}, tile)
 
 // ErrOverflow reports a sum that does not fit its type. The tag is of the exact
 // sum, so a wrapped one fails it in the high bits alone.
 var ErrOverflow = errors.New("a sum overflowed")
 
-// applyMask adds the mask of one key and position to the lanes and the tag, or subtracts it.
+// applyMask adds the mask of one key and position to the lanes and the tag. To
+// subtract it, it adds the complement, which is one too little in every lane:
+// only addition has a vector kernel.
 func applyMask(key cipher.Block, at Position, subtract bool, lane communicator.Type, lanes []byte, tag wire.Tag) wire.Tag {
 	stream, scratch := cipher.NewCTR(key, at.nonce(0)[:aes.BlockSize]), wire.NewBuffer(max(aes.BlockSize, min(len(lanes), tile)))
 	defer scratch.Free()
 	stream.XORKeyStream(scratch.Bytes, zeros[:aes.BlockSize])
-	apply, tagMask := communicator.Sum.Kernel(lane), wire.Tag{le.Uint64(scratch.Bytes), le.Uint64(scratch.Bytes[8:])}
-	if !subtract {
-		tag = tag.Add(tagMask)
-	} else if tag, apply = tag.Sub(tagMask), difference[uint64]; lane.Size() == 4 {
-		apply = difference[uint32]
+	source, tagMask := zeros, wire.Tag{le.Uint64(scratch.Bytes), le.Uint64(scratch.Bytes[8:])}
+	if subtract {
+		source, tagMask = ones, wire.Tag{}.Sub(tagMask)
 	}
-	for len(lanes) > 0 {
-		n := min(len(lanes), tile)
-		stream.XORKeyStream(scratch.Bytes, zeros[:n])
-		apply(lanes[:n], lanes[:n], scratch.Bytes[:n])
-		lanes = lanes[n:]
+	add := communicator.Sum.Kernel(lane)
+	for part := range slices.Chunk(lanes, tile) {
+		stream.XORKeyStream(scratch.Bytes, source[:len(part)])
+		add(part, part, scratch.Bytes[:len(part)])
 	}
-	return tag
+	return tag.Add(tagMask)
 }
 
-func difference[T uint32 | uint64](dst, a, b []byte) {
-	d := reduce.Elements[T](dst)
-	x, y := reduce.Elements[T](a)[:len(d)], reduce.Elements[T](b)[:len(d)]
-	for i := range d {
-		d[i] = x[i] - y[i]
+// raise adds n to every lane.
+func raise(lane communicator.Type, lanes []byte, n int) {
+	pattern := le.AppendUint64(nil, uint64(n))[:lane.Size()]
+	scratch, add := bytes.Repeat(pattern, min(len(lanes), 1<<10)/len(pattern)), communicator.Sum.Kernel(lane)
+	for part := range slices.Chunk(lanes, 1<<10) {
+		add(part, part, scratch[:len(part)])
 	}
 }
 
@@ -65,17 +67,18 @@ func (k *Keys) outerMask() cipher.Block {
 // mask hides lanes in place, and returns their tag, hidden too.
 func (k *Keys) mask(at Position, lane communicator.Type, lanes []byte, tag wire.Tag) wire.Tag {
 	if outer := k.outerMask(); k.me == 0 {
-		tag = applyMask(outer, at, false, lane, lanes, tag)
+		tag = applyMask(outer, at, true, lane, lanes, tag)
 	}
 	for _, p := range k.pairs {
 		tag = applyMask(p.mask, at, p.subtract, lane, lanes, tag)
 	}
+	raise(lane, lanes, k.subtractions)
 	return tag
 }
 
 // unmask reveals the members' sum in place, and returns the sum of their tags.
 func (k *Keys) unmask(at Position, lane communicator.Type, lanes []byte, tag wire.Tag) wire.Tag {
-	return applyMask(k.outerMask(), at, true, lane, lanes, tag)
+	return applyMask(k.outerMask(), at, false, lane, lanes, tag)
 }
 
 // check compares a sum with its tag, and adds it to the chain.
@@ -115,16 +118,21 @@ func (k *Keys) tag(lane communicator.Type, lanes []byte) wire.Tag {
 	}
 }
 
+// dot stays out of line, where its loop keeps everything in registers.
+//
+//go:noinline
 func dot[T int32 | uint32 | int64 | uint64](multipliers []uint64, lanes []T) wire.Tag {
-	var lo, hi uint64
+	var lo, hi, signs uint64
 	multipliers = multipliers[:len(lanes)]
 	for i, x := range lanes {
 		r := multipliers[i]
+		if ^T(0) < 0 {
+			signs += r & uint64(int64(x)>>63) // Mul64 takes a negative x as x + 2^64
+		}
 		h, l := bits.Mul64(r, uint64(x))
-		h -= r & uint64(x>>31>>31>>2) // the sign extension of x, in shifts that suit every T
 		var carry uint64
 		lo, carry = bits.Add64(lo, l, 0)
 		hi, _ = bits.Add64(hi, h, carry)
 	}
-	return wire.Tag{lo, hi}
+	return wire.Tag{lo, hi - signs}
 }

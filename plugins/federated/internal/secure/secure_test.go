@@ -141,6 +141,9 @@ func (w *world) strip(member int, colluders ...int) []byte {
 		for _, theirs := range w.keys[colluder].pairs {
 			if slices.ContainsFunc(w.keys[member].pairs, func(p pair) bool { return bytes.Equal(p.derive("", nil), theirs.derive("", nil)) }) {
 				applyMask(theirs.mask, Position{}, theirs.subtract, communicator.Int64, lanes, wire.Tag{})
+				if theirs.subtract {
+					raise(communicator.Int64, lanes, 1)
+				}
 			}
 		}
 	}
