@@ -104,7 +104,7 @@ func (g *group) Exchange(step *algorithms.Step) error {
 	}
 	b := g.backend
 	if other, ok := errors.AsType[*algorithms.Disagreement](err); ok {
-		return b.Info().Mismatch(b.rank, *step.Header, g.ranks[other.Peer], other.Header)
+		return names.Mismatch(b.rank, *step.Header, g.ranks[other.Peer], other.Header)
 	}
 	if broken, ok := errors.AsType[*link.Broken](err); ok {
 		peer := g.ranks[broken.Peer]
@@ -139,7 +139,7 @@ func (g *group) Fail(cause *communicator.Error) {
 
 func (g *group) Close() error {
 	b := g.backend
-	g.monitor.Leave(uint8(communicator.ErrPeerLeft), b.Info().Describe(b.rank))
+	g.monitor.Leave(uint8(communicator.ErrPeerLeft), names.Describe(b.rank))
 	g.release()
 	return nil
 }

@@ -166,10 +166,10 @@ func (b *backend) awaitOthers(ctx context.Context, started time.Time) error {
 			missing := b.missing()
 			return communicator.Errorf(communicator.ErrTimeout, missing[0],
 				"%s did not join at %v within %v; see why in its log, or raise COMMUNICATOR_JOIN_TIMEOUT if it is only late",
-				b.Info().DescribeAll(missing), b.address, b.joinTimeout)
+				names.DescribeAll(missing), b.address, b.joinTimeout)
 		case <-tick.C:
 			if missing := b.missing(); time.Since(warned) >= b.warnEvery() {
-				b.log.Warn("still waiting for "+b.Info().DescribeAll(missing)+" to join", "waited", time.Since(started).Round(100*time.Millisecond).String(), "limit", b.joinTimeout.String())
+				b.log.Warn("still waiting for "+names.DescribeAll(missing)+" to join", "waited", time.Since(started).Round(100*time.Millisecond).String(), "limit", b.joinTimeout.String())
 				warned = time.Now()
 			}
 		}
@@ -181,20 +181,18 @@ func (b *backend) begin(cards []card) {
 	if b.meeting.over() || len(cards) != b.size {
 		return
 	}
-	localRank, localSize := 0, 0
+	localRank, ranksOn := 0, map[string]int{}
 	for rank, c := range cards {
 		if rank == b.rank {
-			localRank = localSize
+			localRank = ranksOn[b.host]
 		}
-		if c.Host == b.host {
-			localSize++
-		}
+		ranksOn[c.Host]++
 		if c.Address == (endpoint{}) {
 			c.Address = b.address
 		}
 		b.peers[rank].card = b.locate(c)
 	}
-	b.core, b.crowded = spin.Choose(localRank, localSize), localSize > runtime.NumCPU()
+	b.hosts, b.core, b.crowded = len(ranksOn), spin.Choose(localRank, ranksOn[b.host]), ranksOn[b.host] > runtime.NumCPU()
 	close(b.meeting.complete)
 }
 

@@ -50,14 +50,17 @@ type backend struct {
 	running sync.WaitGroup
 	store   keyvalue.Table // on rank 0
 
+	// These are set when the meeting ends.
+	hosts   int
+	core    int32 // this rank's share of a host with few cores, or -1
+	crowded bool  // this host has more ranks than cores
+
 	// mu guards what follows, and the peers. A monitor's lock comes before it.
 	mu         sync.Mutex
 	listeners  []net.Listener
 	strangers  []net.Conn // accepted, and yet to prove the token
 	generation string     // tells this run of the job from others at its address
 	meeting    meeting
-	core       int32 // this rank's share of a host with few cores, or -1
-	crowded    bool  // the host has more ranks than cores
 	peers      []*peer
 	groups     map[uint64]*group
 	requests   map[uint64]*request // the store's replies; nil while awaited
@@ -86,10 +89,14 @@ func newBackend(options options, log hclog.Logger) *backend {
 }
 
 func (b *backend) Info() communicator.Info {
-	// A chunk stays in the cache, yet gives each rank of a ring a fair share.
-	chunkSize := min(max(512<<10, b.size*64<<10), 8<<20)
+	// A chunk should stay in the cache, yet give each rank a share that is worth a
+	// step. A step between hosts takes longer, and so needs more.
+	chunkSize := min(max(512<<10, b.size*64<<10, b.hosts*256<<10), 16<<20)
 	return communicator.Info{Name: "tcp", Rank: b.rank, Size: b.size, Host: b.host, ChunkSize: chunkSize}
 }
+
+// names describes ranks for people. Unlike Info, it is safe during the meeting.
+var names communicator.Info
 
 func (b *backend) Abort(cause *communicator.Error) {
 	b.fail(cause)
