@@ -22,7 +22,6 @@ NAMES = {
     "mpi": "Open MPI",
     "gloo": "Gloo",
     "rabit": "rabit",
-    "shm-slices": "fedcomm, slices, shared memory",
     "shm-alloc": "fedcomm, Alloc, shared memory",
     "shm-mpi": "Open MPI, shared memory",
 }
