@@ -122,10 +122,12 @@ func TestPageFollowsAJobAndKeepsNamesAsText(t *testing.T) {
 	third := party(t, settings, markup)
 	page.shows(".headline", "in call 1 (allreduce sum of 1024 int64)")
 	page.shows(".job tr.slow", "party-2")
-	// Only the late party has a bar and a column.
-	eventually(t, "false,false,false,false,true,true", func() string {
-		return page.eval("[...document.querySelectorAll('svg path')].map(p => p.getBBox().width * p.getBBox().height > 0.1)")
-	})
+	for _, chart := range []string{".total", ".recent"} {
+		// The late party's is the largest.
+		eventually(t, "true", func() string {
+			return page.eval("(([a, b, late]) => late > a && late > b)([...document.querySelectorAll('" + chart + " path')].map(p => p.getTotalLength()))")
+		})
+	}
 
 	link.Stall()
 	link.Cut()

@@ -1,0 +1,231 @@
+package wan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/factory"
+	"github.com/fedcomm/fedcomm/internal/relay"
+	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/plugins/federated/hub"
+)
+
+func TestCutAtAnyPointOfACallIsCountedOnce(t *testing.T) {
+	t.Parallel()
+	s := newStudy(t)
+	clean := s.newJob(t, soundLink).train()
+	for name, c := range map[string]struct {
+		direction relay.Direction
+		into      int64
+	}{"before the request": {relay.Up, 0}, "in the upload": {relay.Up, 8000}, "before the reply": {relay.Down, 0}, "in the reply": {relay.Down, 8000}} {
+		t.Run(name, func(t *testing.T) {
+			var victim atomic.Pointer[relay.Relay]
+			var once sync.Once
+			j := s.newJob(t, func(rank int) relay.Link {
+				return relay.Link{Watch: func(d relay.Direction, n int, _ int64) {
+					// The first large delivery opens a histogram, or its sum.
+					if r := victim.Load(); rank == 1 && d == c.direction && n > 16<<10 {
+						once.Do(func() { r.After(d, c.into, r.Cut) })
+					}
+				}}
+			})
+			victim.Store(j.relays[1])
+			if j.expect(clean); j.relays[1].Counts().Connections != 2 {
+				t.Errorf("want one reconnection; the relay counted %+v", j.relays[1].Counts())
+			}
+		})
+	}
+}
+
+func newRelay(t *testing.T, target string, link relay.Link) *relay.Relay {
+	r, err := relay.Start(target, link)
+	check(t, err)
+	t.Cleanup(r.Close)
+	return r
+}
+
+func newFederation(t *testing.T, n int) *throwaway.Federation {
+	f, err := throwaway.Start(n, hub.Options{})
+	check(t, err)
+	t.Cleanup(func() { check(t, f.Close()) })
+	return f
+}
+
+// join joins each party with its own further settings. Without in_process, a
+// plugin process serves it, with environment.
+func join(t *testing.T, files throwaway.Files, environment []string, more ...map[string]string) []*communicator.Comm {
+	t.Helper()
+	comms := make([]*communicator.Comm, len(more))
+	all, ctx := errgroup.WithContext(t.Context())
+	for rank := range comms {
+		settings := files.Settings(rank)
+		maps.Copy(settings, more[rank])
+		all.Go(func() (err error) {
+			comms[rank], err = factory.New(ctx, factory.WithSettings(settings), factory.WithEnvironment(environment), factory.WithLogger(hclog.NewNullLogger()))
+			return err
+		})
+	}
+	t.Cleanup(func() {
+		for _, comm := range comms {
+			if comm != nil {
+				all.Go(comm.Close)
+			}
+		}
+		check(t, all.Wait())
+	})
+	check(t, all.Wait())
+	return comms
+}
+
+func at(address string) map[string]string {
+	return map[string]string{"address": address, "in_process": "on"}
+}
+
+// sum has each party add its rank plus one to n elements, the last of them only after a pause.
+func sum(t *testing.T, comms []*communicator.Comm, n int, pause time.Duration) {
+	t.Helper()
+	limited, cancel := context.WithTimeout(t.Context(), hangLimit)
+	defer cancel()
+	all, ctx := errgroup.WithContext(limited)
+	for rank, comm := range comms {
+		all.Go(func() error {
+			if rank == len(comms)-1 {
+				time.Sleep(pause)
+			}
+			values, want := slices.Repeat([]int64{int64(rank + 1)}, n), int64(len(comms)*(len(comms)+1)/2)
+			err := communicator.Allreduce(ctx, comm, values, communicator.Sum)
+			if err == nil && (slices.Min(values) != want || slices.Max(values) != want) {
+				err = errors.New("wrong sum")
+			}
+			return err
+		})
+	}
+	check(t, all.Wait())
+}
+
+func TestKeepalives(t *testing.T) {
+	t.Parallel()
+	// These only wait, so they all run at once, whatever -parallel says.
+	var all sync.WaitGroup
+	defer all.Wait()
+	run := func(name string, link relay.Link, connections int, do func(*testing.T, *relay.Relay, func() []*communicator.Comm)) {
+		all.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				f := newFederation(t, 2)
+				r := newRelay(t, f.Address, link)
+				do(t, r, func() []*communicator.Comm { return join(t, f.Files, nil, at(r.Address()), at(r.Address())) })
+				if got := r.Counts().Connections; got != connections {
+					t.Errorf("two parties made %d connections, want %d", got, connections)
+				}
+			})
+		})
+	}
+	run("are not refused while one party computes and another waits", relay.Link{}, 2, func(t *testing.T, _ *relay.Relay, join func() []*communicator.Comm) {
+		sum(t, join(), 8, 5*wire.PingInterval)
+	})
+	run("hold open a balancer that drops idle flows", relay.Link{IdleLimit: 15 * time.Second}, 2, func(t *testing.T, _ *relay.Relay, join func() []*communicator.Comm) {
+		comms := join()
+		sum(t, comms, 8, 0)
+		time.Sleep(40 * time.Second)
+		sum(t, comms, 8, 0)
+	})
+	run("notice a silent link", relay.Link{}, 4, func(t *testing.T, r *relay.Relay, join func() []*communicator.Comm) {
+		comms := join()
+		r.After(relay.Up, 100<<10, r.Drop)
+		sum(t, comms, 64<<10, 0)
+	})
+}
+
+func TestFirstLinkThatGoesSilentIsDialledAgain(t *testing.T) {
+	t.Parallel()
+	f := newFederation(t, 2)
+	r := newRelay(t, f.Address, relay.Link{})
+	r.After(relay.Up, 100, r.Drop)
+	sum(t, join(t, f.Files, nil, at(f.Address), at(r.Address())), 8, 0)
+}
+
+// The speed itself is for the benchmarks. This shows that no window stands in its way.
+func TestWindowsCoverAGigabitAtOneHundredMilliseconds(t *testing.T) {
+	t.Parallel()
+	const inFlight = 1e9 / 8 * 0.1
+	f := newFederation(t, 2)
+	far := newRelay(t, f.Address, relay.Link{RoundTrip: 100 * time.Millisecond})
+	comms := join(t, f.Files, nil, at(f.Address), at(far.Address()))
+	sum(t, comms, 8, 0)
+	for _, d := range []relay.Direction{relay.Up, relay.Down} {
+		// With the other direction held, nothing can widen a window or grant a credit.
+		carried := func() int64 {
+			return map[relay.Direction]int64{relay.Up: far.Counts().Up, relay.Down: far.Counts().Down}[d]
+		}
+		before, moved := carried(), make(chan int64, 1)
+		hold := func() {
+			for began := time.Now(); carried()-before < inFlight && time.Since(began) < time.Minute; {
+				time.Sleep(10 * time.Millisecond)
+			}
+			moved <- carried() - before
+		}
+		if d == relay.Up {
+			far.After(relay.Down, 0, hold)
+		} else {
+			far.After(relay.Up, inFlight+1<<20, hold) // the hub needs the pieces first
+		}
+		sum(t, comms, 2<<20, 0)
+		if n := <-moved; n < inFlight {
+			t.Errorf("direction %d stopped after %d bytes", d, n)
+		}
+	}
+}
+
+func TestProxyIsAskedForHostAndPortUnlessNoProxySaysSo(t *testing.T) {
+	t.Parallel()
+	f := newFederation(t, 2)
+	// Loopback addresses never go to a proxy. This one does, and yet dials loopback.
+	_, port, _ := net.SplitHostPort(f.Address)
+	unspecified := "0.0.0.0:" + port
+	for i, c := range []struct {
+		noProxy string
+		want    []string
+	}{{"other.test", []string{unspecified, "hub.test:443"}}, {"other.test,0.0.0.0", []string{"hub.test:443"}}} {
+		proxy := &relay.Proxy{Login: "site:p@ss", Routes: map[string]string{"hub.test:443": f.Address, unspecified: f.Address}}
+		server := httptest.NewServer(proxy)
+		t.Cleanup(server.Close)
+		environment := []string{"HTTPS_PROXY=" + strings.Replace(server.URL, "//", "//site:p%40ss@", 1), "NO_PROXY=" + c.noProxy, fmt.Sprint("COMMUNICATOR_JOB=", i)}
+		sum(t, join(t, f.Files, environment, map[string]string{"address": "hub.test:443"}, map[string]string{"address": unspecified}), 64<<10, 0)
+		if got := slices.Sorted(slices.Values(proxy.Requested())); !slices.Equal(got, c.want) {
+			t.Errorf("with NO_PROXY=%s the proxy was asked for %q, want %q", c.noProxy, got, c.want)
+		}
+	}
+}
+
+func TestOneRosterServesIPv6AndIPv4AndAName(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", "[::1]:0")
+	if err != nil {
+		testenv.Missing(t, "IPv6 on loopback")
+	}
+	files, err := throwaway.Write(t.TempDir(), listener.Addr().String(), 3)
+	check(t, err)
+	h, err := hub.New(hub.Options{Rosters: []string{files.Roster}, Key: files.HubKey})
+	check(t, err)
+	ctx, stop := context.WithCancel(context.Background())
+	t.Cleanup(stop)
+	go func() { _ = h.Serve(ctx, listener) }()
+	four := newRelay(t, files.Address, relay.Link{}).Address()
+	sum(t, join(t, files, nil, at(""), at(four), at(strings.Replace(four, "127.0.0.1", "localhost", 1))), 8, 0)
+}

@@ -1,0 +1,187 @@
+// Package wan tests federations over links that misbehave.
+package wan
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/fedcomm/fedcomm/internal/relay"
+	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/throwaway"
+)
+
+const (
+	parties = 3
+	// hangLimit is far above what a job's faults can add up to, and below the limit on a call.
+	hangLimit = 8 * time.Minute
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// study is the files that jobs share: the command, keys, a roster and each party's rows.
+type study struct {
+	throwaway.Files
+	fedcomm, dir string
+}
+
+// newStudy makes rows with enough bins that the deeper levels' sums take several chunks.
+func newStudy(t *testing.T) *study {
+	s := &study{fedcomm: testenv.Fedcomm(t), dir: t.TempDir()}
+	var err error
+	s.Files, err = throwaway.Write(s.dir, "127.0.0.1:1", parties) // the relays replace the address
+	check(t, err)
+	random := rand.New(rand.NewPCG(1, 2))
+	for rank := range parties {
+		table := []byte("a,b,c,d,e,f,g,h,i,j,k,l,y\n")
+		for range 600 {
+			y := 0.0
+			for range 12 {
+				x := random.NormFloat64()
+				table, y = fmt.Appendf(table, "%.4f,", x), y+x
+			}
+			table = fmt.Appendf(table, "%.4f\n", y)
+		}
+		check(t, os.WriteFile(filepath.Join(s.dir, fmt.Sprint(rank, ".csv")), table, 0o644))
+	}
+	return s
+}
+
+// job is one training with real processes: a hub, and parties that each have a relay.
+type job struct {
+	*study
+	t      *testing.T
+	out    string
+	relays [parties]*relay.Relay
+	log    *os.File // of every process, in order
+
+	hubLock sync.Mutex
+	hub     *exec.Cmd
+}
+
+// newJob starts the relays and the hub.
+func (s *study) newJob(t *testing.T, link func(rank int) relay.Link) *job {
+	j := &job{study: s, t: t, out: t.TempDir()}
+	var err error
+	j.log, err = os.OpenFile(filepath.Join(j.out, "log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	check(t, err)
+	t.Cleanup(func() {
+		if text, _ := os.ReadFile(j.log.Name()); t.Failed() {
+			t.Logf("the processes' log:\n%s", text)
+		}
+		_ = j.log.Close()
+	})
+	t.Cleanup(j.killHub)
+	for rank := range j.relays {
+		j.relays[rank], err = relay.Start("", link(rank))
+		check(t, err)
+		t.Cleanup(j.relays[rank].Close)
+	}
+	check(t, j.startHub())
+	return j
+}
+
+var listening = regexp.MustCompile(`listening: address=(\S+)`)
+
+// startHub takes a new port each time, since another program may have got the old one.
+func (j *job) startHub() error {
+	hub := exec.Command(j.fedcomm, "hub", "--roster", j.Roster, "--key", j.HubKey, "--listen", "127.0.0.1:0")
+	stderr, err := hub.StderrPipe()
+	if err == nil {
+		err = hub.Start()
+	}
+	if err != nil {
+		return err
+	}
+	j.hub = hub
+	address := make(chan string, 1)
+	go func() {
+		defer close(address)
+		for lines := bufio.NewScanner(stderr); lines.Scan(); {
+			fmt.Fprintln(j.log, lines.Text())
+			if match := listening.FindStringSubmatch(lines.Text()); match != nil {
+				address <- match[1]
+			}
+		}
+	}()
+	target, ok := <-address
+	if !ok {
+		return errors.New("the hub did not start")
+	}
+	for _, r := range j.relays {
+		r.Redirect(target)
+	}
+	return nil
+}
+
+func (j *job) killHub() {
+	if j.hub == nil {
+		return
+	}
+	for _, r := range j.relays {
+		r.Redirect("")
+	}
+	_, _ = j.hub.Process.Kill(), j.hub.Wait()
+}
+
+func (j *job) modelFile(rank int) string { return filepath.Join(j.out, fmt.Sprint(rank, ".json")) }
+
+// train runs the parties to their end, and returns the model that all must have.
+func (j *job) train(environment ...string) []byte {
+	j.t.Helper()
+	ctx, cancel := context.WithTimeoutCause(j.t.Context(), hangLimit, errors.New("the job hung"))
+	defer cancel()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var all sync.WaitGroup
+	for rank := range parties {
+		cmd := exec.CommandContext(ctx, j.fedcomm, "train", "--data", filepath.Join(j.dir, "{rank}.csv"), "--label", "y",
+			"--model", j.modelFile(rank), "--rounds", "4", "--max-depth", "5", "--threads", "1")
+		cmd.Env = []string{"COMMUNICATOR_ADDRESS=" + j.relays[rank].Address()}
+		for name, value := range j.Settings(rank) {
+			cmd.Env = append(cmd.Env, name+"="+value)
+		}
+		cmd.Env, cmd.Stderr = slices.Concat(cmd.Env, environment), j.log
+		all.Go(func() {
+			if err := cmd.Run(); err != nil {
+				stop(fmt.Errorf("party %d: %w", rank, err))
+			}
+		})
+	}
+	all.Wait()
+	check(j.t, context.Cause(ctx))
+	var model []byte
+	for rank := range parties {
+		own, err := os.ReadFile(j.modelFile(rank))
+		if check(j.t, err); rank > 0 && !bytes.Equal(own, model) {
+			j.t.Fatalf("party %d has another model than party 0", rank)
+		}
+		model = own
+	}
+	return model
+}
+
+func (j *job) expect(clean []byte, environment ...string) {
+	j.t.Helper()
+	if !bytes.Equal(j.train(environment...), clean) {
+		j.t.Fatal("the model differs from the clean run's")
+	}
+}
+
+func soundLink(int) relay.Link { return relay.Link{} }
