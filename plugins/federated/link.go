@@ -46,8 +46,15 @@ func sleep(ctx context.Context, d time.Duration) (whole bool) {
 }
 
 func (p *party) firstDial(ctx context.Context) (*wire.Greeting, error) {
-	began := time.Now()
-	greeting, err := p.dial(ctx, func(err error) bool { return errors.Is(err, wire.ErrUnreachable) && time.Since(began) < firstPatience })
+	began, tried, renewed := time.Now(), time.Now(), false
+	greeting, err := p.dial(ctx, func(err error) bool {
+		// One link that goes silent says little about the hub, but takes all the patience.
+		if !renewed && time.Since(tried) > firstPatience {
+			began, renewed = time.Now(), true
+		}
+		tried = time.Now()
+		return errors.Is(err, wire.ErrUnreachable) && time.Since(began) < firstPatience
+	})
 	if errors.Is(err, wire.ErrUnreachable) {
 		err = fmt.Errorf("%w; check that the hub is running, that the address is right, and that a firewall or HTTPS_PROXY lets the connection out (`fedcomm doctor` tells which)", err)
 	}

@@ -82,12 +82,13 @@ func join(t *testing.T, files throwaway.Files, environment []string, more ...map
 		})
 	}
 	t.Cleanup(func() {
+		var closing errgroup.Group
 		for _, comm := range comms {
 			if comm != nil {
-				all.Go(comm.Close)
+				closing.Go(comm.Close)
 			}
 		}
-		check(t, all.Wait())
+		check(t, closing.Wait())
 	})
 	check(t, all.Wait())
 	return comms
@@ -119,45 +120,42 @@ func sum(t *testing.T, comms []*communicator.Comm, n int, pause time.Duration) {
 	check(t, all.Wait())
 }
 
-func TestKeepalives(t *testing.T) {
+func TestSilence(t *testing.T) {
 	t.Parallel()
 	// These only wait, so they all run at once, whatever -parallel says.
 	var all sync.WaitGroup
 	defer all.Wait()
+	// With connections at 0, any number will do.
 	run := func(name string, link relay.Link, connections int, do func(*testing.T, *relay.Relay, func() []*communicator.Comm)) {
 		all.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				f := newFederation(t, 2)
 				r := newRelay(t, f.Address, link)
 				do(t, r, func() []*communicator.Comm { return join(t, f.Files, nil, at(r.Address()), at(r.Address())) })
-				if got := r.Counts().Connections; got != connections {
+				if got := r.Counts().Connections; connections > 0 && got != connections {
 					t.Errorf("two parties made %d connections, want %d", got, connections)
 				}
 			})
 		})
 	}
-	run("are not refused while one party computes and another waits", relay.Link{}, 2, func(t *testing.T, _ *relay.Relay, join func() []*communicator.Comm) {
+	run("pings are not refused while one party computes and another waits", relay.Link{}, 2, func(t *testing.T, _ *relay.Relay, join func() []*communicator.Comm) {
 		sum(t, join(), 8, 5*wire.PingInterval)
 	})
-	run("hold open a balancer that drops idle flows", relay.Link{IdleLimit: 15 * time.Second}, 2, func(t *testing.T, _ *relay.Relay, join func() []*communicator.Comm) {
+	run("pings hold open a balancer that drops idle flows", relay.Link{IdleLimit: 15 * time.Second}, 2, func(t *testing.T, _ *relay.Relay, join func() []*communicator.Comm) {
 		comms := join()
 		sum(t, comms, 8, 0)
 		time.Sleep(40 * time.Second)
 		sum(t, comms, 8, 0)
 	})
-	run("notice a silent link", relay.Link{}, 4, func(t *testing.T, r *relay.Relay, join func() []*communicator.Comm) {
+	run("a dead link is noticed", relay.Link{}, 4, func(t *testing.T, r *relay.Relay, join func() []*communicator.Comm) {
 		comms := join()
 		r.After(relay.Up, 100<<10, r.Drop)
 		sum(t, comms, 64<<10, 0)
 	})
-}
-
-func TestFirstLinkThatGoesSilentIsDialledAgain(t *testing.T) {
-	t.Parallel()
-	f := newFederation(t, 2)
-	r := newRelay(t, f.Address, relay.Link{})
-	r.After(relay.Up, 100, r.Drop)
-	sum(t, join(t, f.Files, nil, at(f.Address), at(r.Address())), 8, 0)
+	run("a first link that goes silent is dialled again", relay.Link{}, 0, func(t *testing.T, r *relay.Relay, join func() []*communicator.Comm) {
+		r.After(relay.Up, 100, r.Drop)
+		sum(t, join(), 8, 0)
+	})
 }
 
 // The speed itself is for the benchmarks. This shows that no window stands in its way.
