@@ -1,0 +1,157 @@
+// Package manual runs the commands of the manual as they are printed.
+package manual
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/throwaway"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path ...string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(path...))
+	check(t, err)
+	return string(text)
+}
+
+func send(t *testing.T, from, to string) {
+	t.Helper()
+	check(t, os.WriteFile(to, []byte(read(t, from)), 0o644))
+}
+
+// serve starts a hub, waits until it listens and is healthy, and expects a clean stop when the test ends.
+func serve(t *testing.T, hub *exec.Cmd) {
+	stderr, err := hub.StderrPipe()
+	check(t, err)
+	check(t, hub.Start())
+	t.Cleanup(func() {
+		check(t, hub.Process.Signal(syscall.SIGTERM))
+		defer time.AfterFunc(time.Minute, func() { _ = hub.Process.Kill() }).Stop()
+		_, _ = io.Copy(io.Discard, stderr) // Wait gives the verdict
+		check(t, hub.Wait())
+	})
+	log := ""
+	for lines := bufio.NewScanner(stderr); !strings.Contains(log, "listening:"); log += lines.Text() + "\n" {
+		if !lines.Scan() {
+			t.Fatalf("the hub stopped:\n%s", log)
+		}
+	}
+	response, err := http.Get(regexp.MustCompile(`http://\S+`).FindString(log) + "/healthz")
+	check(t, err)
+	if check(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+		t.Errorf("/healthz: %s", response.Status)
+	}
+}
+
+func TestThreePartiesFollowTheGuideToOneModel(t *testing.T) {
+	root, path := testenv.Root(t), "PATH="+filepath.Dir(testenv.Fedcomm(t))+":"+os.Getenv("PATH")
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer free.Close()
+	page := strings.NewReplacer("hub.example.org:9091", free.Addr().String(), "127.0.0.1:9092", "127.0.0.1:0").Replace(read(t, root, "docs", "federation.md"))
+
+	// Each has a folder of its own, and gets only the files that the page says are sent.
+	names, dirs := []string{"st-marys", "general", "riverside"}, map[string]string{"hub": t.TempDir()}
+	for i, name := range names {
+		dirs[name] = t.TempDir()
+		send(t, filepath.Join(root, "examples", "data", "site-"+string(rune('0'+i))+".csv"), filepath.Join(dirs[name], "site.csv"))
+	}
+	limited, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	t.Cleanup(cancel)
+	exports := ""
+	shell := func(ctx context.Context, name, script string) *exec.Cmd {
+		cmd := exec.CommandContext(ctx, "bash", "-euc", exports+script)
+		cmd.Dir, cmd.Env, cmd.WaitDelay = dirs[name], []string{path, "NAME=" + name}, time.Second
+		return cmd
+	}
+	for _, block := range regexp.MustCompile("(?s)```sh\n# (.*?)\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		who, script := map[string][]string{"Each party": names, "The hub": {"hub"}}[block[1]], block[2]
+		if who == nil {
+			t.Fatalf("who is %q?", block[1])
+		}
+		if strings.HasPrefix(script, "fedcomm hub") {
+			check(t, free.Close())
+			serve(t, shell(limited, "hub", "exec "+script))
+			continue
+		}
+		all, ctx := errgroup.WithContext(limited)
+		for _, name := range who {
+			all.Go(func() error {
+				out, err := shell(ctx, name, script).CombinedOutput()
+				t.Logf("%s: %s%s", name, script, out)
+				return err
+			})
+		}
+		check(t, all.Wait())
+		exports += regexp.MustCompile(`(?m)^export .*\n`).FindString(script)
+		for _, name := range names {
+			if strings.Contains(script, `keygen "$NAME"`) {
+				send(t, filepath.Join(dirs[name], name+".pub"), filepath.Join(dirs["hub"], name+".pub"))
+			} else if strings.Contains(script, "--out roster.json") {
+				send(t, filepath.Join(dirs["hub"], "roster.json"), filepath.Join(dirs[name], "roster.json"))
+			}
+		}
+	}
+	for _, name := range names {
+		if read(t, dirs[name], "model.json") != read(t, dirs[names[0]], "model.json") {
+			t.Errorf("%s has another model than %s", name, names[0])
+		}
+		if got, want := strings.Count(read(t, dirs[name], "predictions.csv"), "\n"), strings.Count(read(t, dirs[name], "site.csv"), "\n"); got != want {
+			t.Errorf("%s has %d lines of predictions for %d lines of data", name, got, want)
+		}
+	}
+}
+
+// hubFiles makes what the unit and the image expect to find, and returns what leads them there.
+func hubFiles(t *testing.T) *strings.Replacer {
+	dir := t.TempDir()
+	_, err := throwaway.Write(dir, "127.0.0.1:1", 3)
+	check(t, err)
+	const anyPort = "127.0.0.1:0"
+	return strings.NewReplacer("/etc/fedcomm", dir, "${CREDENTIALS_DIRECTORY}", dir, "/usr/local/bin/fedcomm", testenv.Fedcomm(t),
+		"127.0.0.1:9092", anyPort+" --listen "+anyPort, ":9091", anyPort, ":9092", anyPort)
+}
+
+func TestSystemdUnitIsValidAndStartsAHub(t *testing.T) {
+	analyze := testenv.Program(t, "systemd-analyze")
+	unit := hubFiles(t).Replace(read(t, testenv.Root(t), "examples", "hub", "fedcomm-hub.service"))
+	file := filepath.Join(t.TempDir(), "fedcomm-hub.service")
+	check(t, os.WriteFile(file, []byte(unit), 0o644))
+	// An unknown key is only a warning, which names the file.
+	if out, err := exec.CommandContext(t.Context(), analyze, "verify", file).CombinedOutput(); err != nil || bytes.Contains(out, []byte("fedcomm-hub")) {
+		t.Errorf("%v\n%s", err, out)
+	}
+	words := strings.Fields(regexp.MustCompile(`(?m)^ExecStart=(.*)`).FindStringSubmatch(unit)[1])
+	serve(t, exec.Command(words[0], words[1:]...))
+}
+
+func TestDockerfilesCommandStartsAHub(t *testing.T) {
+	file := hubFiles(t).Replace(read(t, testenv.Root(t), "examples", "hub", "Dockerfile"))
+	var args []string
+	check(t, json.Unmarshal([]byte(regexp.MustCompile(`(?m)^CMD (.*)`).FindStringSubmatch(file)[1]), &args))
+	serve(t, exec.Command(testenv.Fedcomm(t), args...))
+}
