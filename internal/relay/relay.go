@@ -83,11 +83,12 @@ func Start(target string, link Link) (*Relay, error) {
 // Address returns the HOST:PORT for clients to dial.
 func (r *Relay) Address() string { return r.listener.Addr().String() }
 
-// Redirect gives new connections another target. With none, they are reset.
-func (r *Relay) Redirect(target string) {
+// Redirect gives new connections another target, and returns the old one. With none, they are reset.
+func (r *Relay) Redirect(target string) (old string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.target = target
+	old, r.target = r.target, target
+	return old
 }
 
 // Counts returns the totals so far.

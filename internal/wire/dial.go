@@ -54,15 +54,19 @@ type dialer struct {
 	handshaker
 	config *tls.Config
 
-	mu   sync.Mutex
-	conn *conn
-	err  error
+	mu        sync.Mutex
+	connected bool // by TCP
+	conn      *conn
+	err       error
 }
 
 func (d *dialer) Clone() credentials.TransportCredentials { return d }
 
 func (d *dialer) ClientHandshake(ctx context.Context, _ string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
+	d.mu.Lock()
+	d.connected = true
+	d.mu.Unlock()
 	s := newSocket(raw)
 	secured := tls.Client(s, d.config)
 	// In TLS 1.3 a client learns that it was refused only by reading. The hub speaks first.
@@ -119,14 +123,25 @@ func Dial(ctx context.Context, address string, id roster.Identity) (*Link, error
 	if wrong, ok := errors.AsType[*WrongKeyError](d.err); ok {
 		return nil, wrong
 	}
-	if alert, ok := errors.AsType[*net.OpError](d.err); ok && alert.Op == "remote error" && alert.Err.Error() == "tls: bad certificate" {
+	alert, alerted := errors.AsType[*net.OpError](d.err)
+	if alerted = alerted && alert.Op == "remote error"; alerted && alert.Err.Error() == "tls: bad certificate" {
 		return nil, fmt.Errorf("the hub at %s %w: it is in none of the hub's rosters; ask its operator to load the roster with fingerprint %s", address, ErrKeyRefused, id.Roster.Fingerprint())
 	}
 	if d.err != nil {
 		err = fmt.Errorf("the TLS handshake failed: %w", d.err)
 	}
+	if _, notTLS := errors.AsType[tls.RecordHeaderError](d.err); d.connected && !alerted && !notTLS {
+		return nil, cutError{unreachable(ctx, address, err)}
+	}
 	return nil, unreachable(ctx, address, err)
 }
+
+// ErrCut marks an [ErrUnreachable] whose connection was made, and then broke or went silent.
+var ErrCut = errors.New("the link was cut")
+
+type cutError struct{ error }
+
+func (e cutError) Unwrap() []error { return []error{e.error, ErrCut} }
 
 // ErrUnreachable marks a failure that trying again may cure.
 var ErrUnreachable = errors.New("cannot reach the hub")
@@ -162,7 +177,7 @@ func Greet(ctx context.Context, address string, id roster.Identity, join Join) (
 	g := &Greeting{Link: link, RoundTrip: time.Since(sent)}
 	switch {
 	case err != nil:
-		err = unreachable(ctx, address, err)
+		err = cutError{unreachable(ctx, address, err)}
 	case answer.Kind == KindFail:
 		err = ReadCause(answer.Body.Bytes, len(id.Roster.Parties)).Err()
 	case answer.Kind != KindWelcome || json.Unmarshal(answer.Body.Bytes, &g.Welcome) != nil:

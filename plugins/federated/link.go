@@ -16,9 +16,11 @@ import (
 const (
 	// firstPatience is short: a hub that has never answered is more likely misaddressed than down.
 	firstPatience = 4 * time.Second
-	firstPause    = 20 * time.Millisecond
-	longestPause  = time.Second
-	warnEvery     = 30 * time.Second
+	// cutPatience replaces it once something at the address has taken a connection.
+	cutPatience  = time.Minute
+	firstPause   = 20 * time.Millisecond
+	longestPause = time.Second
+	warnEvery    = 30 * time.Second
 )
 
 // dial greets the hub, again and again with growing pauses while retry allows.
@@ -46,14 +48,13 @@ func sleep(ctx context.Context, d time.Duration) (whole bool) {
 }
 
 func (p *party) firstDial(ctx context.Context) (*wire.Greeting, error) {
-	began, tried, renewed := time.Now(), time.Now(), false
+	began, patience := time.Now(), firstPatience
 	greeting, err := p.dial(ctx, func(err error) bool {
-		// One link that goes silent says little about the hub, but takes all the patience.
-		if !renewed && time.Since(tried) > firstPatience {
-			began, renewed = time.Now(), true
+		if errors.Is(err, wire.ErrCut) && patience != cutPatience {
+			patience = cutPatience
+			p.log.Warn("the first link to the hub was cut; dialling again", "reason", err, "limit", patience)
 		}
-		tried = time.Now()
-		return errors.Is(err, wire.ErrUnreachable) && time.Since(began) < firstPatience
+		return errors.Is(err, wire.ErrUnreachable) && time.Since(began) < patience
 	})
 	if errors.Is(err, wire.ErrUnreachable) {
 		err = fmt.Errorf("%w; check that the hub is running, that the address is right, and that a firewall or HTTPS_PROXY lets the connection out (`fedcomm doctor` tells which)", err)

@@ -152,6 +152,11 @@ func TestSilence(t *testing.T) {
 		r.After(relay.Up, 100<<10, r.Drop)
 		sum(t, comms, 64<<10, 0)
 	})
+	run("a hub behind a balancer may be slow to return", relay.Link{}, 0, func(t *testing.T, r *relay.Relay, join func() []*communicator.Comm) {
+		target := r.Redirect("")
+		time.AfterFunc(8*time.Second, func() { r.Redirect(target) })
+		sum(t, join(), 8, 0)
+	})
 	run("a first link that goes silent is dialled again", relay.Link{}, 0, func(t *testing.T, r *relay.Relay, join func() []*communicator.Comm) {
 		r.After(relay.Up, 100, r.Drop)
 		sum(t, join(), 8, 0)
