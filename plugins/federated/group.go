@@ -3,6 +3,7 @@ package federated
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
@@ -21,6 +22,7 @@ type group struct {
 	run      run
 	keys     *secure.Keys // nil without secure aggregation
 	lastCall uint64
+	floats   struct{ chunks, repeated int } // masked sums' parts, and how many needed wider lanes
 
 	// The party's lock guards these.
 	pieces  queue[wire.Frame] // from step first on, as sent: a mask must never cover a second encoding
@@ -192,6 +194,9 @@ func (g *group) Fail(cause *communicator.Error) {
 }
 
 func (g *group) Close() error {
+	if g.floats.chunks > 0 {
+		g.party.log.Debug(fmt.Sprintf("masked float sums: chunks=%d repeated=%d", g.floats.chunks, g.floats.repeated))
+	}
 	info := g.party.info
 	g.Fail(communicator.Errorf(communicator.ErrPeerLeft, info.Rank, "%s left after call %d; every rank must make the same calls", info.Describe(info.Rank), g.lastCall))
 	return nil

@@ -158,6 +158,10 @@ func (r *run) drain(ctx context.Context) error {
 		return p.caught(err)
 	}
 	r.inFlight -= oldest.cost
+	if r.group.keys != nil && oldest.Tier == 0 && r.call.Operator == communicator.Sum && r.call.Type >= communicator.Float16 {
+		r.group.floats.chunks++
+		r.group.floats.repeated += min(tier, 1)
+	}
 	chunk := &r.held.all()[oldest.Chunk-r.released]
 	if chunk.parts--; tier > 0 {
 		p.log.Debug("summing floats again, in wider lanes", "call", r.call.Number, "chunk", oldest.Chunk, "tier", tier)
