@@ -80,32 +80,42 @@ func (j *job) binCategories(f int) {
 	}
 }
 
-func (j *job) binNumbers(ctx context.Context, batch []int) error {
-	bins := min(j.MaxBins, maxBins-1) // one value of a byte is for missing
-	grids := make([]*grid, len(batch))
+// sumGrids returns a grid over all parties' rows for each column, which comes in chunks.
+func (l *link) sumGrids(ctx context.Context, columns [][][]float32, rows int64, bins, threads int) ([]*grid, error) {
+	grids := make([]*grid, len(columns))
 	for i := range grids {
 		grids[i] = newGrid()
 	}
-	divided := make([]bool, len(batch))
+	divided := make([]bool, len(grids))
 	for round := 1; ; round++ {
-		parallel(j.Threads, len(batch), func(_, i int) {
-			grids[i].count(j.train.table.Column(j.model.Features[batch[i]].Name).Chunks)
-		})
-		err := j.sum(ctx, &j.traffic.Counts, func(p *packer) {
+		parallel(threads, len(grids), func(_, i int) { grids[i].count(columns[i]) })
+		err := l.sum(ctx, &l.traffic.Counts, func(p *packer) {
 			for _, g := range grids {
-				g.walk(p, j.train.total)
+				g.walk(p, rows)
 			}
 		})
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if round == gridRounds {
-			break
+			return grids, nil
 		}
-		parallel(j.Threads, len(batch), func(_, i int) { divided[i] = grids[i].divide(bins) })
+		parallel(threads, len(grids), func(_, i int) { divided[i] = grids[i].divide(bins) })
 		if !slices.Contains(divided, true) {
-			break
+			return grids, nil
 		}
+	}
+}
+
+func (j *job) binNumbers(ctx context.Context, batch []int) error {
+	bins := min(j.MaxBins, maxBins-1) // one value of a byte is for missing
+	columns := make([][][]float32, len(batch))
+	for i, f := range batch {
+		columns[i] = j.train.table.Column(j.model.Features[f].Name).Chunks
+	}
+	grids, err := j.sumGrids(ctx, columns, j.train.total, bins, j.Threads)
+	if err != nil {
+		return err
 	}
 	parallel(j.Threads, len(batch), func(_, i int) {
 		edges, rows := grids[i].cut(bins)
