@@ -46,6 +46,12 @@ func isCertificate(key string) bool {
 	return slices.Contains(certificates, strings.TrimSuffix(key, "_PATH"))
 }
 
+// IsCertificateVariable reports whether an entry of the environment names one of XGBoost's TLS files.
+func IsCertificateVariable(pair string) bool {
+	key, _, _ := strings.Cut(pair, "=")
+	return isCertificate(strings.ToUpper(key))
+}
+
 func ours(key string) bool {
 	return find(key) != nil || strings.HasPrefix(key, Type+"_") || isCertificate(key)
 }

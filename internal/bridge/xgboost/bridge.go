@@ -1,0 +1,172 @@
+// Package xgboost lets an unmodified XGBoost worker on this machine train through a Comm.
+//
+// It offers two routes. On one it plays XGBoost's federated gRPC server, and so sees
+// typed sums, which a Comm can mask. On the other it plays the rabit tracker, and
+// carries the worker's connections to its peers as streams of bytes.
+package xgboost
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/bridge"
+)
+
+const loopback = "127.0.0.1"
+
+// Options describe this rank's worker.
+type Options struct {
+	Version          string  // of XGBoost; empty if unknown
+	Routes           []Route // that the worker can take; empty if unknown
+	AllowPeerVisible bool    // consents to the rabit route in spite of secure aggregation
+
+	Listen string      `json:"-"` // the federated server's address; empty for any port on loopback
+	TLS    *tls.Config `json:"-"`
+	Output io.Writer   `json:"-"` // for what the worker prints through its tracker
+}
+
+// Bridge serves one worker, which may initialise its communicator any number of times.
+type Bridge struct {
+	comm    *communicator.Comm // a group of the bridge's own, so that its tags and its end disturb nobody
+	options Options
+	routes  []Route
+	refusal error // why the rabit route is closed, if it is
+
+	ctx     context.Context // ends with the first failure, or with Close
+	cancel  context.CancelCauseFunc
+	unhook  func() bool
+	serving sync.WaitGroup
+
+	tracker, server net.Listener
+	grpc            *grpc.Server
+
+	turn     sync.Mutex // held while a worker's call uses comm; guards the next two
+	starts   int
+	sequence uint64 // of the federated call that comes next
+
+	tunnels  atomic.Pointer[tunnels]
+	finished atomic.Pointer[communicator.Error] // names the first peer that finished before this worker
+}
+
+// Start agrees with the other ranks' bridges, and begins to serve. If ctx ends
+// before Close, the job is aborted.
+func Start(ctx context.Context, parent *communicator.Comm, options Options) (*Bridge, error) {
+	ranks := make([]int, parent.Size())
+	for i := range ranks {
+		ranks[i] = i
+	}
+	comm, err := parent.Group(ctx, "xgboost", ranks)
+	if err != nil {
+		return nil, err
+	}
+	b := &Bridge{comm: comm, options: options}
+	if err = b.agree(ctx); err == nil {
+		if err = b.listen(); err != nil {
+			comm.Abort(err)
+		}
+	}
+	if err != nil {
+		_ = comm.Close() // the first failure is the one to report
+		return nil, err
+	}
+	b.ctx, b.cancel = context.WithCancelCause(context.Background())
+	b.unhook = context.AfterFunc(ctx, func() { b.abort(context.Cause(ctx)) })
+	b.grpc = b.newServer()
+	b.serving.Go(func() { _ = b.grpc.Serve(b.server) }) // it ends only by Stop
+	b.serving.Go(b.serveTracker)
+	return b, nil
+}
+
+func (b *Bridge) listen() (err error) {
+	if b.server, err = listenFederated(b.options); err != nil {
+		return err
+	}
+	if b.tracker, err = net.Listen("tcp", loopback+":0"); err != nil {
+		_ = b.server.Close()
+	}
+	return err
+}
+
+func portOf(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }
+
+// Route is the best route that all ranks' workers can take.
+func (b *Bridge) Route() Route { return b.routes[0] }
+
+// Arguments returns what a worker gives XGBoost's communicator to take a route.
+func (b *Bridge) Arguments(route Route) map[string]any {
+	if route == Federated {
+		return map[string]any{
+			"dmlc_communicator": "federated", "federated_rank": b.comm.Rank(), "federated_world_size": b.comm.Size(),
+			"federated_server_address": b.serverAddress(),
+		}
+	}
+	arguments := map[string]any{
+		"dmlc_communicator": "rabit", "dmlc_tracker_uri": loopback, "dmlc_tracker_port": portOf(b.tracker),
+		"dmlc_task_id": strconv.Itoa(b.comm.Rank()),
+		// Streams do not show when the worker is waiting, so it must enforce the limit. It counts milliseconds in 32 bits.
+		"dmlc_timeout": int(min(math.Ceil(b.comm.Options().Timeout.Seconds()), math.MaxInt32/1000)),
+	}
+	if bridge.HasHub(b.comm) {
+		// On a GPU the worker would load NCCL, and dial the other parties itself.
+		arguments["dmlc_nccl_path"] = "/nccl-would-bypass-the-federation/so-train-on-the-cpu"
+	}
+	return arguments
+}
+
+var errClosed = errors.New("the bridge is closed")
+
+// err returns the first failure, if there has been one.
+func (b *Bridge) err() error {
+	if err := context.Cause(b.ctx); !errors.Is(err, errClosed) {
+		return err
+	}
+	return nil
+}
+
+// abort ends the job over a failure that the other ranks may not know of.
+// For one that they all know, b.cancel is enough.
+func (b *Bridge) abort(err error) {
+	if b.ctx.Err() == nil {
+		b.cancel(err)
+		b.comm.Abort(err)
+	}
+}
+
+// Fail aborts the job because the worker has failed. It returns the cause behind
+// that failure, or nil if it is the worker's own. inCall says that the worker may
+// have failed in a collective call. All parties see the reason.
+func (b *Bridge) Fail(reason string, inCall bool) error {
+	if err := b.err(); err != nil {
+		b.comm.Abort(err)
+		return err
+	}
+	if early := b.finished.Load(); early != nil && inCall {
+		b.abort(early)
+		return early
+	}
+	b.abort(errors.New(reason))
+	return nil
+}
+
+// Close waits until what the worker has sent is on its way, and stops serving.
+// It returns the first failure, if there was one.
+func (b *Bridge) Close() error {
+	b.unhook()
+	b.tunnels.Load().finish()
+	b.cancel(errClosed)
+	b.grpc.Stop()
+	_ = b.tracker.Close()
+	b.serving.Wait()
+	b.tunnels.Load().finish() // in case a worker was just starting
+	return errors.Join(b.err(), b.comm.Close())
+}
