@@ -1,0 +1,99 @@
+// Package lightgbm makes the two calls of LightGBM's network interface on a Comm.
+package lightgbm
+
+import (
+	"context"
+
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/bridge"
+)
+
+// Network serves one training run, from one thread.
+type Network struct {
+	comm    *communicator.Comm
+	sums    map[reducerID]communicator.Type
+	counts  []int
+	scratch []byte
+}
+
+// Blocks says where each rank's block lies in a buffer, in bytes.
+type Blocks struct{ Starts, Lengths []int32 }
+
+// New returns a Network, and logs who will see what.
+func New(comm *communicator.Comm) *Network {
+	comm.Options().Logger.Info("LightGBM: " + bridge.Histograms(comm) + "; the other ranks see this one's label counts, and its row count and gradient sums for each tree")
+	return &Network{comm: comm, sums: map[reducerID]communicator.Type{}}
+}
+
+// measure sets n.counts in elements of a size, and returns the bytes in all blocks.
+func (n *Network) measure(b Blocks, size, room int) (total int, err error) {
+	n.counts = n.counts[:0]
+	for rank, length := range b.Lengths {
+		if int(b.Starts[rank]) != total || length < 0 || int(length)%size != 0 || total+int(length) > room {
+			return 0, n.unsupported("LightGBM's blocks are not whole elements laid end to end; use a release of LightGBM 4")
+		}
+		n.counts = append(n.counts, int(length)/size)
+		total += int(length)
+	}
+	return total, nil
+}
+
+func (n *Network) unsupported(message string) error {
+	return communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank, "%s", message)
+}
+
+// Allgather puts every rank's in at its block of out. The two may overlap.
+func (n *Network) Allgather(ctx context.Context, in, out []byte, b Blocks) error {
+	total, err := n.measure(b, 1, len(out))
+	if err != nil {
+		return err
+	}
+	copy(n.own(out, b), in)
+	return communicator.Allgatherv(ctx, n.comm, out[:total], n.counts)
+}
+
+func (n *Network) own(buf []byte, b Blocks) []byte {
+	return buf[b.Starts[n.comm.Rank()]:][:b.Lengths[n.comm.Rank()]]
+}
+
+// ReduceScatter puts this rank's block of in, reduced over all ranks, at the start of out. The two may overlap.
+func (n *Network) ReduceScatter(ctx context.Context, in, out []byte, b Blocks, r Reducer) error {
+	t, known := n.sums[r.id()]
+	if !known {
+		t = r.sumType()
+		n.sums[r.id()] = t
+	}
+	total, err := n.measure(b, max(t.Size(), 1), len(in))
+	if err != nil {
+		return err
+	}
+	if t != 0 {
+		err = n.comm.Do(ctx, communicator.Call{Kind: communicator.KindReduceScatter, Type: t, Operator: communicator.Sum, Counts: n.counts}, in[:total])
+	} else {
+		err = n.reduceHere(ctx, in[:total], b, r)
+	}
+	n.scratch = append(n.scratch[:0], n.own(in, b)...)
+	// LightGBM next writes its best splits into part of this buffer, and sends
+	// all of it to everyone. The gaps would show this rank's own histogram.
+	clear(in)
+	copy(out, n.scratch)
+	return err
+}
+
+// reduceHere gathers the inputs, for a reducer that only LightGBM can apply.
+func (n *Network) reduceHere(ctx context.Context, in []byte, b Blocks, r Reducer) error {
+	if bridge.Masked(n.comm) {
+		return n.unsupported("LightGBM asked for a reduction that is not a sum, which secure aggregation cannot mask; set max_cat_threshold below 489")
+	}
+	all := make([]byte, len(in)*n.comm.Size())
+	copy(all[len(in)*n.comm.Rank():], in)
+	if err := communicator.Allgather(ctx, n.comm, all); err != nil {
+		return err
+	}
+	result := n.own(in, b)
+	copy(result, n.own(all, b))
+	for rank := 1; rank < n.comm.Size() && len(result) > 0; rank++ {
+		r.Fold(n.own(all[rank*len(in):], b), result)
+	}
+	return nil
+}
