@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sysconfig
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,12 @@ class GoBuild(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if not shutil.which("go"):
             raise RuntimeError("building fedcomm needs Go and a C compiler on PATH; get Go from https://go.dev/dl/")
-        native = Path(self.root, "python", "fedcomm", "native")
+        if version == "editable":
+            native = Path(self.root, "python", "fedcomm", "native")
+        else:
+            self.folder = tempfile.TemporaryDirectory()  # goes when the build ends
+            native = Path(self.folder.name)
+            build_data["force_include"][str(native)] = "fedcomm/native"
         for cgo, output, *arguments in (
             ("0", "fedcomm", "./cmd/fedcomm"),
             ("1", "libfedcomm.so", "-buildmode=c-shared", "./cmd/libfedcomm"),

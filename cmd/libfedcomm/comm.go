@@ -12,15 +12,10 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
 	"github.com/fedcomm/fedcomm/internal/lookup"
-	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/internal/version"
 )
 
-// comm is a communicator, with the settings that made it.
-type comm struct {
-	*communicator.Comm
-	settings settings.Values
-}
+type comm struct{ *communicator.Comm }
 
 var comms handles[*comm]
 
@@ -41,21 +36,17 @@ func goConnect(pairs, environment **C.char, result *C.fedcomm_comm, token C.fedc
 		return status(errNoResult)
 	}
 	findLibrary()
-	sources := settings.Sources{Explicit: map[string]string{}, Environment: goStrings(environment)}
+	settings := map[string]string{}
 	for i, pair := range goStrings(pairs) {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok {
 			return status(invalid("settings[%d] has no =; write it as KEY=VALUE", i))
 		}
-		sources.Explicit[key] = value
+		settings[key] = value
 	}
-	values, err := settings.Resolve(sources)
-	if err != nil {
-		return status(err)
-	}
-	world, err := factory.New(contextOf(token), factory.WithSettings(sources.Explicit), factory.WithEnvironment(sources.Environment))
+	world, err := factory.New(contextOf(token), factory.WithSettings(settings), factory.WithEnvironment(goStrings(environment)))
 	if err == nil {
-		*result = comms.add(&comm{world, values})
+		*result = comms.add(&comm{world})
 	}
 	return status(err)
 }
@@ -75,7 +66,7 @@ func goGroup(handle C.fedcomm_comm, name *C.char, ranks *C.int, count C.size_t, 
 		}
 		group, err := c.Group(contextOf(token), C.GoString(name), members)
 		if err == nil {
-			*result = comms.add(&comm{group, c.settings})
+			*result = comms.add(&comm{group})
 		}
 		return err
 	})

@@ -152,6 +152,22 @@ int fedcomm_poll(fedcomm_handle handle, int *done);
 /* Frees a handle, and does not stop its operation. Call it once for each, also after the engine has closed. */
 int fedcomm_release(fedcomm_handle handle);
 
+/* ---- Device memory ----
+ * The same collectives on CUDA memory. stream is a cudaStream_t, or NULL for the default one. A call
+ * starts once the work on stream is done, and returns once its result is in place for any stream to read.
+ * Sends and receives take host memory only. */
+
+/* Chooses this rank's GPU, or with -1 the default: COMMUNICATOR_DEVICE, or else by local rank. It is a
+ * collective, which comm's first device call makes if you have not. json may be NULL, or gets an object
+ * with ordinal, transport ("nccl" or "adapter") and reason, valid until this thread next asks for a text. */
+int fedcomm_device_open(fedcomm_comm comm, int ordinal, const char **json, fedcomm_token token);
+
+int fedcomm_device_allreduce(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, fedcomm_op op, void *stream, fedcomm_token token);
+int fedcomm_device_broadcast(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, int root, void *stream, fedcomm_token token);
+int fedcomm_device_reduce_scatter(fedcomm_comm comm, void *buffer, const size_t *counts, fedcomm_type type, fedcomm_op op, void *stream, fedcomm_token token);
+int fedcomm_device_allgather(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, void *stream, fedcomm_token token);
+int fedcomm_device_allgatherv(fedcomm_comm comm, void *buffer, const size_t *counts, fedcomm_type type, void *stream, fedcomm_token token);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,5 +1,7 @@
 """Finds the memory behind an array, without ever copying it."""
 
+import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +32,7 @@ class Memory(NamedTuple):
     length: int  # in elements
     type: int
     owner: object  # keeps the memory alive, and a bytearray from being resized
+    stream: int | None = None  # whose work must be done first, if the memory is a GPU's
 
 
 def operator_number(name: str) -> int:
@@ -71,3 +74,28 @@ def host_memory(buffer: Any, dtype: str | None = None, *, written: bool = True) 
     array = buffer if isinstance(buffer, np.ndarray) else _as_array(buffer)
     check_layout(array.flags.c_contiguous, written and not array.flags.writeable)
     return Memory(array.ctypes.data, *elements(array.dtype, array.size, dtype), array)
+
+
+def memory_of(buffer: Any, dtype: str | None = None, *, written: bool = True) -> Memory:
+    """Find the memory of an array on the host or on a GPU."""
+    interface = None if isinstance(buffer, np.ndarray) else getattr(buffer, "__cuda_array_interface__", None)
+    if interface is None:
+        return host_memory(buffer, dtype, written=written)
+    own, shape, (address, read_only) = np.dtype(interface["typestr"]), interface["shape"], interface["data"]
+    packed = [own.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    strides = zip(shape, interface.get("strides") or packed, packed, strict=True)
+    check_layout(0 in shape or all(n == 1 or given == want for n, given, want in strides), written and read_only)
+    if interface.get("mask") is not None:
+        raise InvalidError("the array has a mask, which calls would ignore; fill its gaps first")
+    stream = interface.get("stream") or 0
+    # The interface has no name for bfloat16, and PyTorch leaves out its stream.
+    if dtype is None and str(getattr(buffer, "dtype", "")).endswith("bfloat16"):
+        dtype = "bfloat16"
+    if (torch := sys.modules.get("torch")) and isinstance(buffer, torch.Tensor):
+        stream = torch.cuda.current_stream(buffer.device).cuda_stream
+    return Memory(address, *elements(own, math.prod(shape), dtype), buffer, stream)
+
+
+def device_of(buffer: Any) -> int:
+    """Return the ordinal of an array's GPU, or -1 if it does not say."""
+    return int(buffer.__dlpack_device__()[1]) if hasattr(buffer, "__dlpack_device__") else -1

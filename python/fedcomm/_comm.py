@@ -1,18 +1,19 @@
 """The communicator."""
 
+import contextlib
 import ctypes
 import json
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
 
-from ._buffers import Memory, host_memory, operator_number
-from ._errors import Error, InvalidError
+from ._buffers import Memory, device_of, memory_of, operator_number
+from ._errors import Error, InvalidError, UnsupportedError
 from ._library import HANDLE, INT, POINTER, SIZE, TEXT, function, integer, limited, token
 
 _connect = function("connect", POINTER, POINTER, POINTER, HANDLE)
@@ -23,6 +24,7 @@ _rank = function("rank", HANDLE, POINTER)
 _info = function("info", HANDLE, POINTER)
 _barrier = function("barrier", HANDLE, HANDLE)
 _alloc = function("alloc", HANDLE, SIZE, POINTER)
+_device_open = function("device_open", HANDLE, INT, POINTER, HANDLE)
 _free = function("free", POINTER)
 
 # The arguments between the buffer and the token.
@@ -36,6 +38,11 @@ _SIGNATURES = {
     "receive": (SIZE, INT, INT, INT, POINTER),
 }
 _ON_HOST = {name: function(name, HANDLE, POINTER, *types, HANDLE) for name, types in _SIGNATURES.items()}
+_ON_DEVICE = {
+    name: function(f"device_{name}", HANDLE, POINTER, *types, POINTER, HANDLE)
+    for name, types in _SIGNATURES.items()
+    if name not in ("send", "receive")
+}
 
 _EXCHANGE_LIMIT = 1 << 30
 
@@ -49,6 +56,22 @@ def connect(**settings: object) -> "Comm":
     handle = HANDLE()
     _connect((TEXT * (len(pairs) + 1))(*pairs), None, ctypes.byref(handle), token())
     return Comm(handle.value, None)
+
+
+@contextlib.contextmanager
+def joined(comm: "Comm | None", settings: dict[str, object]) -> Iterator["Comm"]:
+    """Yield the caller's communicator, or else one for this block alone. An exception aborts the job either way."""
+    if comm is None:
+        with connect(**settings) as own:
+            yield own
+        return
+    if settings:
+        raise InvalidError(f"comm is already connected, so {', '.join(settings)} cannot apply; give it to connect")
+    try:
+        yield comm
+    except BaseException as error:
+        comm._abort_over(error)
+        raise
 
 
 def _release(pid: int, release: Callable[[int], None], what: int) -> None:
@@ -123,12 +146,12 @@ class Comm:
 
     def allreduce(self, buffer: Any, op: str = "sum", *, dtype: str | None = None) -> None:
         """Combine all ranks' buffers by sum, min, max, and, or or xor, and leave the result in each."""
-        memory = self._memory(buffer, dtype)
+        memory = memory_of(buffer, dtype)
         self._call("allreduce", memory, memory.length, memory.type, operator_number(op), token())
 
     def broadcast(self, buffer: Any, root: int = 0, *, dtype: str | None = None) -> None:
         """Copy the root's buffer into every other rank's, which has the same length."""
-        memory = self._memory(buffer, dtype, written=root != self.rank)
+        memory = memory_of(buffer, dtype, written=root != self.rank)
         self._call("broadcast", memory, memory.length, memory.type, integer("root", root), token())
 
     def reduce_scatter(self, buffer: Any, counts: Sequence[int], op: str = "sum", *, dtype: str | None = None) -> slice:
@@ -136,18 +159,18 @@ class Comm:
 
         Returns where this rank's block lies in the flattened buffer. The rest is left undefined.
         """
-        memory = self._memory(buffer, dtype)
+        memory = memory_of(buffer, dtype)
         self._call("reduce_scatter", memory, self._counts(counts, memory), memory.type, operator_number(op), token())
         return slice(sum(counts[: self.rank]), sum(counts[: self.rank + 1]))
 
     def allgather(self, buffer: Any, *, dtype: str | None = None) -> None:
         """Treat the buffer as an equal block for each rank. Each fills its own, and receives the others."""
-        memory = self._memory(buffer, dtype)
+        memory = memory_of(buffer, dtype)
         self._call("allgather", memory, memory.length, memory.type, token())
 
     def allgatherv(self, buffer: Any, counts: Sequence[int], *, dtype: str | None = None) -> None:
         """Like `allgather`, with counts[r] elements in rank r's block."""
-        memory = self._memory(buffer, dtype)
+        memory = memory_of(buffer, dtype)
         self._call("allgatherv", memory, self._counts(counts, memory), memory.type, token())
 
     def exchange(self, mine: bytes) -> list[bytes]:
@@ -166,14 +189,14 @@ class Comm:
 
     def send(self, buffer: Any, peer: int, tag: int = 0, *, dtype: str | None = None) -> None:
         """Pass a message to another rank. Those under one tag arrive in order."""
-        memory = self._memory(buffer, dtype, written=False)
+        memory = memory_of(buffer, dtype, written=False)
         self._call("send", memory, memory.length, memory.type, integer("peer", peer), integer("tag", tag), token())
 
     def receive(
         self, buffer: Any, peer: int, tag: int = 0, *, timeout: float | None = None, dtype: str | None = None
     ) -> int:
         """Wait for a message, for `timeout` seconds or as long as the peer lives, and return its length in elements."""
-        memory, received = self._memory(buffer, dtype), SIZE()
+        memory, received = memory_of(buffer, dtype), SIZE()
         route = integer("peer", peer), integer("tag", tag)
         with limited(timeout) as until:
             self._call("receive", memory, memory.length, memory.type, *route, ctypes.byref(received), until)
@@ -197,8 +220,12 @@ class Comm:
             )
         return (SIZE * self.size)(*counts)
 
-    def _memory(self, buffer: Any, dtype: str | None, *, written: bool = True) -> Memory:
-        return host_memory(buffer, dtype, written=written)
-
     def _call(self, name: str, memory: Memory, *arguments: object) -> None:
-        _ON_HOST[name](self._handle, memory.address, *arguments)
+        """Call the library with the buffer and these arguments, of which the last is the token."""
+        if memory.stream is None:
+            _ON_HOST[name](self._handle, memory.address, *arguments)
+        elif name in _ON_DEVICE:
+            _device_open(self._handle, device_of(memory.owner), None, arguments[-1])
+            _ON_DEVICE[name](self._handle, memory.address, *arguments[:-1], memory.stream, arguments[-1])
+        else:
+            raise UnsupportedError(f"{name} takes host memory only; copy the array, or broadcast in a group of two")

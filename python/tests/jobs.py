@@ -23,10 +23,13 @@ PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["numpy", "pytest", "pandas", "xgboost", "lightgbm"])
 
 
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    return free_ports(1)[0]
 
 
 def command(*arguments, check=True, **settings):
@@ -53,17 +56,17 @@ def tcp(size=3):
 class Federation:
     """Three parties' keys, and a hub in a process of its own."""
 
-    def __init__(self, folder, host="127.0.0.1", prefix=()):
+    def __init__(self, folder):
         self.folder, self.port = folder, free_port()
         for name in ["hub", *PARTIES]:
             command("keygen", name, "--dir", folder)
         keys = [folder / f"{name}.pub" for name in PARTIES]
-        address, roster = f"{host}:{self.port}", folder / "roster.json"
+        address, roster = f"127.0.0.1:{self.port}", folder / "roster.json"
         command("roster", "--address", address, "--hub", folder / "hub.pub", "--out", roster, *keys)
         log = folder / "hub.log"
         with log.open("w") as output:
             arguments = ["hub", "--roster", roster, "--key", folder / "hub.key", "--listen", address]
-            self.hub = subprocess.Popen([*prefix, FEDCOMM, *arguments], stdout=output, stderr=output)
+            self.hub = subprocess.Popen([FEDCOMM, *arguments], stdout=output, stderr=output)
         deadline = time.monotonic() + LIMIT
         while address not in log.read_text():
             assert self.hub.poll() is None and time.monotonic() < deadline, log.read_text()

@@ -1,0 +1,47 @@
+//go:build cgo
+
+#include "_cgo_export.h"
+
+int fedcomm_xgboost_start(fedcomm_comm comm, const char *options, uint64_t *bridge, const char **arguments, fedcomm_token token) {
+  return GO(goXGBoostStart(comm, (char *)options, bridge, (char **)arguments, token));
+}
+int fedcomm_xgboost_fail(uint64_t bridge, const char *reason, int in_call) { return GO(goXGBoostFail(bridge, (char *)reason, in_call)); }
+int fedcomm_xgboost_close(uint64_t bridge) { return GO(goXGBoostClose(bridge)); }
+
+/* LightGBM keeps its network per thread, and passes its callbacks no context. */
+static _Thread_local struct {
+  uint64_t handle, calls;
+  void (*thrower)(const char *);
+} network;
+
+/* The exception unwinds only C and LightGBM, whose API catches it: Go has returned by now. */
+static void finish(int status) {
+  network.calls++;
+  if (status != FEDCOMM_OK) network.thrower(fedcomm_error_message());
+}
+
+static void on_reduce_scatter(char *in, int32_t in_size, int type_size, int32_t *starts, int32_t *lengths, int ranks, char *out, int32_t out_size, glue_reducer *reducer) {
+  finish(GO(goLightGBMReduceScatter(network.handle, in, in_size, out, out_size, starts, lengths, ranks, *reducer, type_size)));
+}
+
+static void on_allgather(char *in, int32_t in_size, int32_t *starts, int32_t *lengths, int ranks, char *out, int32_t out_size) {
+  finish(GO(goLightGBMAllgather(network.handle, in, in_size, out, out_size, starts, lengths, ranks)));
+}
+
+int fedcomm_lightgbm_attach(fedcomm_comm comm, void (*thrower)(const char *), void **reduce_scatter, void **allgather, fedcomm_token token) {
+  network.thrower = thrower;
+  *reduce_scatter = (void *)on_reduce_scatter;
+  *allgather = (void *)on_allgather;
+  return GO(goLightGBMAttach(comm, &network.handle, token));
+}
+
+int fedcomm_lightgbm_calls(uint64_t *calls) {
+  *calls = network.calls;
+  return FEDCOMM_OK;
+}
+
+int fedcomm_lightgbm_detach(void) { return GO(goLightGBMDetach(network.handle)); }
+
+int fedcomm_stand_ins(fedcomm_comm comm, float *values, size_t columns, size_t rows, size_t total, int bins, float *stand_ins, fedcomm_token token) {
+  return GO(goStandIns(comm, values, columns, rows, total, bins, stand_ins, token));
+}

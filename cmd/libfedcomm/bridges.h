@@ -1,0 +1,20 @@
+/* What the Python package calls to bridge stock trainers. It ships with the library, so these may change. */
+#include "glue.h"
+
+/* options is JSON for the bridge's Options. The token covers the bridge's whole life. */
+int fedcomm_xgboost_start(fedcomm_comm comm, const char *options, uint64_t *bridge, const char **arguments, fedcomm_token token);
+int fedcomm_xgboost_fail(uint64_t bridge, const char *reason, int in_call);
+int fedcomm_xgboost_close(uint64_t bridge);
+
+/* Gives the two functions for LGBM_NetworkInitWithFunctions, which serve this thread until it detaches.
+ * They have no way to return an error, so they call thrower, which must throw a C++ exception. */
+int fedcomm_lightgbm_attach(fedcomm_comm comm, void (*thrower)(const char *), void **reduce_scatter, void **allgather, fedcomm_token token);
+/* Counts the calls that LightGBM has made on this thread. */
+int fedcomm_lightgbm_calls(uint64_t *calls);
+/* Returns the first failure of those calls. */
+int fedcomm_lightgbm_detach(void);
+/* A collective. values holds columns of rows, and stand_ins gets columns of total, the rows of all ranks. */
+int fedcomm_stand_ins(fedcomm_comm comm, float *values, size_t columns, size_t rows, size_t total, int bins, float *stand_ins, fedcomm_token token);
+
+typedef void (*glue_reducer)(const char *src, char *dst, int type_size, int32_t bytes);
+static inline void glue_fold(glue_reducer reducer, void *src, void *dst, int type_size, int32_t bytes) { reducer(src, dst, type_size, bytes); }

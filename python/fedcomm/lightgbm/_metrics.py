@@ -1,0 +1,116 @@
+"""Replaces each rank's evaluation results by those of all ranks' rows, so that early stopping agrees."""
+
+from typing import Any
+
+import lightgbm
+import numpy as np
+import numpy.typing as npt
+
+from .._comm import Comm
+from ._parameters import as_list
+from ._table import Table
+
+Floats = npt.NDArray[np.float64]
+
+_FROM_SCORES = ("auc", "average_precision", "r2")
+_GIVE_PROBABILITIES = ("binary", "cross_entropy", "xentropy")
+_SCORE_BINS = 4096
+
+
+class PooledMetrics:
+    """A training callback. Only sums leave a rank."""
+
+    order = float("-inf")  # before the callbacks that read the results
+    before_iteration = False
+
+    def __init__(self, comm: Comm, params: dict[str, Any], sets: dict[str, lightgbm.Dataset]) -> None:
+        self._comm, self._sets = comm, sets
+        self._probabilities = params.get("objective") in _GIVE_PROBABILITIES
+        self._from_scores = {str(name).lower() for name in as_list(params.get("metric", ""))} & {*_FROM_SCORES}
+        self._scores: dict[int, Floats] = {}
+        self._empty: set[int] = set()
+        self.fevals = [self._keep_scores] if self._from_scores else []
+
+    def _keep_scores(self, scores: Floats, dataset: lightgbm.Dataset) -> list[Any]:
+        self._scores[id(dataset)] = scores
+        return []
+
+    def placeholder(self, empty: lightgbm.Dataset, table: Table) -> lightgbm.Dataset:
+        """Return one row that will count for nothing, since LightGBM cannot evaluate none."""
+        train_set = table.dataset
+        group = None if train_set.group is None else [1]
+        dataset = lightgbm.Dataset(table.first_row(), np.asarray(train_set.label)[:1], group=group)
+        self._sets = {name: dataset if other is empty else other for name, other in self._sets.items()}
+        self._empty.add(id(dataset))
+        return dataset
+
+    def __call__(self, env: Any) -> None:
+        results = env.evaluation_result_list
+        if not results:
+            return
+        parts = np.array([self._part(self._sets[result[0]], result[1], result[2]) for result in results])
+        self._comm.allreduce(parts)
+        for i, (result, sums) in enumerate(zip(results, parts, strict=True)):
+            with np.errstate(divide="ignore", invalid="ignore"):
+                value = float(self._whole(self._sets[result[0]], result[1], sums))
+            fields = (*result[:2], value, *result[3:])
+            results[i] = fields if type(result) is tuple else type(result)(*fields)
+
+    def _weights(self, dataset: lightgbm.Dataset) -> Floats:
+        given = dataset.get_weight()
+        weights = np.ones(dataset.num_data()) if given is None else np.asarray(given, np.float64)
+        return weights * 0 if id(dataset) in self._empty else weights
+
+    def _spread_scores(self, dataset: lightgbm.Dataset) -> Floats:
+        """Return scores in the order of the predictions, but not bunched up near 0 and 1."""
+        scores = self._scores[id(dataset)]
+        if not self._probabilities:
+            return scores
+        scores = scores.clip(1e-16, 1 - 1e-16)
+        return np.log(scores / (1 - scores))
+
+    def _part(self, dataset: lightgbm.Dataset, metric: str, value: float) -> list[float]:
+        """Return this rank's terms of the four sums from which `_whole` finds the metric."""
+        if id(dataset) in self._empty:
+            return [0.0] * 4
+        weights = self._weights(dataset)
+        weight = float(weights.sum())
+        if metric == "r2" and metric in self._from_scores:
+            labels = np.asarray(dataset.get_label(), np.float64)
+            errors = labels - self._scores[id(dataset)]
+            return [weight, weights @ labels, weights @ labels**2, weights @ errors**2]
+        if metric in self._from_scores:
+            scores = self._spread_scores(dataset)
+            return [weight, weights @ scores, weights @ scores**2, 0.0]
+        if metric.startswith(("ndcg@", "map@")):  # a query weighs the mean of its rows
+            sizes = np.asarray(dataset.get_group())
+            weight = float((weights / np.repeat(sizes, sizes)).sum())
+        elif metric == "cross_entropy_lambda":
+            weight = len(weights)
+        return [weight, weight * (value**2 if metric == "rmse" else value), value, 0.0]
+
+    def _whole(self, dataset: lightgbm.Dataset, metric: str, sums: Floats) -> Any:
+        mean = sums[1] / sums[0]
+        if metric == "gamma_deviance":  # LightGBM reports its total
+            return sums[2]
+        if metric not in self._from_scores:
+            return np.sqrt(mean) if metric == "rmse" else mean
+        variance = sums[2] / sums[0] - mean**2
+        if metric == "r2":
+            return 1 - sums[3] / sums[0] / variance
+        negative, positive = self._histogram(dataset, mean, np.sqrt(variance) if variance > 0 else 1.0)
+        if not (negative.any() and positive.any()):
+            return 1.0  # as LightGBM has it
+        if metric == "auc":
+            return positive @ (negative.cumsum() - negative / 2) / (positive.sum() * negative.sum())
+        positive, seen = positive[::-1], (positive + negative)[::-1].cumsum()
+        return positive[seen > 0] @ (positive.cumsum() / seen)[seen > 0] / positive.sum()
+
+    def _histogram(self, dataset: lightgbm.Dataset, centre: float, spread: float) -> Floats:
+        """Return all ranks' negative and positive weight by score. Rows in one bin count as tied."""
+        z = np.nan_to_num((self._spread_scores(dataset) - centre) / spread)
+        bins = ((z / (1 + abs(z)) + 1) * (_SCORE_BINS / 2)).astype(np.intp).clip(0, _SCORE_BINS - 1)
+        bins += _SCORE_BINS * (np.asarray(dataset.get_label()) > 0)
+        histogram = np.bincount(bins, self._weights(dataset), 2 * _SCORE_BINS).astype(np.float64)
+        self._comm.allreduce(histogram)
+        return histogram.reshape(2, _SCORE_BINS)

@@ -1,0 +1,63 @@
+"""Points LightGBM's network at the callbacks in our library."""
+
+import contextlib
+import ctypes
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from lightgbm.basic import _LIB, LightGBMError, _safe_call
+
+from .._comm import Comm
+from .._errors import Error, UnsupportedError
+from .._library import HANDLE, POINTER, function, token
+
+_attach = function("lightgbm_attach", HANDLE, POINTER, POINTER, POINTER, HANDLE)
+_calls = function("lightgbm_calls", POINTER)
+_detach = function("lightgbm_detach")
+
+# std::__throw_runtime_error(const char *), in libstdc++ and in libc++.
+_THROWERS = ("_ZSt21__throw_runtime_errorPKc", "_ZNSt3__121__throw_runtime_errorEPKc")
+
+
+def _thrower() -> Any:
+    """Find how LightGBM's own C++ library throws. A failed callback that returned would have it go on with garbage."""
+    for name in _THROWERS:
+        with contextlib.suppress(AttributeError):
+            return _LIB[name]
+    raise UnsupportedError("this build of LightGBM hides its C++ library; install the one from PyPI or conda-forge")
+
+
+def _count() -> int:
+    calls = ctypes.c_uint64()
+    _calls(ctypes.byref(calls))
+    return calls.value
+
+
+@contextlib.contextmanager
+def attached(comm: Comm) -> Iterator[Callable[[Any], None]]:
+    """Attach this thread. Yields a training callback that catches LightGBM training alone, which it does silently."""
+    counted = _count()
+
+    def check_round(_: Any) -> None:
+        nonlocal counted
+        if counted == (counted := _count()):
+            raise Error(
+                "LightGBM made a round without the other ranks; check that the labels have more than one value, "
+                "that some feature can be split, and that no callback changes tree_learner"
+            )
+
+    reduce_scatter, allgather = POINTER(), POINTER()
+    _attach(comm._handle, _thrower(), ctypes.byref(reduce_scatter), ctypes.byref(allgather), token())
+    try:
+        _safe_call(_LIB.LGBM_NetworkInitWithFunctions(comm.size, comm.rank, reduce_scatter, allgather))
+        yield check_round
+    except LightGBMError:
+        try:
+            _detach()
+        except Error as failure:
+            raise failure from None  # LightGBM's exception has only its text
+        raise
+    finally:
+        _LIB.LGBM_NetworkFree()
+        with contextlib.suppress(Error):  # detached already, or a failure that is on its way up
+            _detach()
