@@ -34,7 +34,7 @@ $(OLDEST)/ready: | $(VENV)/ready
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps --target $(@D) $(subst xgboost-,xgboost-cpu==,$(notdir $(@D)))
 	touch $@
 
-test-gpu: test-python-gpu
+test-gpu: $(if $(shell command -v nvidia-smi),test-python-gpu)
 test-python-gpu: python $(VENV)/ready
 	$(PYTHON) -c "import cupy, torch" 2>/dev/null || $(PYTHON) -m pip install --disable-pip-version-check cupy-cuda12x torch
 	$(PYTHON) -m pytest -q -m gpu python/tests/test_device.py

@@ -63,8 +63,14 @@ def proxy():
 
 
 def test_a_federated_script_runs_unchanged_and_masked(tmp_path, model, proxy):
-    done = bridge(tmp_path, FEDERATED, FEDERATED_SERVER_CERT_PATH="/left/from/before.pem", **proxy)
+    done = bridge(tmp_path, FEDERATED, **proxy)
     assert models(tmp_path) == [model] * 3 and done.stderr.count("securely aggregated") == 1
+
+
+def test_certificate_variables_from_before_do_not_make_the_script_speak_tls():
+    left_over = {"COMMUNICATOR": "local", "FEDERATED_SERVER_CERT_PATH": "server.pem"}
+    printed = jobs.command("bridge", "xgboost", "env", **left_over).stdout
+    assert "FEDERATED_WORLD_SIZE=1" in printed and "FEDERATED_SERVER_CERT_PATH" not in printed
 
 
 def test_the_context_avoids_the_proxy_too_and_few_chunks_take_the_slow_path(federated, tmp_path, proxy):
