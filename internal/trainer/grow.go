@@ -138,7 +138,8 @@ func (j *job) leaf(sum pair, u *judge) model.Node {
 	if sum.h < u.leastH {
 		return model.Node{}
 	}
-	return model.Node{Value: float32(u.value(sum) * j.LearningRate), Cover: float32(float64(sum.h) * u.hUnit)}
+	// Adding 0 turns -0, which a checkpoint would not keep, into 0.
+	return model.Node{Value: float32(u.value(sum)*j.LearningRate) + 0, Cover: float32(float64(sum.h) * u.hUnit)}
 }
 
 // splitLevel adds the best splits to the trees, and returns those whose children may be split in turn.
