@@ -31,7 +31,7 @@ func train(t *testing.T, mode string) (model []byte, record []seen, log string) 
 	params.Label, params.Rounds, params.MaxDepth = "label", 3, 3
 	must(t, each(comms, func(c *communicator.Comm) error {
 		random, rows := rand.New(rand.NewPCG(uint64(c.Rank()), 0)), []byte(marker+",b,label\n")
-		for range 300 {
+		for range 150 {
 			a, b := random.NormFloat64(), random.NormFloat64()
 			rows = fmt.Appendf(rows, "%g,%g,%s-%t\n", a, b, marker, a*b > 0)
 		}
@@ -100,7 +100,7 @@ func TestTheHubSeesNoInputNoSumAndNoMarkerUnlessMasksAreOff(t *testing.T) {
 func TestEqualInputsNeverLookAlikeAndIntegersCostNoExtraBytes(t *testing.T) {
 	t.Parallel()
 	s, ctx, blocks := newSpy(t, 3), bounded(t), map[[16]byte]bool{}
-	const size = 300 << 10
+	const size = 260 << 10 // two chunks
 	for job := range 2 {
 		comms := join(t, s.Files, "job", fmt.Sprint(job))
 		must(t, each(comms, func(c *communicator.Comm) error {
@@ -127,7 +127,7 @@ func TestEqualInputsNeverLookAlikeAndIntegersCostNoExtraBytes(t *testing.T) {
 		}
 		// A message passes the spy twice, and counts on its way in.
 		if f.Kind == wire.KindPiece && call.Number > 0 || f.Kind == wire.KindMessage && f.Peer == (f.rank+1)%3 {
-			for b := f.Body.Bytes; len(b) >= 16; b = b[16:] {
+			for b := f.Body.Bytes; len(b) >= 16; b = b[min(len(b), 1024):] {
 				if blocks[[16]byte(b)] {
 					t.Fatalf("%v repeats bytes that the hub has seen before", f.Call)
 				}

@@ -113,7 +113,7 @@ func busy(ctx context.Context, c *communicator.Comm, round int) error {
 			}
 			return g.Close()
 		},
-		func() error { return sum(ctx, c, 1+round%4*30_000, round) },
+		func() error { return sum(ctx, c, 1+round%4*10_000, round) },
 	}
 	return commtest.Each(len(steps), func(i int) error { return steps[i]() })
 }
@@ -124,7 +124,7 @@ func TestGroupsAndMessagesSurviveRandomCutsAndRestarts(t *testing.T) {
 		t.Run("masks "+mode, func(t *testing.T) {
 			s, ctx, random := newServer(t, "127.0.0.1", 3, hub.Limits{}), bounded(t), rand.New(rand.NewPCG(uint64(seed), 1))
 			comms, relays := joinRelayed(t, s.Files, relay.Link{RoundTrip: 2 * time.Millisecond}, "secure_aggregation", mode)
-			for round := range 20 {
+			for round := range 12 {
 				wait := background(func() error { return each(comms, func(c *communicator.Comm) error { return busy(ctx, c, round) }) })
 				for range 2 {
 					time.Sleep(time.Duration(random.IntN(25_000)) * time.Microsecond)

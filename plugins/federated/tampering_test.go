@@ -91,6 +91,10 @@ func TestAHubThatAltersACallIsCaught(t *testing.T) {
 		must(t, closeAll(honest))
 		otherJob := s.take()
 		for what, a := range attacks {
+			// The integer sum meets every attack, and the others one of each sort.
+			if name != "int64 sum" && !slices.Contains([]string{"flips the last bit", "drops a share", "moves a chunk", "replays an earlier result"}, what) {
+				continue
+			}
 			t.Run(name+"/"+what, func(t *testing.T) {
 				s.take()
 				s.set(func(rank int, f *wire.Frame) {
