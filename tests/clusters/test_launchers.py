@@ -27,7 +27,7 @@ def test_a_plugin_built_for_another_mpi_does_not_train_alone(tmp_path):
     output = run(
         "mpirun", "--oversubscribe", "-n", 3, *train(tmp_path / "m.json"), status=1, COMMUNICATOR="mpi", **MPICH
     )
-    assert "MPICH" in output and "rank 0 of 1" in output
+    assert "launcher not compatible" in output
     assert not (tmp_path / "m.json").exists()
 
 

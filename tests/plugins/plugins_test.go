@@ -68,7 +68,12 @@ func TestTheGoExampleConforms(t *testing.T) {
 	}
 	dir := t.TempDir()
 	succeed(t, "go", "build", "-C", "examples/plugins/go", "-o", dir)
-	conforms(t, testenv.Fedcomm(t), "plugins", "check", "folder", "communicator_plugin_path="+dir, "communicator_folder_path={dir}")
+	// A busy disk can stall the plugin for longer than its host waits.
+	messages := "/dev/shm"
+	if _, err := os.Stat(messages); err != nil {
+		messages = os.TempDir()
+	}
+	conforms(t, "TMPDIR="+messages, testenv.Fedcomm(t), "plugins", "check", "folder", "communicator_plugin_path="+dir, "communicator_folder_path={dir}")
 }
 
 // pythonExample installs the example, and returns its folder and the command that checks it.
