@@ -223,3 +223,28 @@ func TestAWorldOfOneWorks(t *testing.T) {
 	steps(t, engines, 6, 3, 3)
 	must(t, engines[0].Join().Wait(bounded(t)))
 }
+
+// BenchmarkStep prices the engine's own work, with no other rank and little to copy.
+func BenchmarkStep(b *testing.B) {
+	comm := communicator.Local()
+	defer func() { _ = comm.Close() }()
+	e, err := engine.New(b.Context(), comm, engine.Options{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer func() { _ = e.Close() }()
+	names, handles, values := make([]string, 200), make([]*engine.Handle, 200), make([]int32, 200)
+	for i := range names {
+		names[i] = fmt.Sprint("tensor ", i)
+	}
+	for b.Loop() {
+		for i, name := range names {
+			handles[i] = engine.Allreduce(e, name, values[i:i+1], communicator.Sum)
+		}
+		for _, h := range handles {
+			if err := h.Wait(b.Context()); err != nil {
+				b.Fatal(err)
+			}
+		}
+	}
+}

@@ -159,3 +159,27 @@ func runProgram(t *testing.T, comms []*communicator.Comm, seed uint64) {
 		}
 	}
 }
+
+func TestFloatSumsKeepTheirBitsWhereThatIsPromised(t *testing.T) {
+	for backend, threshold := range map[string]int{"federated": 0, "tcp": engine.Off} {
+		comms := world(t, backend, 3)
+		engines := start(t, comms, engine.Options{FusionThreshold: threshold, CycleTime: 50 * time.Millisecond})
+		each(t, engines, func(ctx context.Context, rank int, e *engine.Engine) (err error) {
+			r, got, handles := rand.New(rand.NewPCG(uint64(rank), 0)), make([]float32, 20*500), []*engine.Handle{}
+			for i := range got {
+				got[i] = float32(r.NormFloat64())
+			}
+			want := slices.Clone(got)
+			for part := range slices.Chunk(got, 500) {
+				handles = append(handles, engine.Allreduce(e, fmt.Sprint(len(handles)), part, communicator.Sum))
+			}
+			for i, h := range handles {
+				err = errors.Join(err, communicator.Allreduce(ctx, comms[rank], want[i*500:][:500], communicator.Sum), h.Wait(ctx))
+			}
+			if err == nil && !slices.Equal(got, want) {
+				return fmt.Errorf("%s: the sums differ from the blocking calls'", backend)
+			}
+			return err
+		})
+	}
+}
