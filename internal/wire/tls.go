@@ -48,14 +48,24 @@ type socket struct {
 	net.Conn
 	stream io.ReadWriter
 	hungUp atomic.Bool
+	born   time.Time
+	heard  atomic.Int64 // its age at the last read
 
 	mu     sync.Mutex
 	corked *[]byte // collects writes, if not nil
 }
 
-func newSocket(raw net.Conn) *socket { return &socket{Conn: raw, stream: nonblock.Wrap(raw)} }
+func newSocket(raw net.Conn) *socket {
+	return &socket{Conn: raw, stream: nonblock.Wrap(raw), born: time.Now()}
+}
 
-func (s *socket) Read(p []byte) (int, error) { return s.note(s.stream.Read(p)) }
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.stream.Read(p)
+	if n > 0 {
+		s.heard.Store(int64(time.Since(s.born)))
+	}
+	return s.note(n, err)
+}
 
 func (s *socket) Write(p []byte) (int, error) {
 	s.mu.Lock()
@@ -69,7 +79,8 @@ func (s *socket) Write(p []byte) (int, error) {
 
 func (s *socket) note(n int, err error) (int, error) {
 	if err != nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)) {
-		s.hungUp.Store(true)
+		// After a long silence, the other end more likely gave the link up, and is dialling again.
+		s.hungUp.Store(time.Since(s.born)-time.Duration(s.heard.Load()) < PingTimeout)
 	}
 	return n, err
 }
