@@ -12,6 +12,7 @@ from federations import isolate, our_federation, xgboost_federation
 
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = [8, 4 * KIB, 64 * KIB, MIB, 16 * MIB, 128 * MIB]
+REPEATED = 16 * MIB  # larger sizes take minutes, so only the first run has them
 COLUMNS = {
     "float64: XGBoost": ("float64", "XGBoost"),
     "float64: fedcomm": ("float64", "off"),
@@ -76,9 +77,9 @@ def theirs(parties: int, dtype: str, sizes: list[int], budget: float) -> tuple[d
         return medians(outputs[0]), federation.peak_mib()
 
 
-def hub_peak(parties: int, masks: str, size: int) -> float:
+def hub_peak(parties: int, dtype: str, masks: str, size: int) -> float:
     with our_federation(parties) as federation:
-        command = [str(FEDCOMM), *bench("float64", [size], 0.1)]
+        command = [str(FEDCOMM), *bench(dtype, [size], 0.1)]
         medians(federation.run(command, COMMUNICATOR_SECURE_AGGREGATION=masks)[0])
         return federation.peak_mib()
 
@@ -90,11 +91,12 @@ def label(size: int) -> str:
 def compare(parties: int, sizes: list[int], runs: int, budget: float) -> None:
     times: dict[tuple[str, str, int], list[float]] = defaultdict(list)
     peaks = []
-    for _ in range(runs):
-        for dtype, modes in (("float64", ("off", "on")), ("int64", ("on",))):
-            result, peak = theirs(parties, dtype, sizes, budget)
+    for run in range(runs):
+        now = [size for size in sizes if run == 0 or size <= REPEATED]
+        for dtype, modes in (("float64", ("off", "on")), ("int64", ("on",))) if now else ():
+            result, peak = theirs(parties, dtype, now, budget)
             peaks.append(peak)
-            results = {"XGBoost": result} | {masks: ours(parties, dtype, masks, sizes, budget) for masks in modes}
+            results = {"XGBoost": result} | {masks: ours(parties, dtype, masks, now, budget) for masks in modes}
             for who, by_size in results.items():
                 for size, micros in by_size.items():
                     times[dtype, who, size].append(micros)
@@ -107,7 +109,7 @@ def compare(parties: int, sizes: list[int], runs: int, budget: float) -> None:
     title = f"Allreduce sum, {parties} parties: microseconds, and how many times as fast as XGBoost"
     print_table(title, ["Size", *COLUMNS], rows)
 
-    memory = [statistics.median(peaks), *(hub_peak(parties, masks, max(sizes)) for masks in ("off", "on"))]
+    memory = [peaks[0], hub_peak(parties, "float64", "off", max(sizes)), hub_peak(parties, "int64", "on", max(sizes))]
     title = f"Peak memory of the server, {parties} parties of {label(max(sizes))}: MiB"
     print_table(title, ["XGBoost", "fedcomm", "fedcomm, masked"], [[f"{mib:,.0f}" for mib in memory]])
 
@@ -117,7 +119,7 @@ def main() -> None:
     parser.add_argument("--parties", type=int, nargs="+", default=[2, 4])
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="in bytes, multiples of 8")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=0.3, help="to spend on each size in a run")
+    parser.add_argument("--seconds", type=float, default=0.2, help="to spend on each size in a run")
     options = parser.parse_args()
     isolate()
     for parties in options.parties:
