@@ -18,6 +18,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/internal/channel"
 	"github.com/fedcomm/fedcomm/internal/relay"
+	"github.com/fedcomm/fedcomm/internal/roster"
 	"github.com/fedcomm/fedcomm/internal/testenv"
 	"github.com/fedcomm/fedcomm/internal/throwaway"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
@@ -89,6 +90,16 @@ func TestEachFaultIsNamedWithItsRemedy(t *testing.T) {
 	if err := os.Chmod(other.Keys[0], 0o644); err != nil {
 		t.Fatal(err)
 	}
+	edited := func(edit func(*roster.Roster)) string {
+		r, path := must(roster.Load(f.Roster)), filepath.Join(t.TempDir(), "roster.json")
+		edit(r)
+		if err := r.Save(path); err != nil {
+			t.Fatal(err)
+		}
+		return "COMMUNICATOR_ROSTER=" + path
+	}
+	reordered := edited(func(r *roster.Roster) { slices.Reverse(r.Parties) })
+	newMember := edited(func(r *roster.Roster) { r.Parties[1] = must(roster.Load(other.Roster)).Parties[1] })
 	web := func(config *tls.Config, http2 bool) string {
 		s := httptest.NewUnstartedServer(nil)
 		s.Config.ErrorLog, s.EnableHTTP2, s.TLS = log.New(io.Discard, "", 0), http2, config
@@ -137,6 +148,9 @@ func TestEachFaultIsNamedWithItsRemedy(t *testing.T) {
 		"masks off":          {with("COMMUNICATOR_SECURE_AGGREGATION=off"), 0, `WARN +privacy .*hub will see`},
 		"loose key, 2 sites": {with("COMMUNICATOR_ROSTER="+other.Roster, "COMMUNICATOR_KEY="+other.Keys[0]), 0, `WARN +key .*chmod.*WARN +privacy .*two parties`},
 		"another hub":        {at(other.Address), 1, `FAIL +hub .*wrong key`},
+		"another roster":     {with(reordered), 1, `FAIL +hub .*different roster`},
+		"not yet a member":   {with(newMember, "COMMUNICATOR_KEY="+other.Keys[1]), 1, `FAIL +hub .*does not know this party's key`},
+		"impossible name":    {append(at("hub..test:9091"), "GODEBUG=netdns=go"), 1, `FAIL +hub +cannot look up`}, // refused without a query
 		"hub is down":        {at(unusedAddress()), 1, `FAIL +hub +nothing listens`},
 		"empty balancer":     {at(emptyBalancer.Address()), 1, `FAIL +hub .*does not finish TLS`},
 		"plain web server":   {at(web(nil, false)), 1, `FAIL +hub .*does not speak TLS`},
@@ -175,9 +189,10 @@ func TestClusterRankProvesItsTokenAndLeavesTheJobAlone(t *testing.T) {
 	if err := first.Start(); err != nil {
 		t.Fatal(err)
 	}
-	for tries := 0; tries < 100 && !strings.Contains(doctor(t, rank("1"), 0), "accepts its token"); tries++ {
+	for tries := 0; tries < 100 && strings.Contains(doctor(t, rank("1"), 0), "nothing listens"); tries++ {
 		time.Sleep(100 * time.Millisecond)
 	}
+	doctor(t, rank("1"), 0, `ok +network .*accepts its token`)
 	doctor(t, rank("1", "COMMUNICATOR_TOKEN=other"), 1, `FAIL +network .*tokens differ`)
 	doctor(t, rank("1", "COMMUNICATOR_WORLD_SIZE=3"), 1, `FAIL +network .*world of 2 ranks`)
 	doctor(t, rank("0"), 1, `FAIL +network .*Fix: free that port`)

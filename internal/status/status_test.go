@@ -2,6 +2,9 @@ package status
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -16,12 +19,14 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
 	"github.com/fedcomm/fedcomm/internal/relay"
+	"github.com/fedcomm/fedcomm/internal/roster"
 	"github.com/fedcomm/fedcomm/internal/testenv"
 	"github.com/fedcomm/fedcomm/internal/throwaway"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
@@ -210,16 +215,24 @@ func TestMetricsSurviveTwoRunsOfOneJob(t *testing.T) {
 }
 
 func TestHealthIsServedByHTTPAndGRPC(t *testing.T) {
-	server := serve(t, func() hub.Snapshot { return hub.Snapshot{} })
+	f := federation(t)
+	server := serve(t, f.Hub.Snapshot)
 	if got := get(t, server, "/healthz"); got != "ok\n" {
 		t.Errorf("got %q", got)
 	}
-	conn, err := grpc.NewClient(server.Addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	key, err := roster.LoadKey(f.Keys[0])
 	check(t, err)
-	defer conn.Close()
-	reply, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{})
-	if check(t, err); reply.Status != grpc_health_v1.HealthCheckResponse_SERVING {
-		t.Errorf("got %v", reply)
+	certificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, key.Public(), key)
+	check(t, err)
+	asParty := &tls.Config{InsecureSkipVerify: true, Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}}
+	for address, login := range map[string]credentials.TransportCredentials{server.Addr: insecure.NewCredentials(), f.Address: credentials.NewTLS(asParty)} {
+		conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(login))
+		check(t, err)
+		defer conn.Close()
+		reply, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{})
+		if check(t, err); reply.Status != grpc_health_v1.HealthCheckResponse_SERVING {
+			t.Errorf("%s: got %v", address, reply)
+		}
 	}
 }
 

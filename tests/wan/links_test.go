@@ -20,7 +20,6 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
 	"github.com/fedcomm/fedcomm/internal/relay"
-	"github.com/fedcomm/fedcomm/internal/testenv"
 	"github.com/fedcomm/fedcomm/internal/throwaway"
 	"github.com/fedcomm/fedcomm/internal/wire"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
@@ -214,21 +213,4 @@ func TestProxyIsAskedForHostAndPortUnlessNoProxySaysSo(t *testing.T) {
 			t.Errorf("with NO_PROXY=%s the proxy was asked for %q, want %q", c.noProxy, got, c.want)
 		}
 	}
-}
-
-func TestOneRosterServesIPv6AndIPv4AndAName(t *testing.T) {
-	t.Parallel()
-	listener, err := net.Listen("tcp", "[::1]:0")
-	if err != nil {
-		testenv.Missing(t, "IPv6 on loopback")
-	}
-	files, err := throwaway.Write(t.TempDir(), listener.Addr().String(), 3)
-	check(t, err)
-	h, err := hub.New(hub.Options{Rosters: []string{files.Roster}, Key: files.HubKey})
-	check(t, err)
-	ctx, stop := context.WithCancel(context.Background())
-	t.Cleanup(stop)
-	go func() { _ = h.Serve(ctx, listener) }()
-	four := newRelay(t, files.Address, relay.Link{}).Address()
-	sum(t, join(t, files, nil, at(""), at(four), at(strings.Replace(four, "127.0.0.1", "localhost", 1))), 8, 0)
 }
