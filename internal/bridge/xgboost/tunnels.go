@@ -69,7 +69,9 @@ func (b *Bridge) openTunnels(workerPort int) (*tunnels, error) {
 			t.outgoing.Go(func() { t.answer(standIn, peer) })
 		}
 		if peer < rank {
-			t.incoming.Go(func() { t.awaitCall(peer) })
+			called := make(chan net.Conn, 1)
+			t.incoming.Go(func() { t.awaitCall(peer, called) })
+			t.outgoing.Go(func() { t.reply(peer, called) })
 		}
 	}
 	previous := (rank + size - 1) % size
@@ -155,7 +157,7 @@ func (t *tunnels) answer(standIn net.Listener, peer int) {
 }
 
 // awaitCall passes a lower rank's call, if one ever comes, to the worker.
-func (t *tunnels) awaitCall(peer int) {
+func (t *tunnels) awaitCall(peer int, called chan<- net.Conn) {
 	first := t.receive(make([]byte, pieceSize), peer, direct)
 	if len(first) == 0 {
 		return
@@ -165,9 +167,21 @@ func (t *tunnels) awaitCall(peer int) {
 		t.abort(t.blame(communicator.ErrMismatch, peer, "this rank's XGBoost does not take the connection of %s (%v); check that both have the same release", err))
 		return
 	}
-	// The worker cannot have shut down, since it is waiting for this connection.
-	t.outgoing.Go(func() { t.send(conn, peer, direct, 0) })
+	called <- conn
 	t.deliver(conn, peer, direct, first)
+}
+
+// reply carries the worker's side of that call. A worker that expects one cannot shut down before it has come.
+func (t *tunnels) reply(peer int, called chan net.Conn) {
+	select {
+	case conn := <-called:
+		t.send(conn, peer, direct, 0)
+	case <-t.done:
+		if len(called) > 0 {
+			t.send(<-called, peer, direct, 0)
+		}
+	case <-t.live.Done():
+	}
 }
 
 // send carries what the worker writes on conn to a peer.
