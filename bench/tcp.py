@@ -48,7 +48,7 @@ def measure(who: str, op: str, ranks: int, sizes: list[int], seconds: float) -> 
         command += ["--sizes", ",".join(map(str, sizes)), f"--alloc={kind == 'alloc'}"]
         settings = {"COMMUNICATOR": "tcp", "COMMUNICATOR_SHARED_MEMORY": "on" if shared else "off"}
     done = subprocess.run(
-        list(map(str, command)), env=environment(**settings), capture_output=True, text=True, timeout=300
+        list(map(str, command)), env=environment(**settings), capture_output=True, text=True, timeout=300, check=False
     )
     rows = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
     if done.returncode or len(rows) != len(sizes) or any(row["wrong"] for row in rows):

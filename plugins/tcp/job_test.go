@@ -114,7 +114,7 @@ func sum(ctx context.Context, c *communicator.Comm) error {
 
 func expect(err error, code communicator.Code, words ...string) error {
 	if !errors.Is(err, code) {
-		return errors.Join(fmt.Errorf("want error %q", code), err)
+		return errors.Join(fmt.Errorf("want error: %w", code), err)
 	}
 	for _, word := range words {
 		if !strings.Contains(err.Error(), word) {
