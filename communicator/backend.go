@@ -14,8 +14,8 @@ const (
 )
 
 // Backend moves bytes between the ranks of one job. It never gains methods: it
-// grows by the optional interfaces [Collectives], [Allocator] and [Extension].
-// A backend without Collectives gets them from [Comm], over Send and Receive.
+// grows by optional interfaces, such as [Collectives]. A backend without that
+// gets its collectives from [Comm], over Send and Receive.
 //
 // Ranks here, and in every [Error], are counted in the world. Methods are called
 // concurrently, but never twice at once for one peer, tag and direction. Comm
@@ -114,19 +114,4 @@ type Chunks interface {
 	Next() ([][]byte, error)
 	// Release hands back the oldest chunk, which now holds its results.
 	Release() error
-}
-
-// Allocator is a [Backend] that has memory which it can use without copying.
-type Allocator interface {
-	// Alloc returns n zeroed bytes, aligned to 8. They stay valid until free is
-	// called, even if the backend closes first.
-	Alloc(n int) (memory []byte, free func() error, err error)
-}
-
-// Extension is a [Backend] that takes requests of its own design, such as calls
-// on device memory.
-type Extension interface {
-	// Extend answers a request of up to MaxMessage bytes by writing into reply, and
-	// returns the length written.
-	Extend(ctx context.Context, request, reply []byte) (int, error)
 }

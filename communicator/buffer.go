@@ -1,6 +1,9 @@
 package communicator
 
-import "github.com/fedcomm/fedcomm/internal/reduce"
+import (
+	"github.com/fedcomm/fedcomm/internal/inside"
+	"github.com/fedcomm/fedcomm/internal/reduce"
+)
 
 // Buffer is memory that calls use without copying it to the plugin.
 type Buffer[T Element] struct {
@@ -16,15 +19,14 @@ func Alloc[T Element](c *Comm, n int) (*Buffer[T], error) {
 	if n < 0 || n > maxBytes/size {
 		return nil, Errorf(ErrInvalid, NoRank, "cannot allocate %d elements; ask for 0 to %d", n, maxBytes/size)
 	}
-	allocator, ok := c.world.backend.(Allocator)
-	if !ok || n == 0 {
-		return &Buffer[T]{slice: make([]T, n)}, nil
+	if allocator, ok := c.world.backend.(inside.Allocator); ok && n > 0 {
+		if memory, free, err := allocator.Alloc(n * size); err != nil {
+			return nil, err
+		} else if memory != nil {
+			return &Buffer[T]{slice: reduce.Elements[T](memory), free: free}, nil
+		}
 	}
-	memory, free, err := allocator.Alloc(n * size)
-	if err != nil {
-		return nil, err
-	}
-	return &Buffer[T]{slice: reduce.Elements[T](memory), free: free}, nil
+	return &Buffer[T]{slice: make([]T, n)}, nil
 }
 
 // Slice returns the elements. They are valid until Free, even after Close.

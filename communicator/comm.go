@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/internal/chunk"
+	"github.com/fedcomm/fedcomm/internal/inside"
 	"github.com/fedcomm/fedcomm/internal/timeline"
 )
 
@@ -30,14 +31,13 @@ type Options struct {
 	Timeline string
 	// TimelineCycles also marks where each cycle of an engine starts.
 	TimelineCycles bool
-	// Value is for whoever makes the Comm, to find again in [Comm.Options].
-	Value any
 }
 
 // Comm is a group of ranks that communicate: the whole world, or a part of it
 // made by [Comm.Group]. Its collectives come one at a time. Other groups, and
 // sends and receives, may run beside them.
 type Comm struct {
+	door
 	world   *world
 	members Membership
 	group   Group
@@ -64,13 +64,10 @@ type Comm struct {
 
 // world is what all the groups of one backend share.
 type world struct {
+	inside.World
 	backend Backend
 	info    Info
-	timeout time.Duration
-	log     hclog.Logger
-
-	options  Options
-	timeline *timeline.Writer
+	options Options
 
 	mu      sync.Mutex
 	ended   error // why no group may open any more
@@ -82,19 +79,16 @@ type world struct {
 // same. The Comm owns the backend, and closes it if New fails. Programs call
 // factory.New instead.
 func New(ctx context.Context, backend Backend, options Options) (*Comm, error) {
-	info, err := backend.Info().Complete()
+	info, err := backend.Info().complete()
+	if options.Timeout < 0 {
+		err = Errorf(ErrInvalid, NoRank, "the timeout is %v, but every call has a limit; give a positive one, or zero for the default", options.Timeout)
+	}
 	if err != nil {
 		return nil, errors.Join(err, backend.Close())
 	}
-	w := &world{
-		backend: backend, info: info,
-		timeout: cmp.Or(options.Timeout, DefaultTimeout),
-		log:     cmp.Or(options.Logger, hclog.NewNullLogger()),
-		open:    map[*Comm]struct{}{}, created: map[uint64]uint64{},
-	}
-	w.options = options
-	w.options.Timeout, w.options.Logger = w.timeout, w.log
-	if err := w.startTimeline(options); err != nil {
+	options.Timeout, options.Logger = cmp.Or(options.Timeout, DefaultTimeout), cmp.Or(options.Logger, hclog.NewNullLogger())
+	w := &world{backend: backend, info: info, options: options, open: map[*Comm]struct{}{}, created: map[uint64]uint64{}}
+	if err := w.startTimeline(); err != nil {
 		_ = backend.Close() // the first failure is the one to report
 		return nil, err
 	}
@@ -104,14 +98,14 @@ func New(ctx context.Context, backend Backend, options Options) (*Comm, error) {
 	}
 	c, err := w.openGroup(ctx, Membership{Ranks: ranks, Rank: info.Rank})
 	if err != nil {
-		_, _ = backend.Close(), w.timeline.Close()
+		_, _ = backend.Close(), w.Timeline.Close()
 		return nil, err
 	}
 	return c, nil
 }
 
-// Complete fills in i's defaults, and returns an error if a field is out of range.
-func (i Info) Complete() (Info, error) {
+// complete fills in i's defaults, and returns an error if a field is out of range.
+func (i Info) complete() (Info, error) {
 	i.ChunkSize, i.Window = cmp.Or(i.ChunkSize, MaxMessage), cmp.Or(i.Window, 1)
 	switch {
 	case i.Size < 1 || i.Size > MaxRanks || i.Rank < 0 || i.Rank >= i.Size:
@@ -199,7 +193,7 @@ func (c *Comm) Close() error {
 				errs = append(errs, g.Close())
 			}
 		}
-		c.closeErr = errors.Join(append(errs, c.leave(), c.world.backend.Close(), c.cleanups.run(), c.world.timeline.Close())...)
+		c.closeErr = errors.Join(append(errs, c.leave(), c.world.backend.Close(), c.cleanups.run(), c.world.Timeline.Close())...)
 	})
 	return c.closeErr
 }
@@ -219,25 +213,6 @@ func (c *Comm) leave() error {
 	defer c.world.mu.Unlock()
 	delete(c.world.open, c)
 	return err
-}
-
-// Extend passes a request to the backend's [Extension], and returns the length
-// of its reply.
-func (c *Comm) Extend(ctx context.Context, request, reply []byte) (int, error) {
-	extension, ok := c.world.backend.(Extension)
-	if !ok {
-		return 0, Errorf(ErrUnsupported, NoRank, "communicator %q takes no requests of its own; choose one that does", c.world.info.Name)
-	}
-	if len(request) > MaxMessage {
-		return 0, Errorf(ErrInvalid, NoRank, "a request of %d bytes is past the limit of %d; split it", len(request), MaxMessage)
-	}
-	ctx, end, err := c.begin(ctx)
-	if err != nil {
-		return 0, err
-	}
-	defer end()
-	n, err := extension.Extend(ctx, request, reply[:min(len(reply), MaxMessage)])
-	return n, causeOf(ctx, err)
 }
 
 // causeOf prefers the reason why ctx ended to the error that this provoked.

@@ -1,15 +1,39 @@
 package communicator
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
+
+	"github.com/fedcomm/fedcomm/internal/inside"
 )
 
-// OnClose has [Comm.Close] call cleanup last, once c's calls have ended and, for
-// the world, its plugin has stopped. Later cleanups run first. If c is already
-// closed, OnClose calls cleanup at once and returns [ErrClosed].
-func (c *Comm) OnClose(cleanup func() error) error {
+// door leads to the parts of a Comm that only this module's layers use.
+type door = inside.Door
+
+func (c *Comm) furnish() {
+	*inside.Of(c) = inside.Parts{World: &c.world.World, OnClose: c.onClose, Extend: c.extend}
+}
+
+func (c *Comm) extend(ctx context.Context, request, reply []byte) (int, error) {
+	extension, ok := c.world.backend.(inside.Extension)
+	if !ok {
+		return 0, Errorf(ErrUnsupported, NoRank, "communicator %q takes no requests of its own; choose one that does", c.world.info.Name)
+	}
+	if len(request) > MaxMessage {
+		return 0, Errorf(ErrInvalid, NoRank, "a request of %d bytes is past the limit of %d; split it", len(request), MaxMessage)
+	}
+	ctx, end, err := c.begin(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer end()
+	n, err := extension.Extend(ctx, request, reply[:min(len(reply), MaxMessage)])
+	return n, causeOf(ctx, err)
+}
+
+func (c *Comm) onClose(cleanup func() error) error {
 	c.cleanups.mu.Lock()
 	done := c.cleanups.done
 	if !done {

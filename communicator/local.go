@@ -2,17 +2,15 @@ package communicator
 
 import "context"
 
-// Local returns a world of one, which needs no plugin.
+// Local returns a world of one, which needs no plugin and reads no settings.
+// For one that has a timeline or a GPU, give the factory COMMUNICATOR=local.
 func Local() *Comm {
-	c, err := NewLocal(Options{})
+	c, err := New(context.Background(), local{}, Options{})
 	if err != nil {
-		panic(err) // only a timeline can fail in a world of one
+		panic(err) // a world of one has nobody to wait for
 	}
 	return c
 }
-
-// NewLocal is [Local] with options.
-func NewLocal(options Options) (*Comm, error) { return New(context.Background(), local{}, options) }
 
 type local struct{}
 

@@ -62,9 +62,21 @@ func Receive[T Element](ctx context.Context, c *Comm, buf []T, peer, tag int) (i
 }
 
 func (c *Comm) limit(ctx context.Context, peer int, what string) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, c.world.timeout, Errorf(ErrTimeout, peer,
-		"timed out after %v waiting for %s %s; see why in its log, or raise COMMUNICATOR_TIMEOUT if it is only slow",
-		c.world.timeout, c.world.info.Describe(peer), what))
+	return context.WithTimeoutCause(ctx, c.world.options.Timeout, &stalled{c.world, peer, what})
+}
+
+// stalled is a message's timeout. Few messages need its text, so it makes that when asked.
+type stalled struct {
+	world *world
+	peer  int
+	what  string
+}
+
+func (s *stalled) Error() string { return s.Unwrap().Error() }
+
+func (s *stalled) Unwrap() error {
+	return Errorf(ErrTimeout, s.peer, "timed out after %v waiting for %s %s; see why in its log, or raise COMMUNICATOR_TIMEOUT if it is only slow",
+		s.world.options.Timeout, s.world.info.Describe(s.peer), s.what)
 }
 
 // route is one direction of one tag with one peer.

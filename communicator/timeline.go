@@ -7,19 +7,16 @@ import (
 	"github.com/fedcomm/fedcomm/internal/timeline"
 )
 
-func init() {
-	timeline.Of = func(comm any) *timeline.Writer { return comm.(*Comm).world.timeline }
-}
-
-// startTimeline opens the trace that options ask for, if any.
-func (w *world) startTimeline(options Options) (err error) {
+// startTimeline opens the trace that the options ask for, if any.
+func (w *world) startTimeline() (err error) {
+	options := w.options
 	if options.Timeline == "" {
 		return nil
 	}
 	who := w.info.Describe(w.info.Rank)
-	w.timeline, err = timeline.Open(timeline.Options{
+	w.Timeline, err = timeline.Open(timeline.Options{
 		Path: options.Timeline, Rank: w.info.Rank, Process: who, Cycles: options.TimelineCycles,
-		Failed: func(err error) { w.log.Warn("the timeline stops here, and the job goes on", "error", err) },
+		Failed: func(err error) { options.Logger.Warn("the timeline stops here, and the job goes on", "error", err) },
 	})
 	if err != nil {
 		// The path stays with this party.
@@ -30,7 +27,7 @@ func (w *world) startTimeline(options Options) (err error) {
 }
 
 func (w *world) trackOf(members Membership) *timeline.Track {
-	return w.timeline.Track(cmp.Or(members.Name, "world"))
+	return w.Timeline.Track(cmp.Or(members.Name, "world"))
 }
 
 // traceCall begins the prepared call's step on the group's track.
@@ -54,6 +51,6 @@ func (c *Comm) traceTransfer(r route, bytes int) *timeline.Span {
 	if r.sending {
 		verb, size = "send to", "bytes"
 	}
-	return c.world.timeline.Span(fmt.Sprintf("%s %s%s", verb, c.Describe(r.peer), c.inGroup()),
+	return c.world.Timeline.Span(fmt.Sprintf("%s %s%s", verb, c.Describe(r.peer), c.inGroup()),
 		timeline.Arg{Name: "tag", Value: r.tag}, timeline.Arg{Name: size, Value: bytes})
 }

@@ -29,7 +29,7 @@ type watch struct {
 	unhook func() bool
 }
 
-func (c *Comm) warnEvery() time.Duration { return min(c.world.timeout/5, longestSilence) }
+func (c *Comm) warnEvery() time.Duration { return min(c.world.options.Timeout/5, longestSilence) }
 
 func (c *Comm) enter(ctx context.Context) {
 	w := &c.watch
@@ -85,7 +85,7 @@ func (c *Comm) inspect() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	due := func() time.Duration {
-		return min(w.warned+c.warnEvery(), c.world.timeout) - time.Since(w.started)
+		return min(w.warned+c.warnEvery(), c.world.options.Timeout) - time.Since(w.started)
 	}
 	if w.running && due() <= 0 {
 		header := w.header
@@ -110,13 +110,13 @@ func (c *Comm) report(header Header, waited time.Duration, missing []int, err er
 		rank, who = missing[0], info.DescribeAll(missing)
 	}
 	switch {
-	case waited < c.world.timeout:
-		c.world.log.Warn("still waiting for "+who+" in "+header.String()+c.inGroup(), "waited", waited.Round(100*time.Millisecond), "limit", c.world.timeout)
+	case waited < c.world.options.Timeout:
+		c.world.options.Logger.Warn("still waiting for "+who+" in "+header.String()+c.inGroup(), "waited", waited.Round(100*time.Millisecond), "limit", c.world.options.Timeout)
 	case errors.Is(err, ErrPluginDied):
 		c.cancel(err)
 	case header.Call().Number == 0 && c.members.ID != 0:
-		c.cancel(Errorf(ErrTimeout, rank, "timed out after %v waiting for %s; every member must call Group with this name and the same ranks", c.world.timeout, who))
+		c.cancel(Errorf(ErrTimeout, rank, "timed out after %v waiting for %s; every member must call Group with this name and the same ranks", c.world.options.Timeout, who))
 	default:
-		c.cancel(Errorf(ErrTimeout, rank, "timed out after %v waiting for %s; see why in its log, or raise COMMUNICATOR_TIMEOUT if it is only slow", c.world.timeout, who))
+		c.cancel(Errorf(ErrTimeout, rank, "timed out after %v waiting for %s; see why in its log, or raise COMMUNICATOR_TIMEOUT if it is only slow", c.world.options.Timeout, who))
 	}
 }

@@ -1,6 +1,7 @@
 package factory
 
 import (
+	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/plugins"
 	"github.com/fedcomm/fedcomm/plugins/federated"
 	"github.com/fedcomm/fedcomm/plugins/tcp"
@@ -12,3 +13,7 @@ func init() {
 	plugins.Register("federated", federated.New)
 	plugins.Register("tcp", tcp.New)
 }
+
+// deathReports tell a job that this rank's plugin has died, for the backends whose
+// peers cannot see that for themselves.
+var deathReports = map[string]func(plugins.Config, communicator.Info){"federated": reportDeath}

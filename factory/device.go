@@ -13,8 +13,8 @@ import (
 	"github.com/fedcomm/fedcomm/internal/affinity"
 	"github.com/fedcomm/fedcomm/internal/gpu"
 	"github.com/fedcomm/fedcomm/internal/gpu/remote"
+	"github.com/fedcomm/fedcomm/internal/inside"
 	"github.com/fedcomm/fedcomm/internal/settings"
-	"github.com/fedcomm/fedcomm/plugins"
 )
 
 // DefaultDevice asks for the GPU that this rank already drives, or else the one
@@ -38,7 +38,7 @@ type DeviceComm struct {
 //
 // The program must import package adapter/cuda.
 func Device(ctx context.Context, comm *communicator.Comm, ordinal int) (*DeviceComm, error) {
-	d, ok := comm.Options().Value.(*devices)
+	d, ok := inside.Of(comm).Devices.(*devices)
 	if !ok {
 		return nil, invalid("this communicator is not from factory.New; use that, with COMMUNICATOR=local for a world of one, or call adapter.New")
 	}
@@ -58,7 +58,7 @@ func Device(ctx context.Context, comm *communicator.Comm, ordinal int) (*DeviceC
 	d.mu.Lock()
 	d.made[comm] = made
 	d.mu.Unlock()
-	return made, comm.OnClose(func() error {
+	return made, inside.Of(comm).OnClose(func() error {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		delete(d.made, comm)
@@ -82,12 +82,11 @@ type devices struct {
 	nccl   *remote.Plugin
 }
 
-// follow has the GPU state end with a world that has just been made.
-func (d *devices) follow(comm *communicator.Comm, err error) (*communicator.Comm, error) {
-	if err != nil {
-		return nil, err
-	}
-	return comm, comm.OnClose(d.close)
+// attachDevices gives a new world its GPU state, which ends with it.
+func attachDevices(world *communicator.Comm, values settings.Values, environment []string) error {
+	d := &devices{values: values, environment: environment, made: map[*communicator.Comm]*DeviceComm{}}
+	inside.Of(world).Devices = d
+	return inside.Of(world).OnClose(d.close)
 }
 
 func (d *devices) close() (err error) {
@@ -227,10 +226,9 @@ func (d *devices) startHelper(ctx context.Context, options communicator.Options)
 	values := maps.Clone(d.values)
 	maps.DeleteFunc(values, func(name string, _ settings.Value) bool { return !slices.Contains(kept, name) })
 	values[settings.Type] = settings.Value{Text: "nccl", Source: "the plugin for device calls"}
-	backend, err := join(ctx, values, d.environment, plugins.Config{
-		Settings: values.Texts(), Rank: 0, Size: 1, Timeout: options.Timeout,
-		Logger: options.Logger, InProcess: values[settings.InProcess].Text == "on",
-	})
+	config := configure(values, options)
+	config.Rank, config.Size = 0, 1
+	backend, err := join(ctx, values, d.environment, config)
 	if err != nil {
 		return nil, err
 	}

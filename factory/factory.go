@@ -86,25 +86,31 @@ func New(ctx context.Context, with ...Option) (*communicator.Comm, error) {
 		Timeout: cmp.Or(values.Duration(settings.Timeout), communicator.DefaultTimeout), Logger: o.log,
 		Timeline: values[settings.Timeline].Text, TimelineCycles: values[settings.TimelineCycles].Text == "on",
 	}
-	gpus := &devices{values: values, environment: o.sources.Environment, made: map[*communicator.Comm]*DeviceComm{}}
-	tuning.Value = gpus
+	var backend communicator.Backend
 	switch values[settings.Type].Text {
 	case "":
-		return nil, noType(values, o.sources.Environment)
+		err = noType(values, o.sources.Environment)
 	case "local":
-		return gpus.follow(local(values, tuning))
+		backend, err = local(values)
+	default:
+		backend, err = join(ctx, values, o.sources.Environment, configure(values, tuning))
 	}
-	config := plugins.Config{
-		Settings: values.Texts(), Rank: values.Int(settings.Rank, -1), Size: values.Int(settings.WorldSize, 0),
-		Timeout:     tuning.Timeout,
-		JoinTimeout: values.Duration(settings.JoinTimeout),
-		Logger:      o.log, InProcess: values[settings.InProcess].Text == "on",
-	}
-	backend, err := join(ctx, values, o.sources.Environment, config)
 	if err != nil {
 		return nil, err
 	}
-	return gpus.follow(communicator.New(ctx, backend, tuning))
+	world, err := communicator.New(ctx, backend, tuning)
+	if err != nil {
+		return nil, err
+	}
+	return world, attachDevices(world, values, o.sources.Environment)
+}
+
+func configure(values settings.Values, tuning communicator.Options) plugins.Config {
+	return plugins.Config{
+		Settings: values.Texts(), Rank: values.Int(settings.Rank, -1), Size: values.Int(settings.WorldSize, 0),
+		Timeout: tuning.Timeout, JoinTimeout: values.Duration(settings.JoinTimeout),
+		Logger: tuning.Logger, InProcess: values[settings.InProcess].Text == "on",
+	}
 }
 
 func logLauncher(log hclog.Logger, launcher string, values settings.Values) {
@@ -135,20 +141,27 @@ func join(ctx context.Context, values settings.Values, environment []string, con
 		return nil, err
 	}
 	backend, err := plugin.Join(ctx, channel.Config(config))
-	if err == nil && command.Name == "federated" {
-		plugin.OnDeath(func() { reportDeath(config, backend.Info()) })
+	if report := deathReports[command.Name]; err == nil && report != nil {
+		plugin.OnDeath(func() { report(config, backend.Info()) })
 	}
 	return backend, err
 }
 
-func local(values settings.Values, tuning communicator.Options) (*communicator.Comm, error) {
-	for name, alone := range map[string]int{settings.WorldSize: 1, settings.Rank: 0} {
-		if values.Int(name, alone) != alone {
+// alone is a world of one. Comm refuses a rank as its own peer, so it gets no message.
+type alone struct{ communicator.Backend }
+
+func (alone) Info() communicator.Info   { return communicator.Info{Name: "local", Size: 1} }
+func (alone) Abort(*communicator.Error) {}
+func (alone) Close() error              { return nil }
+
+func local(values settings.Values) (communicator.Backend, error) {
+	for name, only := range map[string]int{settings.WorldSize: 1, settings.Rank: 0} {
+		if values.Int(name, only) != only {
 			return nil, invalid("%s is local, a world of one, but %s is %s; choose another communicator, or remove that setting",
 				values[settings.Type].Source, values[name].Source, values[name].Text)
 		}
 	}
-	return communicator.NewLocal(tuning)
+	return alone{}, nil
 }
 
 func noType(values settings.Values, environment []string) error {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/inside"
 )
 
 func TestCallsCrossIntact(t *testing.T) {
@@ -92,7 +93,7 @@ func TestCancelledReceivesLoseNoMessage(t *testing.T) {
 func TestExtensionsReachTheBackend(t *testing.T) {
 	onBothChannels(t, func(t *testing.T, command func(string) Command) {
 		reply := make([]byte, 10)
-		n, err := mustOpen(t, command("plain")).Extend(t.Context(), []byte("ping"), reply)
+		n, err := inside.Of(mustOpen(t, command("plain"))).Extend(t.Context(), []byte("ping"), reply)
 		if err != nil || string(reply[:n]) != "PING" {
 			t.Fatalf("got %q, %v", reply[:n], err)
 		}

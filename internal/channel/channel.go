@@ -8,6 +8,7 @@
 package channel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -67,6 +68,13 @@ func (service) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.Cl
 
 func versions(server pb.CommunicatorServer) map[int]plugin.PluginSet {
 	return map[int]plugin.PluginSet{Version: {pluginKey: service{server: server}}}
+}
+
+// withDefaults fills in what a backend left zero. communicator.New checks the ranges
+// before it opens a group.
+func withDefaults(info communicator.Info) communicator.Info {
+	info.ChunkSize, info.Window = cmp.Or(info.ChunkSize, communicator.MaxMessage), cmp.Or(info.Window, 1)
+	return info
 }
 
 func toFailure(err error) *pb.Failure {

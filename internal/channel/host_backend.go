@@ -64,17 +64,14 @@ func (p *Plugin) join(ctx context.Context, config Config) (*pb.JoinReply, error)
 		p.shared.close()
 		p.shared = nil
 	}
-	info, err := communicator.Info{
+	p.info = withDefaults(communicator.Info{
 		Name: p.name, Rank: int(reply.GetRank()), Size: int(reply.GetSize()), Names: reply.GetNames(),
 		Host: reply.GetHost(), Facts: reply.GetFacts(), Process: p.process.pid,
 		ChunkSize: int(reply.GetChunkSize()), Window: int(reply.GetWindow()),
 		Linger: min(cmp.Or(time.Duration(reply.GetLingerNanoseconds()), defaultLinger), longestLinger),
-	}.Complete()
-	if err == nil {
-		p.info = info
-		p.log.Debug("joined", "rank", info.Rank, "size", info.Size, "shared_memory", p.shared != nil)
-	}
-	return reply, err
+	})
+	p.log.Debug("joined", "rank", p.info.Rank, "size", p.info.Size, "shared_memory", p.shared != nil)
+	return reply, nil
 }
 
 // backend is a plugin that has joined.
@@ -108,7 +105,7 @@ func (b backend) Extend(ctx context.Context, request, reply []byte) (int, error)
 
 func (b backend) Alloc(n int) ([]byte, func() error, error) {
 	if b.p.shared == nil {
-		return make([]byte, n+8)[:n:n], nil, nil // Go aligns no smaller allocation to 8
+		return nil, nil, nil
 	}
 	return b.p.shared.alloc(n)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/channel/pb"
 	"github.com/fedcomm/fedcomm/internal/chunk"
+	"github.com/fedcomm/fedcomm/internal/inside"
 )
 
 // server is the plugin's end: it turns requests into calls on the backend.
@@ -70,11 +71,7 @@ func (s *server) Join(ctx context.Context, request *pb.JoinRequest) (*pb.JoinRep
 	if err != nil {
 		return &pb.JoinReply{Failure: toFailure(err)}, nil
 	}
-	info, err := backend.Info().Complete()
-	if err != nil {
-		_ = backend.Close() // the first failure is the one to report
-		return &pb.JoinReply{Failure: toFailure(err)}, nil
-	}
+	info := withDefaults(backend.Info())
 	s.joined.Store(&joined{backend, info})
 	reply.Rank, reply.Size, reply.Names, reply.Host, reply.Facts = int32(info.Rank), int32(info.Size), info.Names, info.Host, info.Facts
 	reply.ChunkSize, reply.Window, reply.LingerNanoseconds = uint32(info.ChunkSize), uint32(info.Window), int64(info.Linger)
@@ -191,7 +188,7 @@ func (s *server) transfer(ctx context.Context, action pb.TransferRequest_Action,
 	if j == nil {
 		return 0, errOutOfTurn
 	}
-	switch extension, extends := j.backend.(communicator.Extension); {
+	switch extension, extends := j.backend.(inside.Extension); {
 	case action == pb.TransferRequest_ACTION_SEND:
 		return 0, j.backend.Send(ctx, peer, tag, data)
 	case action == pb.TransferRequest_ACTION_RECEIVE:

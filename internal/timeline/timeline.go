@@ -26,10 +26,6 @@ const (
 	ending = "\n]\n"
 )
 
-// Of returns a *communicator.Comm's writer, or nil. That package sets it, which
-// lets the engine share the writer without a promise in the public API.
-var Of func(comm any) *Writer
-
 // Writer is one rank's trace. It is safe for concurrent use.
 type Writer struct {
 	rank    int

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/adapter"
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/inside"
 )
 
 const (
@@ -58,7 +59,7 @@ func (p *Plugin) Open(ctx context.Context, host *communicator.Comm, devices []st
 			end(err)
 		}()
 	}
-	err = host.OnClose(func() error {
+	err = inside.Of(host).OnClose(func() error {
 		end(communicator.Errorf(communicator.ErrClosed, communicator.NoRank, "this communicator is closed; make calls before Close, or open another"))
 		if host.Membership().ID != 0 { // the world's go with the plugin
 			ctx, cancel := context.WithTimeout(context.Background(), closeLimit)

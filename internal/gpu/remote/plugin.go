@@ -11,6 +11,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/chunk"
 	"github.com/fedcomm/fedcomm/internal/gpu"
+	"github.com/fedcomm/fedcomm/internal/inside"
 	"github.com/fedcomm/fedcomm/internal/poll"
 )
 
@@ -72,7 +73,7 @@ func (p *Plugin) ask(ctx context.Context, request Request) ([]byte, error) {
 		return nil, err
 	}
 	reply := make([]byte, 256)
-	n, err := p.link.Extend(ctx, text, reply)
+	n, err := inside.Of(p.link).Extend(ctx, text, reply)
 	return reply[:n], err
 }
 

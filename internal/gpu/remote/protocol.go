@@ -12,7 +12,7 @@ import (
 // Version is the version of the requests.
 const Version = 1
 
-// Request travels as JSON through [communicator.Comm.Extend]. One of its pointers is set.
+// Request travels as JSON to the plugin's Extend. One of its pointers is set.
 type Request struct {
 	Version int
 	// Probe holds a GPU's UUID, which the plugin then drives. It replies with NCCL's version.
