@@ -13,6 +13,7 @@ WAYS = {
     "plugin, gRPC only": {"COMMUNICATOR_PLUGIN_CHANNEL": "grpc"},
 }
 JOBS = [("tcp", 1), ("tcp", 2), ("federated", 2)]
+TARGET = 15  # microseconds
 
 
 def microseconds(kind: str, ranks: int, settings: dict[str, str]) -> float:
@@ -30,8 +31,10 @@ def main() -> None:
     for kind, ranks in JOBS:
         turns = [[microseconds(kind, ranks, settings) for settings in WAYS.values()] for _ in range(runs)]
         medians = [statistics.median(way) for way in zip(*turns, strict=True)]
-        rows.append([kind, ranks, *(f"{m:.1f}" for m in medians), f"{medians[1] - medians[0]:+.1f}"])
-    print_table("Allreduce of 8 bytes, microseconds", ["communicator", "ranks", *WAYS, "the plugin adds"], rows)
+        added = medians[1] - medians[0]
+        rows.append([kind, ranks, *(f"{m:.1f}" for m in medians), f"{added:+.1f}", f"{added / TARGET:.2f}"])
+    header = ["communicator", "ranks", *WAYS, "the plugin adds", f"over the target of {TARGET} (at most 1)"]
+    print_table(f"Allreduce of 8 bytes, microseconds, median of {runs} runs", header, rows)
 
 
 if __name__ == "__main__":

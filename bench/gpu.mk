@@ -9,8 +9,8 @@ test-gpu: gpu-bundle
 gpu-bundle:
 	rm -rf $(BUNDLE)
 	mkdir -p $(BUNDLE)/bench
-	CGO_ENABLED=0 GOOS=linux go build -o $(BUNDLE) ./cmd/fedcomm ./examples/gpu-histogram
-	CGO_ENABLED=0 GOOS=linux go test -c -o $(BUNDLE)/gpu.test ./tests/gpu
+	CGO_ENABLED=0 GOOS=linux go build -ldflags=-s -o $(BUNDLE) ./cmd/fedcomm ./examples/gpu-histogram
+	CGO_ENABLED=0 GOOS=linux go test -ldflags=-s -c -o $(BUNDLE)/gpu.test ./tests/gpu
 	cp tests/gpu/run.sh $(BUNDLE)
 	cp bench/gpu.py bench/common.py $(BUNDLE)/bench
 	mkdir $(BUNDLE)/bin && ln -s ../fedcomm $(BUNDLE)/bin/fedcomm

@@ -130,6 +130,12 @@ func TestAPeersWordsCannotDriveATerminal(t *testing.T) {
 	}
 }
 
+func TestANegativeTimeoutIsRefused(t *testing.T) {
+	if _, err := commtest.ConnectMemory(t.Context(), 1, communicator.Options{Timeout: -1}); !errors.Is(err, communicator.ErrInvalid) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestTypeOf(t *testing.T) {
 	got := fmt.Sprint(communicator.TypeOf[time.Duration](), communicator.TypeOf[uint16](),
 		communicator.TypeOf[communicator.Float16Bits](), communicator.TypeOf[communicator.BFloat16Bits]())

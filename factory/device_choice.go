@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/gpu"
@@ -66,7 +68,8 @@ func digest(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]by
 // exchangeCards returns every rank's card, from one allgather.
 func exchangeCards(ctx context.Context, comm *communicator.Comm, mine card) ([]card, error) {
 	if comm.Info().Name == "federated" {
-		mine.Info = gpu.Info{Ordinal: mine.Ordinal, UUID: digest(mine.UUID)}
+		// NCCL_HOSTID is often the machine's name, which a hash does not hide.
+		mine = card{Info: gpu.Info{Ordinal: mine.Ordinal, UUID: digest(mine.UUID)}, Problem: mine.Problem, Invalid: mine.Invalid}
 	}
 	mine.Version, mine.HostID = cardVersion, digest(mine.HostID)
 	all := bytes.Repeat([]byte{' '}, comm.Size()*cardSize)
@@ -86,6 +89,10 @@ func exchangeCards(ctx context.Context, comm *communicator.Comm, mine card) ([]c
 	for rank := range cards {
 		if err := json.Unmarshal(all[rank*cardSize:][:cardSize], &cards[rank]); err != nil || cards[rank].Version != cardVersion {
 			return nil, blame(comm, communicator.ErrMismatch, rank, "%s describes its GPU in another format; run the same version of fedcomm on every rank", comm.Describe(rank))
+		}
+		// These go into the map, which people print.
+		for _, text := range []*string{&cards[rank].UUID, &cards[rank].Name, &cards[rank].Driver, &cards[rank].NCCL} {
+			*text = strings.Join(strings.FieldsFunc(*text, unicode.IsControl), " ")
 		}
 	}
 	return cards, nil

@@ -138,6 +138,35 @@ func TestRanksEndWithRun(t *testing.T) {
 	}
 }
 
+// To a rank's child, the descriptor of the rank's report is some file of its own.
+func TestARanksChildrenDoNotReportToRun(t *testing.T) {
+	o := fedcomm(t, "COMMUNICATOR=tcp", "run", "-n", "1", "bridge", "xgboost", "--", "env")
+	if !strings.Contains(o.stdout, "PATH=") || strings.Contains(o.stdout, "FEDCOMM_REPORT") {
+		t.Errorf("got status %d and the log %s", o.status, o.stderr)
+	}
+}
+
+func TestTheGoPagesProgramRuns(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "go.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, code, _ := strings.Cut(string(page), "```go\n")
+	code, _, _ = strings.Cut(code, "```")
+	program := filepath.Join(t.TempDir(), "sum")
+	if err := os.WriteFile(program+".go", []byte(code), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-C", testenv.Root(t), "-o", program, program+".go").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	for _, environment := range []string{"", "COMMUNICATOR=tcp"} {
+		if o := fedcomm(t, environment, "run", "-n", "3", program); o.status != 0 || o.stdout != "[3 3]\n" {
+			t.Errorf("%s: got %+v", environment, o)
+		}
+	}
+}
+
 func TestBenchChecksEveryOperation(t *testing.T) {
 	for i, op := range []string{"allreduce", "reduce-scatter", "allgather", "allgatherv", "broadcast"} {
 		o := fedcomm(t, "", "run", "-n", "3", "bench", "--op", op, "--type", "int32", "--sizes", "12,600KiB", "--json", "--time", "10ms", fmt.Sprint("--alloc=", i%2 == 0))

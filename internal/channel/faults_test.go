@@ -49,6 +49,7 @@ func TestAFailedStartNamesItsCause(t *testing.T) {
 		"future":   {communicator.ErrUnsupported, []string{os.Args[0], "version 99", "version 1;", "rebuild"}},
 		"crashing": {communicator.ErrPluginDied, []string{os.Args[0], "exit status 2", "panic: no such device"}},
 		"refusing": {communicator.ErrPeerLost, []string{"rank 5 is gone"}},
+		"greedy":   {communicator.ErrInvalid, []string{"1048576 chunks", "its author"}},
 		"text":     {os.ErrPermission, []string{text, "executable"}},
 	} {
 		t.Run(mode, func(t *testing.T) {

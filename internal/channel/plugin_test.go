@@ -76,6 +76,9 @@ const (
 )
 
 func (m *mirror) Info() communicator.Info {
+	if m.mode == "greedy" {
+		return communicator.Info{Size: 2, Window: 1 << 20}
+	}
 	return communicator.Info{Name: "mirror", Size: 2, ChunkSize: mirrorChunk, Window: 5}
 }
 

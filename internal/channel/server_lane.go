@@ -135,27 +135,43 @@ func (l *servedLane) serve(ctx context.Context) {
 				return
 			}
 		}
-		l.number++ // rung reads it only while cancel is set
-		var n int
-		var err error
-		if r := l.host.request; r.action == actionRun {
-			err = l.run(&r)
-		} else {
-			ctx, cancel := context.WithCancelCause(ctx)
-			l.begin(cancel)
-			n, err = l.server.transfer(ctx, pb.TransferRequest_Action(r.action), int(r.peer), r.key, l.slot(0)[:r.length], l.slot(1)[:r.room])
-			cancel(nil)
-		}
-		l.begin(nil)
-		o := outcome{length: int32(n)}
-		if err != nil {
-			e := communicator.AsError(err)
-			o = outcome{failed: 1, code: uint8(e.Code), rank: int32(e.Rank), messageLength: int32(copy(l.message[:], e.Message))}
-		}
-		l.plugin.outcome = o
-		l.plugin.done.Store(l.number)
-		l.signal()
+		l.answer(ctx)
 	}
+}
+
+// answer carries out the posted request, and publishes its outcome.
+func (l *servedLane) answer(ctx context.Context) {
+	l.number++ // rung reads it only while cancel is set
+	var n int
+	var err error
+	if r := l.host.request; r.action == actionRun {
+		err = l.run(&r)
+	} else {
+		n, err = l.transfer(ctx, &r)
+	}
+	l.begin(nil)
+	o := outcome{length: int32(n)}
+	if err != nil {
+		e := communicator.AsError(err)
+		o = outcome{failed: 1, code: uint8(e.Code), rank: int32(e.Rank), messageLength: int32(copy(l.message[:], e.Message))}
+	}
+	l.plugin.outcome = o
+	l.plugin.done.Store(l.number)
+	l.signal()
+}
+
+// errCorrupt follows a stray write by the trainer, which has the lanes in its address space.
+var errCorrupt = communicator.Errorf(communicator.ErrFailed, communicator.NoRank,
+	"a request to the plugin was overwritten in shared memory; look for a write out of bounds in this program")
+
+func (l *servedLane) transfer(ctx context.Context, r *request) (int, error) {
+	if min(r.length, r.room) < 0 || int(max(r.length, r.room)) > l.slotSize {
+		return 0, errCorrupt
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	l.begin(cancel)
+	return l.server.transfer(ctx, pb.TransferRequest_Action(r.action), int(r.peer), r.key, l.slot(0)[:r.length], l.slot(1)[:r.room])
 }
 
 func (l *servedLane) run(r *request) error {
@@ -182,10 +198,11 @@ func (l *servedLane) run(r *request) error {
 	l.server.mu.Lock()
 	region := l.server.regions[r.region]
 	l.server.mu.Unlock()
-	if region == nil {
-		return errOutOfTurn
+	bytes := l.call.Length * l.call.Type.Size()
+	if region == nil || r.at < 0 || r.at > int64(len(region.data)-bytes) {
+		return errCorrupt
 	}
-	l.chunks.Data = region.data[r.at:][:l.call.Length*l.call.Type.Size()]
+	l.chunks.Data = region.data[r.at:][:bytes]
 	return l.group.run(&l.call, &l.chunks, &l.chunks.Cursor)
 }
 
@@ -206,7 +223,11 @@ func (l *servedLane) Next() ([][]byte, error) {
 			return nil, errStopped
 		}
 	}
-	l.chunks.Pack(j, blocks, l.slot(int(l.slots[j%l.count])))
+	slot := int(l.slots[j%l.count])
+	if slot >= l.count {
+		return nil, errCorrupt
+	}
+	l.chunks.Pack(j, blocks, l.slot(slot))
 	return blocks, nil
 }
 

@@ -47,9 +47,13 @@ func attachReport(cmd *exec.Cmd) (collect func(*report), err error) {
 	}, os.Remove(file.Name())
 }
 
+// reporting is set if a launcher awaits this process's report. It is taken out of
+// the environment, since to a child of this process descriptor 3 is some other file.
+var reporting = os.Getenv(reportVariable) != "" && os.Unsetenv(reportVariable) == nil
+
 // Report tells the launcher, if one started this process, why it failed.
 func Report(err error) {
-	if os.Getenv(reportVariable) != "" {
+	if reporting {
 		e := communicator.AsError(err)
 		_ = json.NewEncoder(os.NewFile(3, "report")).Encode(report{e.Rank, e.Message}) // the exit status still tells
 	}

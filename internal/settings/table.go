@@ -62,7 +62,7 @@ type Setting struct {
 // Table lists the settings, in the order of the help text and of docs/settings.md.
 var Table = []Setting{
 	{Name: Type, Alias: "XGBOOST_COMMUNICATOR", Job: true, clean: typeName,
-		Meaning: "`federated`, `tcp`, `nccl`, `local` (a world of one), or another plugin's name, in any case. `rabit` means `tcp`."},
+		Meaning: "`federated`, `tcp`, `nccl`, `mpi`, `local` (a world of one), or another plugin's name, in any case. `rabit` means `tcp`."},
 	{Name: Rank, Alias: "FEDERATED_RANK", Job: true, clean: integer(0, communicator.MaxRanks-1),
 		Meaning: "This process's rank, from 0. federated takes it from the roster, and refuses another value."},
 	{Name: WorldSize, Alias: "FEDERATED_WORLD_SIZE", Job: true, clean: integer(1, communicator.MaxRanks),
@@ -70,7 +70,7 @@ var Table = []Setting{
 	{Name: LocalRank, clean: integer(0, communicator.MaxRanks-1),
 		Meaning: "This process's rank on its machine, for a plugin that needs it before it joins. Launchers set it."},
 	{Name: Address, Alias: "FEDERATED_SERVER_ADDRESS", Job: true,
-		Meaning: "tcp: the `HOST:PORT` at which ranks reach rank 0. federated: replaces the roster's hub address."},
+		Meaning: "tcp, nccl: the `HOST:PORT` at which ranks reach rank 0. federated: replaces the roster's hub address."},
 	{Name: Roster, Job: true,
 		Meaning: "federated: the roster file."},
 	{Name: "COMMUNICATOR_KEY", Job: true,
@@ -80,7 +80,7 @@ var Table = []Setting{
 	{Name: "COMMUNICATOR_SECURE_AGGREGATION", clean: onOff,
 		Meaning: "federated: `on` (default) or `off`. All parties must agree."},
 	{Name: Token, Job: true, Secret: true,
-		Meaning: "tcp: the job's shared secret. Required off loopback."},
+		Meaning: "tcp, nccl: the job's shared secret. Required off loopback."},
 	{Name: "COMMUNICATOR_LISTEN",
 		Meaning: "tcp: the `HOST`, `HOST:PORT` or `:PORT` to bind. Default: loopback for a job on loopback, else every interface."},
 	{Name: "COMMUNICATOR_ADVERTISE",

@@ -113,6 +113,35 @@ func TestPartiesLearnLittleOfEachOthersGPUs(t *testing.T) {
 	}))
 }
 
+// The map would show two GPUs if the parties compared their NCCL_HOSTID.
+func TestPartiesKeepTheirHostIDs(t *testing.T) {
+	hosts := start(t, "federated", 2, "0:NCCL_HOSTID=ward-7", "1:NCCL_HOSTID=ward-9")
+	must(t, commtest.Each(2, func(rank int) error {
+		dev, err := factory.Device(t.Context(), hosts[rank], 0)
+		if err == nil && len(dev.Map.Devices) != 1 {
+			return fmt.Errorf("the map is %v", dev.Map)
+		}
+		return err
+	}))
+}
+
+// Rank 1 plays its part on the host, and describes a GPU of its own invention.
+func TestAGPUsNameCannotDriveATerminal(t *testing.T) {
+	ctx, hosts := t.Context(), start(t, "tcp", 2, "COMMUNICATOR_DEVICE_TRANSPORT=adapter")
+	must(t, commtest.Each(2, func(rank int) error {
+		if rank == 1 {
+			_, err := hosts[1].Topology(ctx)
+			cards := fmt.Appendf(nil, "%1024s%-1024s", "", `{"Version":1,"Name":"a\u001b[2J\nb"}`)
+			return errors.Join(err, communicator.Allgather(ctx, hosts[1], cards), communicator.Allreduce(ctx, hosts[1], []int64{4 << 20}, communicator.Min))
+		}
+		dev, err := factory.Device(ctx, hosts[0], 0)
+		if err == nil && dev.Map.Devices[1].Name != "a [2J b" {
+			return fmt.Errorf("the name is %q", dev.Map.Devices[1].Name)
+		}
+		return err
+	}))
+}
+
 func TestARankDrivesOneGPU(t *testing.T) {
 	ctx, host := t.Context(), start(t, "local", 1)[0]
 	first, err := factory.Device(ctx, host, 1)
