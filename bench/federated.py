@@ -13,13 +13,7 @@ from federations import isolate, our_federation, xgboost_federation
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = [8, 4 * KIB, 64 * KIB, MIB, 16 * MIB, 128 * MIB]
 REPEATED = 16 * MIB  # larger sizes take minutes, so only the first run has them
-COLUMNS = {
-    "float64: XGBoost": ("float64", "XGBoost"),
-    "float64: fedcomm": ("float64", "off"),
-    "float64: fedcomm, masked": ("float64", "on"),
-    "int64: XGBoost": ("int64", "XGBoost"),
-    "int64: fedcomm, masked": ("int64", "on"),
-}
+MEMORY_TARGET = 150  # MiB
 
 # This mirrors `fedcomm bench`. It calls XGBoost's C function in place, which spares the copy that its Python makes.
 PEER = """
@@ -77,9 +71,9 @@ def theirs(parties: int, dtype: str, sizes: list[int], budget: float) -> tuple[d
         return medians(outputs[0]), federation.peak_mib()
 
 
-def hub_peak(parties: int, dtype: str, masks: str, size: int) -> float:
+def hub_peak(parties: int, masks: str, size: int) -> float:
     with our_federation(parties) as federation:
-        command = [str(FEDCOMM), *bench(dtype, [size], 0.1)]
+        command = [str(FEDCOMM), *bench("float64", [size], 0.1)]
         medians(federation.run(command, COMMUNICATOR_SECURE_AGGREGATION=masks)[0])
         return federation.peak_mib()
 
@@ -88,7 +82,8 @@ def label(size: int) -> str:
     return f"{size // MIB} MiB" if size >= MIB else f"{size // KIB} KiB" if size >= KIB else f"{size} B"
 
 
-def compare(parties: int, sizes: list[int], runs: int, budget: float) -> None:
+def compare(parties: int, sizes: list[int], runs: int, budget: float) -> float:
+    """Print the times, and return the peak memory of XGBoost's server at the largest size."""
     times: dict[tuple[str, str, int], list[float]] = defaultdict(list)
     peaks = []
     for run in range(runs):
@@ -101,17 +96,34 @@ def compare(parties: int, sizes: list[int], runs: int, budget: float) -> None:
                 for size, micros in by_size.items():
                     times[dtype, who, size].append(micros)
 
-    def cell(dtype: str, who: str, size: int) -> str:
+    def cell(dtype: str, who: str, size: int, target: int = 0) -> list[str]:
         micros, peer = (statistics.median(times[dtype, name, size]) for name in (who, "XGBoost"))
-        return f"{micros:,.0f}" if who == "XGBoost" else f"{micros:,.0f} ({peer / micros:.1f}x)"
+        if who == "XGBoost":
+            return [f"{micros:,.0f}"]
+        verdict = [f"{target}x: {'met' if peer / micros >= target else 'missed'}"] if target else []
+        return [f"{micros:,.0f} ({peer / micros:.1f}x)", *verdict]
 
-    rows = [[label(size), *(cell(*column, size) for column in COLUMNS.values())] for size in sizes]
-    title = f"Allreduce sum, {parties} parties: microseconds, and how many times as fast as XGBoost"
-    print_table(title, ["Size", *COLUMNS], rows)
+    rows = [
+        [label(size)]
+        + cell("float64", "XGBoost", size)
+        + cell("float64", "off", size, target=3 if size <= 4 * KIB else 2)
+        + cell("float64", "on", size)
+        + cell("int64", "XGBoost", size)
+        + cell("int64", "on", size, target=1)
+        for size in sizes
+    ]
+    header = ["Size", "float64: XGBoost", "fedcomm", "Target", "fedcomm, masked"]
+    header += ["int64: XGBoost", "fedcomm, masked", "Target"]
+    print_table(f"Allreduce sum, {parties} parties: microseconds, and how many times as fast as XGBoost", header, rows)
+    return peaks[0]
 
-    memory = [peaks[0], hub_peak(parties, "float64", "off", max(sizes)), hub_peak(parties, "int64", "on", max(sizes))]
-    title = f"Peak memory of the server, {parties} parties of {label(max(sizes))}: MiB"
-    print_table(title, ["XGBoost", "fedcomm", "fedcomm, masked"], [[f"{mib:,.0f}" for mib in memory]])
+
+def memory(parties: int, size: int, peer: float) -> None:
+    peaks = [hub_peak(parties, masks, size) for masks in ("off", "on")]
+    verdict = f"under {MEMORY_TARGET}: {'met' if max(peaks) < MEMORY_TARGET else 'missed'}"
+    title = f"Peak memory of the server, {parties} parties of {label(size)} of float64: MiB"
+    row = [*(f"{mib:,.0f}" for mib in (peer, *peaks)), verdict]
+    print_table(title, ["XGBoost", "fedcomm", "fedcomm, masked", "Target"], [row])
 
 
 def main() -> None:
@@ -122,8 +134,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.2, help="to spend on each size in a run")
     options = parser.parse_args()
     isolate()
-    for parties in options.parties:
-        compare(parties, options.sizes, options.runs, options.seconds)
+    peaks = {parties: compare(parties, options.sizes, options.runs, options.seconds) for parties in options.parties}
+    memory(max(peaks), max(options.sizes), peaks[max(peaks)])
 
 
 if __name__ == "__main__":

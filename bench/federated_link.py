@@ -53,16 +53,19 @@ def ours(round_trip: int, mbit: int, parties: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--links", nargs="+", choices=LINKS, default=list(LINKS))
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=1, help="each is the median of several calls")
     options = parser.parse_args()
     rows = []
-    for round_trip, mbit, parties in (LINKS[name] for name in options.links):
+    for name in options.links:
+        round_trip, mbit, parties = LINKS[name]
         pairs = [(raw_tcp(round_trip, mbit), ours(round_trip, mbit, parties)) for _ in range(options.runs)]
         raw, mine = map(statistics.median, zip(*pairs, strict=True))
-        shares = f"{SIZE * 8 / mine / (mbit * 1e6):.0%}", f"{raw / mine:.0%}"
-        rows.append([f"{mbit:,} Mbit/s, {round_trip} ms", parties, f"{mine:.2f}", f"{raw:.2f}", *shares])
+        of_rate, of_raw = SIZE * 8 / mine / (mbit * 1e6), raw / mine
+        target, met = ("80% of the rate", of_rate >= 0.8) if name == "slow" else ("70% of raw TCP's", of_raw >= 0.7)
+        figures = [f"{mine:.2f}", f"{raw:.2f}", f"{of_rate:.0%}", f"{of_raw:.0%}"]
+        rows.append([f"{mbit:,} Mbit/s, {round_trip} ms", parties, *figures, f"{target}: {'met' if met else 'missed'}"])
     header = ["Each party's link", "Parties", "Seconds", "Raw TCP, one way", "Of the link's rate", "Of raw TCP's"]
-    print_table("Masked allreduce of 64 MiB of int64", header, rows)
+    print_table("Masked allreduce of 64 MiB of int64", [*header, "Target"], rows)
 
 
 if __name__ == "__main__":

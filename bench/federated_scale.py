@@ -9,6 +9,7 @@ import subprocess
 from common import FEDCOMM, ROOT, print_table
 
 PHASES = ["join", "handshake", "sums", "close"]
+REPEATED = 256  # parties; more take so long that they get one run
 
 
 def crowd(parties: int) -> list[float]:
@@ -27,7 +28,8 @@ def masking(runs: int) -> None:
     for parties, nanos in re.findall(r"parties=(\d+)\S*\s+\d+\s+([\d.]+) ns/op", output):
         micros.setdefault(parties, []).append(float(nanos) / 1000)
     row = ["microseconds", *(f"{statistics.median(times):.0f}" for times in micros.values())]
-    print_table("One party masks 64 KiB of int64", ["Parties", *micros], [row])
+    ratios = [f"{statistics.median(times) / statistics.median(micros['17']):.2f}" for times in micros.values()]
+    print_table("One party masks 64 KiB of int64", ["Parties", *micros], [row, ["to 17 parties' time", *ratios]])
 
 
 def main() -> None:
@@ -38,10 +40,12 @@ def main() -> None:
     options = parser.parse_args()
     rows = []
     for parties in options.parties:
-        *seconds, peak = map(statistics.median, zip(*(crowd(parties) for _ in range(options.runs)), strict=True))
-        rows.append([parties, *(f"{s:.2f}" for s in seconds), f"{peak:.0f}"])
+        runs = [crowd(parties) for _ in range(options.runs if parties <= REPEATED else 1)]
+        *seconds, peak = map(statistics.median, zip(*runs, strict=True))
+        verdict = f"join and handshake in 10 s: {'met' if sum(seconds[:2]) <= 10 else 'missed'}"
+        rows.append([parties, *(f"{s:.2f}" for s in seconds), f"{peak:.0f}", verdict if parties == 256 else ""])
     header = ["Parties", "Join, s", "Handshake, s", "100 masked sums of 4 KiB, s", "Close, s", "Hub's peak, MiB"]
-    print_table("Many parties on one hub", header, rows)
+    print_table("Many parties on one hub", [*header, "Target"], rows)
     if not options.no_masking:
         masking(options.runs)
 

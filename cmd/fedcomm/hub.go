@@ -73,7 +73,7 @@ running jobs go on if it is started again within the grace period.`,
 	flags.IntVar(&limits.Groups, "max-groups", limits.Groups, "groups open at once, in each job")
 	flags.Uint32Var(&jobMiB, "max-job-memory", jobMiB, "`MiB` of payload held for one job")
 	flags.Uint32Var(&totalMiB, "max-memory", totalMiB, "`MiB` of payload held for all jobs")
-	flags.IntVar(&limits.Strangers, "max-unauthenticated", limits.Strangers, "connections that have not yet proved a key")
+	flags.IntVar(&limits.Unauthenticated, "max-unauthenticated", limits.Unauthenticated, "connections that have not yet proved a key")
 	_, _ = cmd.MarkFlagRequired("roster"), cmd.MarkFlagRequired("key") // both exist
 	return cmd
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/internal/wire"
 	"github.com/fedcomm/fedcomm/plugins"
-	"github.com/fedcomm/fedcomm/plugins/federated"
 )
 
 // namedParties is the most names that the roster's line lists.
@@ -23,7 +22,7 @@ const namedParties = 8
 func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
 	rosterFile, keyFile := config.Settings[settings.Roster], config.Settings["COMMUNICATOR_KEY"]
 	if rosterFile == "" || keyFile == "" {
-		e.fail("settings", federated.Check(config))
+		e.fail("settings", roster.ErrUnset)
 		return
 	}
 	r, err := roster.Load(rosterFile)
@@ -47,7 +46,8 @@ func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
 	if file, err := os.Stat(keyFile); err == nil && file.Mode().Perm()&0o004 != 0 {
 		e.warn("key", "the mode of %s lets every user read it; run chmod 600 on it", keyFile)
 	}
-	if err := federated.Check(config); err != nil {
+	_, address, err := roster.FromSettings(config.Settings, config.Rank, config.Size)
+	if err != nil {
 		e.fail("settings", err)
 		return
 	}
@@ -60,7 +60,7 @@ func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
 	default:
 		e.pass("privacy", "secure aggregation is on")
 	}
-	e.checkHub(ctx, cmp.Or(config.Settings[settings.Address], r.Address), id)
+	e.checkHub(ctx, address, id)
 }
 
 func withPathAdvice(err error, setting string) error {

@@ -96,6 +96,10 @@ func readText(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
+	return decodeText(path, file)
+}
+
+func decodeText(path string, file io.Reader) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFile+1))
 	if len(text) > maxFile {
 		return nil, fmt.Errorf("%s is over 1 MiB, too large for a key or a roster; check the path", path)
@@ -109,6 +113,10 @@ func LoadKey(path string) (ed25519.PrivateKey, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the private key: %w", err)
 	}
+	return parseKey(path, text)
+}
+
+func parseKey(path string, text []byte) (ed25519.PrivateKey, error) {
 	if strings.Contains(string(text), publicLabel) {
 		return nil, fmt.Errorf("%s is a public key; give the .key file that `fedcomm keygen` made beside it", path)
 	}
@@ -127,6 +135,10 @@ func LoadMember(path string) (Member, error) {
 	if err != nil {
 		return Member{}, fmt.Errorf("reading a public key: %w", err)
 	}
+	return parseMember(path, text)
+}
+
+func parseMember(path string, text []byte) (Member, error) {
 	if strings.Contains(string(text), "PRIVATE KEY") {
 		return Member{}, fmt.Errorf("%s is a private key, which must never leave its owner; give the .pub file", path)
 	}

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"unicode"
 
 	"github.com/google/renameio/v2"
 )
@@ -56,6 +57,10 @@ func Load(path string) (*Roster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the roster: %w", err)
 	}
+	return parse(path, text)
+}
+
+func parse(path string, text []byte) (*Roster, error) {
 	r := new(Roster)
 	if err := json.Unmarshal(text, r); err != nil || r.Version == 0 {
 		return nil, fmt.Errorf("%s is not a roster, or is damaged; give the file that `fedcomm roster` made", path)
@@ -82,7 +87,7 @@ func (r *Roster) Save(path string) error {
 }
 
 func (r *Roster) check() error {
-	if err := CheckAddress(r.Address); err != nil {
+	if err := checkAddress(r.Address); err != nil {
 		return err
 	}
 	if len(r.Parties) < 1 || len(r.Parties) > MaxParties {
@@ -107,11 +112,13 @@ func (r *Roster) check() error {
 	return nil
 }
 
-// CheckAddress returns an error unless address is one that a party can dial.
-func CheckAddress(address string) error {
+// checkAddress returns an error unless address is one that a party can dial.
+// The fingerprint does not cover it, so it must not be able to drive the terminal that shows both.
+func checkAddress(address string) error {
+	odd := func(r rune) bool { return !unicode.IsPrint(r) || r == ' ' || r == '/' }
 	host, port, splitErr := net.SplitHostPort(address)
 	number, portErr := strconv.ParseUint(port, 10, 16)
-	if errors.Join(splitErr, portErr) != nil || number == 0 || host == "" || strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r == '/' }) {
+	if errors.Join(splitErr, portErr) != nil || number == 0 || host == "" || strings.ContainsFunc(host, odd) {
 		return fmt.Errorf("%q is not a hub's address; give HOST:PORT, such as hub.example.org:9091 or [2001:db8::1]:9091", address)
 	}
 	return nil
@@ -165,33 +172,4 @@ func (r *Roster) Print(w io.Writer) error {
 	}
 	fmt.Fprintf(table, "\nHub address: %s\nRoster fingerprint: %s\n", r.Address, r.Fingerprint())
 	return table.Flush()
-}
-
-// Identity is one party's place in a federation.
-type Identity struct {
-	Roster *Roster
-	Key    ed25519.PrivateKey
-	Rank   int
-}
-
-// LoadIdentity reads a roster and a private key, which must be one of its parties'.
-func LoadIdentity(rosterFile, keyFile string) (Identity, error) {
-	r, err := Load(rosterFile)
-	if err != nil {
-		return Identity{}, err
-	}
-	key, err := LoadKey(keyFile)
-	if err != nil {
-		return Identity{}, err
-	}
-	public := key.Public().(ed25519.PublicKey)
-	switch rank := r.Rank(public); {
-	case r.Hub.Key.Equal(public):
-		return Identity{}, fmt.Errorf("%s is the hub's key; set COMMUNICATOR_KEY to this party's own", keyFile)
-	case rank < 0:
-		return Identity{}, fmt.Errorf("the key %s is not in the roster %s (fingerprint %s); use the key whose .pub file went into it, or have the roster made again with this one",
-			keyFile, rosterFile, r.Fingerprint())
-	default:
-		return Identity{r, key, rank}, nil
-	}
 }

@@ -70,6 +70,7 @@ func TestMistakesAreNamedAndLoseNothing(t *testing.T) {
 		"must never leave its owner":      failure(Assemble("h:1", hub, []string{key})),
 		"one key is listed twice":         failure(Assemble("h:1", hub, []string{public, public})),
 		"give HOST:PORT":                  failure(Assemble("https://h:1", hub, []string{public})),
+		"is not a hub's address":          failure(Assemble("h\u009b2K:1", hub, []string{public})),
 		"two keys have the name":          failure(New("h:1", r.Hub, append(r.Parties, must(Generate(t.TempDir(), "St-Marys"))))),
 		"list 1 to 2048":                  failure(New("h:1", r.Hub, make([]Member, MaxParties+1))),
 		"is not a roster":                 failure(Load(public)),

@@ -28,9 +28,9 @@ type ServerConfig struct {
 	Serve func(link *Link, key ed25519.PublicKey)
 	// Refused hears of each connection that was turned away.
 	Refused func(address string, reason error)
-	// Strangers is the most connections that have yet to prove a key. One more
+	// Unauthenticated is the most connections that have yet to prove a key. One more
 	// displaces the oldest, so that idle sockets cannot lock the parties out.
-	Strangers int
+	Unauthenticated int
 	// LinksPerKey is the most connections that one key may hold.
 	LinksPerKey int
 }
@@ -114,13 +114,13 @@ func (d *doorman) queue(raw net.Conn) (leave func()) {
 	d.mu.Lock()
 	place := d.strangers.PushBack(raw)
 	var oldest net.Conn
-	if d.strangers.Len() > d.Strangers {
+	if d.strangers.Len() > d.Unauthenticated {
 		oldest = d.strangers.Remove(d.strangers.Front()).(net.Conn)
 	}
 	d.mu.Unlock()
 	if oldest != nil {
 		_ = oldest.Close()
-		d.Refused(oldest.RemoteAddr().String(), fmt.Errorf("it is the oldest of over %d connections that have not proved a key", d.Strangers))
+		d.Refused(oldest.RemoteAddr().String(), fmt.Errorf("it is the oldest of over %d connections that have not proved a key", d.Unauthenticated))
 	}
 	return func() {
 		d.mu.Lock()

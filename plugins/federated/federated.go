@@ -57,40 +57,15 @@ func New(ctx context.Context, config plugins.Config) (communicator.Backend, erro
 	return p, nil
 }
 
-// Check returns the error that [New] would find in config's settings and files. It dials nobody.
-func Check(config plugins.Config) error {
-	_, err := configure(config)
-	return err
-}
-
-func invalid(format string, args ...any) error {
-	return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, format, args...)
-}
-
 func configure(config plugins.Config) (*party, error) {
-	rosterFile, keyFile := config.Settings["COMMUNICATOR_ROSTER"], config.Settings["COMMUNICATOR_KEY"]
-	if rosterFile == "" || keyFile == "" {
-		return nil, invalid("the federated communicator needs COMMUNICATOR_ROSTER and COMMUNICATOR_KEY; " +
-			"make them with `fedcomm keygen` and `fedcomm roster`, or try it on one machine with `fedcomm run`")
-	}
-	id, err := roster.LoadIdentity(rosterFile, keyFile)
+	id, address, err := roster.FromSettings(config.Settings, config.Rank, config.Size)
 	if err != nil {
-		return nil, invalid("%v", err)
-	}
-	size, address := len(id.Roster.Parties), cmp.Or(config.Settings["COMMUNICATOR_ADDRESS"], id.Roster.Address)
-	if err := roster.CheckAddress(address); err != nil {
-		return nil, invalid("COMMUNICATOR_ADDRESS: %v", err)
-	}
-	if config.Rank >= 0 && config.Rank != id.Rank {
-		return nil, invalid("the rank is set to %d, but the roster gives %s rank %d; remove COMMUNICATOR_RANK, or use that rank's key", config.Rank, id.Roster.Parties[id.Rank].Name, id.Rank)
-	}
-	if config.Size > 0 && config.Size != size {
-		return nil, invalid("the world size is set to %d, but the roster lists %d parties; remove COMMUNICATOR_WORLD_SIZE, or use another roster", config.Size, size)
+		return nil, communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, "%v", err)
 	}
 	mode := cmp.Or(config.Settings["COMMUNICATOR_SECURE_AGGREGATION"], "on")
 	p := newParty(id, address, config.Settings["COMMUNICATOR_JOB"], mode != "off", cmp.Or(config.Logger, hclog.NewNullLogger()))
 	p.info = communicator.Info{
-		Name: "federated", Rank: id.Rank, Size: size, Names: id.Roster.Names(), Host: hex.EncodeToString(p.join.Incarnation),
+		Name: "federated", Rank: id.Rank, Size: len(id.Roster.Parties), Names: id.Roster.Names(), Host: hex.EncodeToString(p.join.Incarnation),
 		Facts:     map[string]string{"roster_fingerprint": p.join.Roster, "secure_aggregation": mode},
 		ChunkSize: chunkSize, Window: heldChunks, Linger: closeLimit + briefly,
 	}

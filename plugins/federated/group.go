@@ -105,7 +105,7 @@ func (g *group) explain(cause *wire.Cause) error {
 		return cause.Err()
 	}
 	if !g.keys.Vouches(cause.Witnesses) {
-		return g.party.tampered("it reported calls that no party made")
+		return g.party.caught(errors.New("it reported calls that no party made"))
 	}
 	a, b := cause.Witnesses[0], cause.Witnesses[1]
 	return g.party.info.Mismatch(g.members.Ranks[a.Member], communicator.Header(a.Call), g.members.Ranks[b.Member], communicator.Header(b.Call))

@@ -152,7 +152,7 @@ func TestAPartyOfAnotherVersionIsToldSo(t *testing.T) {
 
 func TestIdleAndBabblingStrangersCannotLockThePartiesOut(t *testing.T) {
 	t.Parallel()
-	f := startWith(t, 2, hub.Options{Limits: hub.Limits{Strangers: 8}}).Files
+	f := startWith(t, 2, hub.Options{Limits: hub.Limits{Unauthenticated: 8}}).Files
 	closed := make(chan struct{}, 30)
 	for i := range cap(closed) {
 		stranger, err := net.Dial("tcp", f.Address)

@@ -133,7 +133,7 @@ func (p *party) abandon(cause *communicator.Error) {
 	}
 }
 
-func (p *party) tampered(evidence any) *communicator.Error {
+func (p *party) tampered(evidence error) *communicator.Error {
 	return communicator.Errorf(communicator.ErrTampered, communicator.NoRank,
 		"%s found that the hub has altered data, or is faulty: %v; no wrong value was used, but do not run again until the hub has been checked",
 		p.info.Describe(p.info.Rank), evidence)

@@ -42,7 +42,7 @@ func newSpy(t *testing.T, parties int) *spy {
 		ids[string(id.Roster.Parties[id.Rank].Key)] = id
 	}
 	front, err := wire.NewServer(wire.ServerConfig{
-		Key: hubKey, Known: func(ed25519.PublicKey) bool { return true }, Refused: func(string, error) {}, Strangers: 100, LinksPerKey: 100,
+		Key: hubKey, Known: func(ed25519.PublicKey) bool { return true }, Refused: func(string, error) {}, Unauthenticated: 100, LinksPerKey: 100,
 		Serve: func(party *wire.Link, key ed25519.PublicKey) {
 			id := ids[string(key)]
 			back, err := wire.Dial(t.Context(), behind.Address, id)

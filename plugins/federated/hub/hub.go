@@ -56,7 +56,7 @@ func New(options Options) (*Hub, error) {
 	refusals := rate.NewLimiter(1, 20)
 	h.server, err = wire.NewServer(wire.ServerConfig{
 		Key: h.key, Known: h.knows, Serve: h.serveLink,
-		Strangers: limits.Strangers, LinksPerKey: 4*limits.Jobs + 16,
+		Unauthenticated: limits.Unauthenticated, LinksPerKey: 4*limits.Jobs + 16,
 		Refused: func(address string, reason error) {
 			if refusals.Allow() {
 				h.log.Warn("refused a connection", "from", address, "reason", reason)

@@ -24,17 +24,17 @@ type Options struct {
 
 // Limits bound a hub. A zero field takes its value from [DefaultLimits].
 type Limits struct {
-	Jobs      int           // jobs at once, for each roster
-	Groups    int           // groups open at once, in each job
-	JobMemory int           // bytes of payload held for one job
-	Memory    int           // bytes of payload held for all jobs
-	Strangers int           // connections that have not yet proved a key
-	Grace     time.Duration // how long a party may be without a link before its job fails
+	Jobs            int           // jobs at once, for each roster
+	Groups          int           // groups open at once, in each job
+	JobMemory       int           // bytes of payload held for one job
+	Memory          int           // bytes of payload held for all jobs
+	Unauthenticated int           // connections that have not yet proved a key
+	Grace           time.Duration // how long a party may be without a link before its job fails
 }
 
 // DefaultLimits returns limits above what real jobs need.
 func DefaultLimits() Limits {
-	return Limits{Jobs: 64, Groups: 4096, JobMemory: 1 << 30, Memory: 4 << 30, Strangers: 4096, Grace: 5 * time.Minute}
+	return Limits{Jobs: 64, Groups: 4096, JobMemory: 1 << 30, Memory: 4 << 30, Unauthenticated: 4096, Grace: 5 * time.Minute}
 }
 
 // leastMemory holds a few of the largest frames.
@@ -44,9 +44,9 @@ func (l Limits) complete() (Limits, error) {
 	d := DefaultLimits()
 	l = Limits{
 		cmp.Or(l.Jobs, d.Jobs), cmp.Or(l.Groups, d.Groups), cmp.Or(l.JobMemory, d.JobMemory),
-		cmp.Or(l.Memory, d.Memory), cmp.Or(l.Strangers, d.Strangers), cmp.Or(l.Grace, d.Grace),
+		cmp.Or(l.Memory, d.Memory), cmp.Or(l.Unauthenticated, d.Unauthenticated), cmp.Or(l.Grace, d.Grace),
 	}
-	if min(l.Jobs, l.Groups, l.Strangers) < 0 || l.Grace < 0 || min(l.JobMemory, l.Memory) < leastMemory {
+	if min(l.Jobs, l.Groups, l.Unauthenticated) < 0 || l.Grace < 0 || min(l.JobMemory, l.Memory) < leastMemory {
 		return l, fmt.Errorf("the hub's limits must be positive, and those on memory at least %d MiB", leastMemory>>20)
 	}
 	return l, nil

@@ -34,6 +34,8 @@ func (*link) RemoteAddress() string { return "" }
 // world is a group that has made its keys through the hub's state machine.
 type world struct {
 	keys         []*Keys
+	handshakes   []*Handshake
+	envelopes    []wire.Frame // as each member got them
 	links        []*link
 	seats        []*match.Seat
 	steps, calls uint64
@@ -50,7 +52,6 @@ func check[T any](value T, err error) T {
 func newWorld(n int) *world {
 	w, r := new(world), new(roster.Roster)
 	table := match.New(match.Limits{Jobs: 1, Groups: 1, JobMemory: 1 << 30, Memory: 1 << 30}, hclog.NewNullLogger())
-	var handshakes []*Handshake
 	var private []ed25519.PrivateKey
 	ranks := make([]int, n)
 	for rank := range n {
@@ -62,19 +63,19 @@ func newWorld(n int) *world {
 		w.links = append(w.links, new(link))
 		seat, _ := table.Join(time.Time{}, match.Federation{Names: r.Names()}, rank, wire.Join{Incarnation: fmt.Appendf(nil, "%16d", rank)}, w.links[rank])
 		w.seats = append(w.seats, seat)
-		handshakes = append(handshakes, check(NewHandshake(roster.Identity{Roster: r, Key: private[rank], Rank: rank}, "", nil, communicator.Membership{Ranks: ranks, Rank: rank})))
+		w.handshakes = append(w.handshakes, check(NewHandshake(roster.Identity{Roster: r, Key: private[rank], Rank: rank}, "", nil, communicator.Membership{Ranks: ranks, Rank: rank})))
 	}
 	for _, seat := range w.seats {
 		seat.Receive(time.Time{}, wire.Frame{Kind: wire.KindOpen, Body: wire.Ranks(ranks)})
 	}
 	hellos := w.step(func(rank int) wire.Frame {
-		return wire.Frame{Method: wire.Gather, Body: wire.Concat(handshakes[rank].Hello())}
+		return wire.Frame{Method: wire.Gather, Body: wire.Concat(w.handshakes[rank].Hello())}
 	})
-	envelopes := w.step(func(rank int) wire.Frame {
-		return wire.Frame{Method: wire.Route, Body: wire.Concat(check(handshakes[rank].Envelopes(hellos[rank].Body.Bytes)))}
+	w.envelopes = w.step(func(rank int) wire.Frame {
+		return wire.Frame{Method: wire.Route, Body: wire.Concat(check(w.handshakes[rank].Envelopes(hellos[rank].Body.Bytes)))}
 	})
-	for rank, h := range handshakes {
-		w.keys = append(w.keys, check(h.Finish(envelopes[rank].Body.Bytes)))
+	for rank, h := range w.handshakes {
+		w.keys = append(w.keys, check(h.Finish(w.envelopes[rank].Body.Bytes)))
 	}
 	return w
 }
@@ -309,6 +310,37 @@ func TestAPartyThatAsksForWiderLanesDoesNotExposeTheOthers(t *testing.T) {
 	w.keys[0].unmask(Position{}, communicator.Int64, result.Body.Bytes, result.Tag)
 	if lanes, _ := splitRequests(result.Body.Bytes); slices.Contains(reduce.Elements[int64](lanes), 0) {
 		t.Errorf("the abandoned sum reads %v", lanes)
+	}
+}
+
+func TestTheTagOfAnAbandonedSumDoesNotShowWhichLanesWrapped(t *testing.T) {
+	w := newWorld(2)
+	w.begin()
+	result, k := w.masked(Position{}, communicator.Float64, [][]byte{bytesOf(0.1), bytesOf(1e300)})[0], w.keys[0]
+	tag := k.unmask(Position{}, communicator.Int64, result.Body.Bytes, result.Tag)
+	lanes, _ := splitRequests(result.Body.Bytes)
+	// A true tag would be off by 2^64 times the multipliers of those lanes.
+	if off := tag.Sub(k.tag(communicator.Int64, lanes)); off[0] == 0 {
+		t.Errorf("the tag is off by %v", off)
+	}
+}
+
+func TestAnAlteredSumPassesForAnOverflowOnlyWhereLanesCanOverflow(t *testing.T) {
+	w := newWorld(3)
+	for _, c := range []struct {
+		kind  communicator.Type
+		bytes int
+		want  error
+	}{
+		{communicator.Int64, 8, ErrOverflow}, {communicator.Int64, 0, ErrAltered},
+		{communicator.Uint8, 8, ErrAltered}, {communicator.Float64, 8, ErrAltered},
+	} {
+		w.begin()
+		data := make([]byte, c.bytes)
+		result := w.masked(Position{}, c.kind, [][]byte{data, data, data})[0]
+		if _, err := w.keys[0].Unmask(Position{}, c.kind, result.Body.Bytes, result.Tag.Add(wire.Tag{0, 1}), data); !errors.Is(err, c.want) {
+			t.Errorf("%d bytes of %v: got %v", c.bytes, c.kind, err)
+		}
 	}
 }
 

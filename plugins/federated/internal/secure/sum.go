@@ -59,8 +59,12 @@ func (k *Keys) Mask(at Position, t communicator.Type, data []byte) (wire.Buffer,
 		clear(requests)
 		if need := encodeFloats(at.Tier, k.size, t, reduce.Elements[int64](tagged), data); need > at.Tier {
 			// Any real value here could be taken from the sum that follows, and would expose the rest.
+			// A true tag would show which lanes of the sum wrapped, which depends on the others' values.
+			var tag wire.Tag
 			rand.Read(tagged)
+			rand.Read(reduce.Bytes(tag[:]))
 			requests[need-1] = k.request(at, need)
+			return body, k.mask(at, Lane(t), body.Bytes, tag)
 		}
 	}
 	return body, k.mask(at, Lane(t), body.Bytes, k.tag(Lane(t), tagged))
@@ -82,6 +86,9 @@ func (k *Keys) Unmask(at Position, t communicator.Type, result []byte, tag wire.
 		}
 	}
 	if err := k.check(Lane(t), result, tag); err != nil {
+		if Lane(t) != t || len(result) == 0 {
+			return 0, ErrAltered // these lanes have room for every sum
+		}
 		return 0, err
 	}
 	fits := true

@@ -1,0 +1,63 @@
+package roster
+
+import (
+	"cmp"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+)
+
+// Identity is one party's place in a federation.
+type Identity struct {
+	Roster *Roster
+	Key    ed25519.PrivateKey
+	Rank   int
+}
+
+// LoadIdentity reads a roster and a private key, which must be one of its parties'.
+func LoadIdentity(rosterFile, keyFile string) (Identity, error) {
+	r, err := Load(rosterFile)
+	if err != nil {
+		return Identity{}, err
+	}
+	key, err := LoadKey(keyFile)
+	if err != nil {
+		return Identity{}, err
+	}
+	public := key.Public().(ed25519.PublicKey)
+	switch rank := r.Rank(public); {
+	case r.Hub.Key.Equal(public):
+		return Identity{}, fmt.Errorf("%s is the hub's key; set COMMUNICATOR_KEY to this party's own", keyFile)
+	case rank < 0:
+		return Identity{}, fmt.Errorf("the key %s is not in the roster %s (fingerprint %s); use the key whose .pub file went into it, or have the roster made again with this one",
+			keyFile, rosterFile, r.Fingerprint())
+	default:
+		return Identity{r, key, rank}, nil
+	}
+}
+
+// ErrUnset reports settings that lack the roster or the key.
+var ErrUnset = errors.New("the federated communicator needs COMMUNICATOR_ROSTER and COMMUNICATOR_KEY; " +
+	"make them with `fedcomm keygen` and `fedcomm roster`, or try it on one machine with `fedcomm run`")
+
+// FromSettings loads the identity that settings name, and finds the hub's address. It
+// refuses a rank or a world size that contradicts the roster; -1 and 0 mean none is set.
+func FromSettings(settings map[string]string, rank, size int) (id Identity, address string, err error) {
+	rosterFile, keyFile := settings["COMMUNICATOR_ROSTER"], settings["COMMUNICATOR_KEY"]
+	if rosterFile == "" || keyFile == "" {
+		return id, "", ErrUnset
+	}
+	if id, err = LoadIdentity(rosterFile, keyFile); err != nil {
+		return id, "", err
+	}
+	address = cmp.Or(settings["COMMUNICATOR_ADDRESS"], id.Roster.Address)
+	switch parties, bad := id.Roster.Parties, checkAddress(address); {
+	case bad != nil:
+		err = fmt.Errorf("COMMUNICATOR_ADDRESS: %w", bad)
+	case rank >= 0 && rank != id.Rank:
+		err = fmt.Errorf("the rank is set to %d, but the roster gives %s rank %d; remove COMMUNICATOR_RANK, or use that rank's key", rank, parties[id.Rank].Name, id.Rank)
+	case size > 0 && size != len(parties):
+		err = fmt.Errorf("the world size is set to %d, but the roster lists %d parties; remove COMMUNICATOR_WORLD_SIZE, or use another roster", size, len(parties))
+	}
+	return id, address, err
+}
