@@ -1,7 +1,6 @@
 package table
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -23,6 +22,29 @@ func newCSVReader(in io.Reader, separator rune) *csv.Reader {
 	r.Comma, r.FieldsPerRecord, r.ReuseRecord = separator, -1, true
 	r.TrimLeadingSpace = separator != '\t' // it would swallow empty cells
 	return r
+}
+
+// maxRowBytes keeps a quote that is never closed from drawing the whole file into memory.
+const maxRowBytes = 16 << 20
+
+// A rowReader splits text into rows of limited length.
+type rowReader struct {
+	*csv.Reader
+	text *io.LimitedReader
+}
+
+func newRowReader(in io.Reader, separator rune) rowReader {
+	text := &io.LimitedReader{R: in}
+	return rowReader{newCSVReader(text, separator), text}
+}
+
+func (r rowReader) Read() ([]string, error) {
+	r.text.N = maxRowBytes
+	cells, err := r.Reader.Read()
+	if _, malformed := errors.AsType[*csv.ParseError](err); r.text.N == 0 && !malformed {
+		return nil, fmt.Errorf("a row is longer than the %d MiB allowed; check the file's line ends", maxRowBytes>>20)
+	}
+	return cells, err
 }
 
 // lineEnds turns CR and CRLF into LF. encoding/csv does not know the bare CR of Excel's "CSV (Macintosh)".
@@ -64,9 +86,9 @@ type badCell struct {
 }
 
 func (r *reader) readCSV(ctx context.Context, raw io.Reader) error {
-	text := bufio.NewReaderSize(&lineEnds{Reader: transform.NewReader(raw, unicode.BOMOverride(transform.Nop))}, headerBytes)
-	start, err := text.Peek(headerBytes)
-	if err != nil && !errors.Is(err, io.EOF) {
+	text := &lineEnds{Reader: transform.NewReader(raw, unicode.BOMOverride(transform.Nop))}
+	start, err := io.ReadAll(io.LimitReader(text, headerBytes))
+	if err != nil {
 		return err
 	}
 	at, err := findHeader(start, r.spec.required())
@@ -78,9 +100,8 @@ func (r *reader) readCSV(ctx context.Context, raw io.Reader) error {
 	if separator.mark != ';' {
 		r.usual = DecimalPoint
 	}
-	_, _ = text.Discard(at.offset) // these bytes are in the buffer
-	in := newCSVReader(text, separator.mark)
-	header, err := readHeader(in)
+	in := newRowReader(io.MultiReader(bytes.NewReader(start[at.offset:]), text), separator.mark)
+	header, err := in.Read()
 	if err != nil {
 		return r.syntaxError(err, at.line)
 	}
@@ -136,7 +157,7 @@ func (r *reader) readCSV(ctx context.Context, raw io.Reader) error {
 }
 
 // fill reads the next rows into b. Above the header are skipped lines.
-func (r *reader) fill(b *batch, in *csv.Reader, width, skipped int) error {
+func (r *reader) fill(b *batch, in rowReader, width, skipped int) error {
 	named := width // a separator at the header's end need not be repeated in the rows
 	for i := len(r.unnamed) - 1; i >= 0 && r.unnamed[i] == named-1; i-- {
 		named--
@@ -149,6 +170,9 @@ func (r *reader) fill(b *batch, in *csv.Reader, width, skipped int) error {
 		}
 		if blank(cells) && (!blankRows || len(cells) != width) {
 			continue
+		}
+		if r.Rows == MaxRows {
+			return errTooManyRows
 		}
 		line, _ := in.FieldPos(0)
 		line += skipped

@@ -2,10 +2,8 @@ package table
 
 import (
 	"bytes"
-	"encoding/csv"
 	"errors"
 	"strings"
-	"unicode/utf8"
 )
 
 // The header must lie within this many lines and bytes of the file's start.
@@ -67,17 +65,4 @@ func headerScore(cells []string, wanted map[string]bool) int {
 		}
 	}
 	return len(found)*headerBytes + names
-}
-
-func readHeader(in *csv.Reader) ([]string, error) {
-	header, err := in.Read()
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range header {
-		if !utf8.ValidString(name) {
-			return nil, errors.New("the header " + notUTF8)
-		}
-	}
-	return header, nil
 }

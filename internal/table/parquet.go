@@ -8,7 +8,6 @@ import (
 	"io"
 	"math"
 	"math/big"
-	"os"
 	"strconv"
 	"time"
 
@@ -17,19 +16,38 @@ import (
 	"github.com/x448/float16"
 )
 
-func (r *reader) readParquet(ctx context.Context, file *os.File) (err error) {
+// A parquetFile is an open file, with the library's view of it.
+type parquetFile struct {
+	*parquet.File
+	bytes *io.SectionReader
+}
+
+// damagedParquet keeps the cause from other parties, as it may quote the file.
+func (r *reader) damagedParquet(cause any) error {
+	return &Error{Path: r.Path, Problem: "the Parquet file is damaged or cut short; copy or write it again", Detail: fmt.Sprint(cause)}
+}
+
+func (r *reader) readParquet(ctx context.Context, file source) (err error) {
 	defer func() { // the library indexes by what a damaged file says
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the Parquet file is damaged (%v); write it again", cause)
+			err = r.damagedParquet(cause)
 		}
 	}()
-	info, err := file.Stat()
+	size, err := file.Seek(0, io.SeekEnd)
 	if err != nil {
-		return err
+		return errors.New("a Parquet file cannot be read from a pipe; save it first")
 	}
-	in, err := parquet.OpenFile(file, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
-	if err != nil {
-		return fmt.Errorf("the Parquet file is damaged or cut short (%w); copy it again", err)
+	in := parquetFile{bytes: io.NewSectionReader(file, 0, size)}
+	if err = checkFooter(in.bytes); err == nil {
+		in.File, err = parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	}
+	switch {
+	case err != nil:
+		return r.damagedParquet(err)
+	case in.NumRows() < 0:
+		return r.damagedParquet(errLength)
+	case in.NumRows() > MaxRows:
+		return errTooManyRows
 	}
 	r.Format, r.usual, r.Rows = "Parquet", DecimalPoint, int(in.NumRows())
 	columns := in.Root().Columns()
@@ -41,12 +59,12 @@ func (r *reader) readParquet(ctx context.Context, file *os.File) (err error) {
 		return err
 	}
 	for i, c := range r.Columns {
-		if err := r.readParquetColumn(ctx, i, c, columns[r.fields[i]]); err != nil {
+		if err := r.readParquetColumn(ctx, in, i, c, columns[r.fields[i]]); err != nil {
 			return err
 		}
 	}
 	for k, i := range r.keep {
-		err := r.eachValue(ctx, columns[i], func(_ int, v parquet.Value) error {
+		err := r.eachValue(ctx, in, columns[i], func(_ int, v parquet.Value) error {
 			r.Kept[k] = append(r.Kept[k], parquetText(v, logicalType(columns[i])))
 			return nil
 		})
@@ -57,10 +75,10 @@ func (r *reader) readParquet(ctx context.Context, file *os.File) (err error) {
 	return nil
 }
 
-func (r *reader) readParquetColumn(ctx context.Context, i int, c *Column, source *parquet.Column) error {
-	logical := logicalType(source)
+func (r *reader) readParquetColumn(ctx context.Context, in parquetFile, i int, c *Column, stored *parquet.Column) error {
+	logical := logicalType(stored)
 	var p *piece
-	return r.eachValue(ctx, source, func(row int, v parquet.Value) error {
+	return r.eachValue(ctx, in, stored, func(row int, v parquet.Value) error {
 		if row%ChunkRows == 0 {
 			r.pieces[i] = append(r.pieces[i], piece{values: make([]float32, min(ChunkRows, r.Rows-row))})
 			p = &r.pieces[i][row/ChunkRows]
@@ -78,14 +96,17 @@ func (r *reader) readParquetColumn(ctx context.Context, i int, c *Column, source
 	})
 }
 
-func (r *reader) eachValue(ctx context.Context, c *parquet.Column, visit func(row int, v parquet.Value) error) error {
+func (r *reader) eachValue(ctx context.Context, file parquetFile, c *parquet.Column, visit func(row int, v parquet.Value) error) error {
 	if !c.Leaf() || c.Repeated() {
 		return &Error{Path: r.Path, Column: c.Name(), Problem: "holds lists or records; flatten it, or leave it out with --ignore"}
+	}
+	if err := checkPages(file.bytes, file.Metadata(), c); err != nil {
+		return r.damagedParquet(err)
 	}
 	pages := c.Pages()
 	defer func() { _ = pages.Close() }()
 	values := make([]parquet.Value, ChunkRows)
-	damaged := errors.New("the Parquet file is damaged: its columns differ in length; write it again")
+	damaged := r.damagedParquet("its columns differ in length")
 	for row := 0; ctx.Err() == nil; {
 		page, err := pages.ReadPage()
 		if errors.Is(err, io.EOF) {
@@ -94,7 +115,7 @@ func (r *reader) eachValue(ctx context.Context, c *parquet.Column, visit func(ro
 			}
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("the Parquet file is damaged (%w); write it again", err)
+			return r.damagedParquet(err)
 		}
 		for in := page.Values(); err == nil; {
 			var n int
@@ -109,7 +130,7 @@ func (r *reader) eachValue(ctx context.Context, c *parquet.Column, visit func(ro
 			}
 		}
 		if parquet.Release(page); !errors.Is(err, io.EOF) {
-			return err
+			return r.damagedParquet(err)
 		}
 	}
 	return ctx.Err()

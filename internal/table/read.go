@@ -10,10 +10,15 @@ import (
 	"io"
 	"os"
 	"slices"
+	"unicode/utf8"
 )
 
-// MaxColumns is the most columns that a file may have.
-const MaxColumns = 50_000
+// MaxRows is the most rows that a file may have.
+const MaxRows = 1<<30 - 1
+
+const maxColumns = 50_000
+
+var errTooManyRows = fmt.Errorf("the file has more than the %d rows allowed; use a sample of them", MaxRows)
 
 const notUTF8 = `holds text that is not UTF-8; save the file as "CSV UTF-8"`
 
@@ -24,7 +29,16 @@ func Read(ctx context.Context, path string, spec Spec) (*Table, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
+	return read(ctx, file, path, spec)
+}
 
+// A source is an open file. Text is read straight through, so it may come from a pipe.
+type source interface {
+	io.ReadSeeker
+	io.ReaderAt
+}
+
+func read(ctx context.Context, file source, path string, spec Spec) (t *Table, err error) {
 	r := &reader{Table: &Table{Path: path, byKey: map[string]*Column{}}, spec: spec}
 	in := bufio.NewReader(file)
 	magic, _ := in.Peek(4) // a read error comes up again below
@@ -70,8 +84,11 @@ type reader struct {
 
 // chooseColumns applies the spec to the file's header.
 func (r *reader) chooseColumns(header []string) error {
-	if len(header) > MaxColumns {
-		return fmt.Errorf("the file has %d columns, and the limit is %d", len(header), MaxColumns)
+	if len(header) > maxColumns {
+		return fmt.Errorf("the file has %d columns, and the limit is %d; save it with fewer", len(header), maxColumns)
+	}
+	if slices.ContainsFunc(header, func(name string) bool { return !utf8.ValidString(name) }) {
+		return errors.New("the header " + notUTF8)
 	}
 	kinds := map[string]Kind{}
 	for _, name := range r.spec.Ignore {
@@ -106,7 +123,7 @@ func (r *reader) chooseColumns(header []string) error {
 	}
 	var absent []string
 	for _, name := range r.spec.required() {
-		if _, ok := position[Key(name)]; !ok {
+		if _, ok := position[Key(name)]; !ok || Key(name) == "" {
 			absent = append(absent, name)
 		}
 	}

@@ -95,7 +95,6 @@ type Error struct {
 	Column  string
 	Problem string // never quotes a cell
 	Detail  string // may quote the file, so it is for its owner's eyes only
-
 }
 
 func (e *Error) Error() string {

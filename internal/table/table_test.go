@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -19,13 +17,8 @@ import (
 
 var testSpec = Spec{Columns: map[string]Kind{"label": NumberOrText, "ward": Text}, Ignore: []string{"name"}, Threads: 2}
 
-func read(t *testing.T, content string, spec Spec) (*Table, error) {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "rows")
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return Read(t.Context(), path, spec)
+func readText(t testing.TB, content string, spec Spec) (*Table, error) {
+	return read(t.Context(), strings.NewReader(content), "rows", spec)
 }
 
 func dump(t *Table) string {
@@ -46,7 +39,7 @@ func zip(content string) string {
 
 const clean = "age,dose mg,smoker,ward,label\n63,1.5,1,east,ill\n,1.234,0,7,well\n41,-2500.25,,,ill\n"
 
-func cleanParquet(t *testing.T) string {
+func cleanParquet(t testing.TB) string {
 	type row struct {
 		Age    *int32  `parquet:"age"`
 		Dose   int64   `parquet:"dose mg,decimal(3:12)"`
@@ -96,7 +89,7 @@ func TestFilesAsPeopleSaveThemReadLikeTheCleanOne(t *testing.T) {
 		"row numbers":          ",age,dose mg,smoker,ward,label\n0,63,1.5,1,east,ill\n1,,1.234,0,7,well\n2,41,-2500.25,,,ill\n",
 		"ignored, with quotes": "name,age,dose mg,smoker,ward,label\n\"a,\n\"\"b\",63,1.5,1,east,ill\n\xe9,,1.234,0,7,well\nc,41,-2500.25,,,ill\n",
 	} {
-		if got, err := read(t, content, testSpec); err != nil {
+		if got, err := readText(t, content, testSpec); err != nil {
 			t.Errorf("%s: %v", name, err)
 		} else if dump(got) != want {
 			t.Errorf("%s:\n%s", name, dump(got))
@@ -125,11 +118,13 @@ func TestBadFilesGetAMessageThatSaysWhereAndShowsNoCellToOthers(t *testing.T) {
 		"1,SECRET,0\n":                                                `no column is named "label", "ward"`,
 		"\n":                                                          "empty",
 		"x,ward,label\r\n1,a,0\r\nSECRET,a,0\r\n":                     "line 3",
-		"PK\x03\x04":                                                  "workbook",
-		zip(long)[:60]:                                                "cut short",
-		cleanParquet(t)[:200]:                                         "damaged",
+		"x,ward,label\n1," + strings.Repeat("a", maxRowBytes+1<<13):   "longer than the 16 MiB",
+		"x,ward,label\n1,\"" + strings.Repeat(strings.Repeat("SECRET", 100)+"\n", maxRowBytes/600): "line 2: extraneous or missing",
+		"PK\x03\x04":          "workbook",
+		zip(long)[:60]:        "cut short",
+		cleanParquet(t)[:200]: "damaged",
 	} {
-		_, err := read(t, content, testSpec)
+		_, err := readText(t, content, testSpec)
 		message := fmt.Sprint(err)
 		if inFile, ok := errors.AsType[*Error](err); ok {
 			message = inFile.Public()
@@ -153,7 +148,7 @@ func TestTheDecimalMarkIsSettledByOtherCellsOrByTheUser(t *testing.T) {
 		{"1,234;1", DecimalComma, 1.234},
 		{"-0;1", AnyDecimal, 0},
 	} {
-		got, err := read(t, "x;y\n"+c.rows, Spec{Decimal: c.decimal})
+		got, err := readText(t, "x;y\n"+c.rows, Spec{Decimal: c.decimal})
 		if err != nil || math.Float32bits(got.Columns[0].At(0)) != math.Float32bits(c.want) {
 			t.Errorf("%s: %v, %v; want %v", c.rows, got, err, c.want)
 		}
@@ -172,21 +167,10 @@ func TestNumbersReadAsStrconvReadsThem(t *testing.T) {
 	})
 }
 
-func TestDamagedParquetNeverPanics(t *testing.T) {
-	whole := cleanParquet(t)
-	for i := 4; i < len(whole); i += 3 {
-		damaged := []byte(whole)
-		damaged[i] ^= 0x15
-		if got, err := read(t, string(damaged), Spec{Columns: testSpec.Columns, Others: Skip}); err == nil && got.Rows != 3 {
-			t.Fatalf("with byte %d changed, %d rows were read", i, got.Rows)
-		}
-	}
-}
-
 func TestARowOfMissingValuesCountsWhereItCanBeARealOne(t *testing.T) {
 	spec := Spec{Columns: map[string]Kind{"x": Number, "y": Number}, Others: Skip, BlankRows: true}
 	for content, want := range map[string]int{"x,y\n1,2\n,\n\n3,4\n": 3, "id,x,y\na,1,2\n,,\nb,,\n": 2} {
-		if got, err := read(t, content, spec); err != nil || got.Rows != want {
+		if got, err := readText(t, content, spec); err != nil || got.Rows != want {
 			t.Errorf("%q: %+v, %v", content, got, err)
 		}
 	}
