@@ -99,16 +99,34 @@ def compare(job: Job, repeats: int, held: tables.Table) -> None:
         sys.exit("masks changed the model")
 
     totals = [statistics.median(run.total for run in runs) for runs in zip(*rounds, strict=True)]
-    lines = []
+    lines, aucs, per_trees = [], [], []
     for (name, (file, _)), runs, total in zip(sides.items(), zip(*rounds, strict=True), totals, strict=True):
         auc = roc_auc_score(held[1], xgboost.Booster(model_file=job.folder / f"{file}.json").inplace_predict(held[0]))
         per_tree = statistics.median(run.per_tree for run in runs)
+        aucs.append(auc)
+        per_trees.append(per_tree)
         line = [name, f"{total:.2f}", f"{total / totals[0]:.2f}x", f"{per_tree:.3f}", f"{auc:.4f}"]
         lines.append(line + ([runs[0].calls, f"{runs[0].sent / job.rounds / 1e6:.2f}"] if job.wan else []))
     header = ["Trainer", "Training, s", "Against masks on", "Per tree, s", "Held-out AUC"]
     header += ["Round trips per tree", "MB sent per tree, set-up included"] if job.wan else []
     where = "40 ms and 100 Mbit/s for each party" if job.wan else "loopback"
     print_table(f"{job.parties} parties, {job.rounds} trees, {where}", header, lines)
+
+    speed, tree_speed, gap = totals[-1] / totals[0], per_trees[-1] / per_trees[0], aucs[0] - aucs[-1]
+    if job.wan:
+        targets = [
+            ("At least 1.8x as fast as XGBoost, set-up included", f"{speed:.2f}x", speed >= 1.8),
+            ("The same for each tree", f"{tree_speed:.2f}x", tree_speed >= 1.8),
+        ]
+    else:
+        cost = totals[0] / totals[1]
+        targets = [
+            ("With masks, at most 1.2x the time without", f"{cost:.2f}x", cost <= 1.2),
+            ("With masks, faster than XGBoost", f"{speed:.2f}x", speed > 1),
+        ]
+    targets.append(("AUC within 0.002 of XGBoost's", f"{gap:+.4f}", abs(gap) <= 0.002))
+    verdicts = [(target, figure, "yes" if met else "NO") for target, figure, met in targets]
+    print_table(f"Targets, {where}", ["Target", "Measured", "Met"], verdicts)
 
 
 def main() -> None:

@@ -4,12 +4,11 @@ import argparse
 import json
 import multiprocessing
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ import tables
 from common import FEDCOMM, environment, print_table
 
 DEPTH = 6
+MOST = 1.5  # times XGBoost's time and memory
 
 
 @dataclass
@@ -54,8 +54,10 @@ def ours(data: Path, rounds: int, threads: int, *flags: str) -> Run:
 
 
 # The peer reads a NumPy array and bins it with QuantileDMatrix: its fastest and leanest way.
+# The memory that Python and its imports take is not counted against it.
 PEER = """
-import sys, time, numpy, xgboost
+import resource, sys, time, numpy, xgboost
+idle = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 path, depth, rounds, threads = sys.argv[1], *map(int, sys.argv[2:])
 rows = numpy.load(path)
 x, y = rows["x"], rows["y"]
@@ -64,15 +66,15 @@ matrix = xgboost.QuantileDMatrix(x, y, nthread=threads)
 binned = time.perf_counter()
 params = {"objective": "binary:logistic", "tree_method": "hist", "max_depth": depth, "nthread": threads}
 xgboost.train(params, matrix, rounds)
-print(time.perf_counter() - start, time.perf_counter() - binned)
+print(time.perf_counter() - start, time.perf_counter() - binned, idle)
 """
 
 
 def theirs(data: Path, rounds: int, threads: int) -> Run:
     arguments = map(str, (data.with_suffix(".npz"), DEPTH, rounds, threads))
     output, whole, peak = measure([sys.executable, "-c", PEER, *arguments], threads)
-    training, boosting = map(float, output.split())
-    return Run(training, 1000 * boosting / rounds, whole, peak)
+    training, boosting, idle = map(float, output.split())
+    return Run(training, 1000 * boosting / rounds, whole, peak - idle)
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -81,20 +83,31 @@ def write_table(path: Path, rows: int) -> None:
     np.savez(path.with_suffix(".npz"), x=x, y=y)
 
 
-def compare(path: Path, rows: int, rounds: int, threads: list[int], repeats: int) -> list[list[object]]:
+def compare(path: Path, rows: int, rounds: int, threads: list[int], repeats: int) -> list[tuple[Run, Run]]:
+    """Return our medians and XGBoost's for each number of threads."""
     # A child's peak memory starts at its parent's, so this process must never hold a large table.
     writer = multiprocessing.Process(target=write_table, args=(path, rows))
     writer.start()
     writer.join()
-    lines = []
+    if writer.exitcode != 0:
+        sys.exit(f"cannot write {path}")
+    medians = []
     for n in threads:
-        runs = [(ours(path, rounds, n), theirs(path, rounds, n)) for _ in range(repeats)]
-        line: list[object] = [f"{rows:,}", n]
-        for field, digits in (("training", 1), ("per_tree", 0), ("whole", 1), ("peak", 0)):
-            us, them = (statistics.median(getattr(pair[side], field) for pair in runs) for side in (0, 1))
-            line.append(f"{us:.{digits}f} / {them:.{digits}f} = {us / them:.2f}")
-        lines.append(line)
-    return lines
+        runs = [(astuple(ours(path, rounds, n)), astuple(theirs(path, rounds, n))) for _ in range(repeats)]
+        us, them = np.median(runs, axis=0)
+        medians.append((Run(*us), Run(*them)))
+    return medians
+
+
+def ratios(us: Run, them: Run) -> list[str]:
+    """Return a cell for each figure, and whether all that have a target meet it."""
+    figures = zip(astuple(us), astuple(them), (1, 0, 1, 0), strict=True)
+    met = max(us.training / them.training, us.per_tree / them.per_tree, us.peak / them.peak) <= MOST
+    return [*(f"{a:.{digits}f} / {b:.{digits}f} = {a / b:.2f}" for a, b, digits in figures), "yes" if met else "NO"]
+
+
+def growth(small: Run, large: Run) -> str:
+    return f"{large.training / small.training:.1f}x the time, {large.peak / small.peak:.1f}x the memory"
 
 
 def accuracy(folder: Path, rows: int, rounds: int, repeats: int) -> list[list[object]]:
@@ -120,7 +133,8 @@ def accuracy(folder: Path, rows: int, rounds: int, repeats: int) -> list[list[ob
         us, them = np.mean(scores, axis=0)
         gaps = [f"{a / b - 1:+.2%}" if regression else f"{a - b:+.4f}" for a, b in [(us, them), *scores]]
         metric = "RMSE" if regression else "AUC"
-        lines.append([make.__name__, metric, f"{us:.5g}", f"{them:.5g}", gaps[0], ", ".join(gaps[1:])])
+        met = "yes" if (abs(us / them - 1) <= 0.01 if regression else abs(us - them) <= 0.002) else "NO"
+        lines.append([make.__name__, metric, f"{us:.5g}", f"{them:.5g}", gaps[0], ", ".join(gaps[1:]), met])
     return lines
 
 
@@ -137,19 +151,25 @@ def main() -> None:
     args = parser.parse_args()
 
     header = ["Rows", "Threads", "Training, s", "Per tree, ms", "Whole process, s", "Peak memory, MiB"]
+    header.append(f"Training and memory within {MOST}x")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if args.only in (None, "speed"):
-            lines = compare(folder / "rows.csv", args.rows, args.rounds, args.threads, args.repeats)
-            print_table(f"fedcomm (from CSV) / XGBoost, {args.rounds} trees", header, lines)
+            pairs = compare(folder / "rows.csv", args.rows, args.rounds, args.threads, args.repeats)
+            rows = [[f"{args.rows:,}", n, *ratios(*pair)] for n, pair in zip(args.threads, pairs, strict=True)]
+            print_table(f"fedcomm (from CSV) / XGBoost, {args.rounds} trees", header, rows)
         if args.only in (None, "growth"):
-            rounds = max(args.rounds // 3, 1)
-            lines = compare(folder / "rows.parquet", args.rows, rounds, args.threads[-1:], args.repeats)
-            lines += compare(folder / "rows.parquet", 10 * args.rows, rounds, args.threads[-1:], 1)
-            print_table(f"fedcomm (from Parquet) / XGBoost, {rounds} trees", header, lines)
+            rounds, n = max(args.rounds // 3, 1), args.threads[-1]
+            [small] = compare(folder / "rows.parquet", args.rows, rounds, [n], args.repeats)
+            [large] = compare(folder / "rows.parquet", 10 * args.rows, rounds, [n], 1)
+            rows = [[f"{args.rows:,}", n, *ratios(*small)], [f"{10 * args.rows:,}", n, *ratios(*large)]]
+            print_table(f"fedcomm (from Parquet) / XGBoost, {rounds} trees", header, rows)
+            print(
+                f"\nFor 10x the rows, fedcomm takes {growth(small[0], large[0])}; XGBoost {growth(small[1], large[1])}."
+            )
         if args.only in (None, "accuracy"):
             lines = accuracy(folder, args.rows * 3 // 10, args.accuracy_rounds, args.repeats)
-            header = ["Table", "Metric", "fedcomm", "XGBoost", "Difference", "By seed"]
+            header = ["Table", "Metric", "fedcomm", "XGBoost", "Difference", "By seed", "Within 0.002, or 1%"]
             print_table("Accuracy on held-out rows", header, lines)
 
 

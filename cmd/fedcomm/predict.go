@@ -44,7 +44,7 @@ func dataFlags(cmd *cobra.Command, path *string, decimal *table.Decimal, threads
 	f.StringVar(path, "data", "", "`FILE` of rows: CSV, TSV, either in gzip, or Parquet")
 	cobra.CheckErr(cmd.MarkFlagRequired("data"))
 	f.Func("decimal", "the file's decimal `MARK`, point or comma (default: as its numbers show)", func(value string) error {
-		marks := map[string]table.Decimal{"point": table.DecimalPoint, ".": table.DecimalPoint, "comma": table.DecimalComma, ",": table.DecimalComma}
+		marks := map[string]table.Decimal{"point": table.DecimalPoint, "comma": table.DecimalComma}
 		if *decimal = marks[value]; *decimal == table.AnyDecimal {
 			return errors.New("it must be point or comma")
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -26,7 +27,7 @@ func Load(path string) (*Model, error) {
 func Decode(data []byte) (*Model, error) {
 	var f file
 	if err := json.Unmarshal(data, &f); err != nil {
-		return nil, fmt.Errorf("this is not a model, or it is damaged: %w", err)
+		return nil, fmt.Errorf("this is not a model, or it is damaged (%w); give the file that fedcomm train wrote", err)
 	}
 	switch version := f.Learner.Attributes[formatAttribute]; version {
 	case formatVersion:
@@ -37,7 +38,7 @@ func Decode(data []byte) (*Model, error) {
 	}
 	m, err := f.decode()
 	if err != nil {
-		return nil, fmt.Errorf("the model is damaged: %w", err)
+		return nil, fmt.Errorf("the model is damaged (%w); copy it again", err)
 	}
 	return m, nil
 }
@@ -60,10 +61,16 @@ func (f *file) decode() (*Model, error) {
 		return nil, err
 	}
 	switch {
+	case l.Booster.Name != "gbtree":
+		return nil, fmt.Errorf("unknown booster %.40q", l.Booster.Name)
+	case math.IsNaN(base) || math.IsInf(base, 0):
+		return nil, errors.New("its base score is not a number")
 	case m.Objective == "":
 		return nil, fmt.Errorf("unknown objective %.40q", l.Objective.Name)
 	case m.Objective == Binary && (len(m.Classes) != 2 || !(base > 0 && base < 1)),
 		m.Objective == Multiclass && (len(m.Classes) < 2 || len(m.Classes) > MaxNames),
+		m.Objective == Regression && len(m.Classes) != 0,
+		len(l.Booster.Model.TreeOutputs) != len(l.Booster.Model.Trees),
 		len(l.Booster.Model.Trees)%m.Outputs() != 0:
 		return nil, errors.New("its classes do not fit its objective and trees")
 	case len(l.FeatureNames) == 0:
@@ -78,7 +85,7 @@ func (f *file) decode() (*Model, error) {
 	}
 	for i, t := range l.Booster.Model.Trees {
 		tree, ok := t.decode(len(m.Features))
-		if !ok {
+		if !ok || l.Booster.Model.TreeOutputs[i] != i%m.Outputs() {
 			return nil, fmt.Errorf("tree %d is malformed", i)
 		}
 		m.Trees = append(m.Trees, tree)

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 	"slices"
@@ -8,7 +9,7 @@ import (
 	"testing"
 )
 
-func example(t *testing.T) (*Model, string) {
+func example(t testing.TB) (*Model, string) {
 	m := &Model{
 		Objective: Regression, Label: "y", Classes: []string{}, Base: 100,
 		Features: []Feature{{Name: "x"}, {Name: "ward", Categorical: true, Categories: []string{"a", "b", "c"}}},
@@ -50,7 +51,9 @@ func TestADamagedModelIsRefusedOrStillSafeToPredictWith(t *testing.T) {
 	}
 	for content, want := range map[string]string{
 		encoded[:200]: "damaged",
-		"{}":          "not a model from fedcomm",
+		strings.Replace(encoded, `"tree_info":[0]`, `"tree_info":[1]`, 1): "tree 0",
+		strings.Replace(encoded, "gbtree\"", "dart\"", 1):                 "unknown booster",
+		"{}": "not a model from fedcomm",
 		strings.Replace(encoded, `"fedcomm_format":"1"`, `"fedcomm_format":"2"`, 1): "upgrade",
 		strings.Replace(encoded, `"left_children":[1`, `"left_children":[0`, 1):     "tree 0",
 	} {
@@ -58,4 +61,38 @@ func TestADamagedModelIsRefusedOrStillSafeToPredictWith(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+func FuzzDecode(f *testing.F) {
+	m, encoded := example(f)
+	f.Add([]byte(encoded))
+	m.Classes, m.Base, m.Trees = []string{"ill", "well"}, 0.5, append(m.Trees, Tree{{Value: 1}})
+	for _, m.Objective = range []Objective{Binary, Multiclass} {
+		seed, err := m.Encode()
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		m, err := Decode(data)
+		if err != nil {
+			return
+		}
+		predict := func(m *Model) string {
+			margins := make([][]float32, m.Outputs())
+			for k := range margins {
+				margins[k] = make([]float32, 4)
+			}
+			m.Margins(margins, slices.Repeat([][]float32{{0, 2, 254, float32(math.NaN())}}, len(m.Features)))
+			return fmt.Sprint(margins, m.Importance())
+		}
+		saved, err := m.Encode()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if again, err := Decode(saved); err != nil || predict(again) != predict(m) {
+			t.Fatalf("the model does not survive saving: %v", err)
+		}
+	})
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/csv"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -86,6 +88,14 @@ func (s Scoring) Evaluate(ctx context.Context, label, weight string, asJSON bool
 		return err
 	}
 	label = cmp.Or(label, m.Label)
+	for _, f := range m.Features {
+		if key := table.Key(f.Name); key == table.Key(label) || f.Categorical && key == table.Key(weight) {
+			return fmt.Errorf("%q is a feature of the model; choose another column for --label or --weight", f.Name)
+		}
+	}
+	if table.Key(weight) == table.Key(label) {
+		return errors.New("--weight and --label name the same column")
+	}
 	columns := map[string]table.Kind{label: trainer.LabelKind(m.Objective)}
 	if weight != "" {
 		columns[weight] = table.Number
@@ -126,6 +136,9 @@ func (s Scoring) score(ctx context.Context, m *model.Model, spec table.Spec) (*t
 	columns := make([][][]float32, len(m.Features))
 	for i, f := range m.Features {
 		c := t.Column(f.Name)
+		if f.Categorical != (c.Kind == table.Text) {
+			return nil, nil, fmt.Errorf("%s is damaged (it has two features named %q); copy it again", s.Model, f.Name)
+		}
 		if unseen := slices.DeleteFunc(slices.Clone(c.Words), func(w string) bool { return slices.Contains(f.Categories, w) }); len(unseen) > 0 {
 			say(s.Log, "column %q has categories that training did not see, and they count as missing: %s\n", f.Name, table.QuoteNames(unseen))
 		}

@@ -21,10 +21,10 @@ const protocolVersion = 1
 
 // A hello is the first thing that a party says.
 type hello struct {
-	Version     int
-	Flags       map[string]string
-	Features    []string
-	Categorical []string
+	Version     int               `json:"version"`
+	Flags       map[string]string `json:"flags"`
+	Features    []string          `json:"features"`
+	Categorical []string          `json:"categorical"`
 }
 
 // agree checks that all parties are doing the same job, and sets the model's features, in rank 0's order.

@@ -1,10 +1,7 @@
 package trainer
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,28 +16,11 @@ import (
 	"github.com/fedcomm/fedcomm/internal/model"
 )
 
-// A checkpoint file is this line, the SHA-256 of the rest, and a checkpoint in gob.
-const (
-	checkpointMagic   = "fedcomm checkpoint "
-	checkpointVersion = "1\n"
-)
-
-// A checkpoint holds every round so far, so it can be cut back to any round that another party stopped at.
-type checkpoint struct {
-	Flags     map[string]string
-	Columns   string // a hash of the features and classes
-	OwnRows   [2]int64
-	AllRows   [2]int64
-	Trees     []model.Tree
-	Scales    []scales
-	History   []Round
-	Completed int
-}
-
 // checkpoints writes one party's checkpoint file. A nil one does nothing.
 type checkpoints struct {
 	path  string
-	state checkpoint // Completed is what the file holds
+	state checkpoint
+	held  int // the rounds in the file
 	due   time.Time
 }
 
@@ -55,8 +35,7 @@ func (j *job) resume(ctx context.Context) error {
 	}
 	j.valid.hashRows(j.model.Features)
 	now := &c.state
-	now.Flags, now.OwnRows = j.Flags(), [2]int64{j.train.digest(), j.valid.digest()}
-	now.Columns = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%#v %q", j.model.Features, j.model.Classes)))
+	now.Flags, now.OwnRows, now.model = j.Flags(), digests{j.train.digest(), j.valid.digest()}, j.model
 	saved, err := readCheckpoint(c.path)
 	if err == nil && saved != nil {
 		err = saved.ownChanges(now)
@@ -66,16 +45,20 @@ func (j *job) resume(ctx context.Context) error {
 	}
 
 	now.AllRows = now.OwnRows
-	if err := j.sum(ctx, &j.traffic.Counts, func(p *packer) { p.counts(now.AllRows[:], 62) }); err != nil {
+	err = j.sum(ctx, &j.traffic.Counts, func(p *packer) {
+		p.unsigned(&now.AllRows.Data, 62)
+		p.unsigned(&now.AllRows.Valid, 62)
+	})
+	if err != nil {
 		return err
 	}
 	if saved != nil {
 		if saved.AllRows != now.AllRows {
 			return refuse(errors.New("the other parties, or their rows, have changed"))
 		}
-		now.Completed = saved.Completed
+		c.held = saved.rounds()
 	}
-	held, err := announce(ctx, &j.link, now.Completed)
+	held, err := announce(ctx, &j.link, c.held)
 	if err != nil {
 		return err
 	}
@@ -91,9 +74,9 @@ func (j *job) resume(ctx context.Context) error {
 		j.note("resuming after round %d", round)
 	}
 	if round > 0 {
-		j.model.Trees, j.scales = saved.Trees[:round*j.model.Outputs()], saved.Scales[:round+1]
-		for _, r := range saved.History[:round-1] {
-			j.remember(r)
+		j.model.Trees, j.scales = saved.model.Trees[:round*j.model.Outputs()], saved.Scales[:round+1]
+		for _, loss := range saved.Losses[:round-1] {
+			j.remember(loss)
 		}
 	}
 	return nil
@@ -109,18 +92,28 @@ func (d *dataset) digest() (sum int64) {
 	return sum
 }
 
+// ownChanges says how the job that wrote c differs from the one at hand, as far as one party can tell.
 func (c *checkpoint) ownChanges(now *checkpoint) error {
-	for _, flag := range slices.Sorted(maps.Keys(now.Flags)) {
-		if c.Flags[flag] != now.Flags[flag] {
-			return fmt.Errorf("--%s was %q and is now %q", flag, c.Flags[flag], now.Flags[flag])
+	was := Defaults().Flags() // for the flags that are newer than the file
+	maps.Copy(was, c.Flags)
+	for _, flag := range slices.Sorted(maps.Keys(was)) {
+		if value, known := now.Flags[flag]; !known {
+			return fmt.Errorf("it has the flag %.40q, which this fedcomm lacks, so upgrade fedcomm", flag)
+		} else if value != was[flag] {
+			return fmt.Errorf("--%s was %.80q and is now %q", flag, was[flag], value)
 		}
 	}
-	switch {
-	case c.Columns != now.Columns:
-		return errors.New("the data's columns, classes or categories have changed")
-	case c.OwnRows[0] != now.OwnRows[0]:
+	sameFeature := func(a, b model.Feature) bool {
+		return a.Name == b.Name && a.Categorical == b.Categorical && slices.Equal(a.Categories, b.Categories)
+	}
+	switch a, b := c.model, now.model; {
+	case !slices.EqualFunc(a.Features, b.Features, sameFeature):
+		return errors.New("the features, their order at rank 0, or their categories have changed")
+	case a.Objective != b.Objective || !slices.Equal(a.Classes, b.Classes):
+		return errors.New("the classes have changed")
+	case c.OwnRows.Data != now.OwnRows.Data:
 		return errors.New("the rows in --data have changed")
-	case c.OwnRows[1] != now.OwnRows[1]:
+	case c.OwnRows.Valid != now.OwnRows.Valid:
 		return errors.New("the rows in --valid have changed")
 	}
 	return nil
@@ -134,37 +127,22 @@ func readCheckpoint(path string) (*checkpoint, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	damaged := errors.New("the file is damaged")
-	data, ok := bytes.CutPrefix(data, []byte(checkpointMagic))
-	if !ok || len(data) < len(checkpointVersion)+sha256.Size {
-		return nil, damaged
-	}
-	if data, ok = bytes.CutPrefix(data, []byte(checkpointVersion)); !ok {
-		return nil, errors.New("another version of fedcomm wrote it")
-	}
-	c := new(checkpoint)
-	if body := data[sha256.Size:]; sha256.Sum256(body) != [sha256.Size]byte(data) || gob.NewDecoder(bytes.NewReader(body)).Decode(c) != nil {
-		return nil, damaged
-	}
-	return c, nil
+	return decodeCheckpoint(data)
 }
 
 // save writes the rounds so far, unless the file holds as many. Unless forced, it keeps writing to a tenth of the time.
 func (c *checkpoints) save(j *job, force bool) error {
 	start := time.Now()
-	if c == nil || j.rounds() <= c.state.Completed || !force && start.Before(c.due) {
+	if c == nil || j.rounds() <= c.held || !force && start.Before(c.due) {
 		return nil
 	}
-	c.state.Trees, c.state.Scales, c.state.History, c.state.Completed = j.model.Trees, j.scales, j.history, j.rounds()
-	var body bytes.Buffer
-	err := gob.NewEncoder(&body).Encode(c.state)
+	c.state.Scales, c.state.Losses, c.held = j.scales, j.losses, j.rounds()
+	content, err := c.state.encode()
 	if err == nil {
-		hash := sha256.Sum256(body.Bytes())
-		err = renameio.WriteFile(c.path, slices.Concat([]byte(checkpointMagic+checkpointVersion), hash[:], body.Bytes()),
-			0o600, renameio.WithTempDir(filepath.Dir(c.path)))
+		err = renameio.WriteFile(c.path, content, 0o600, renameio.WithTempDir(filepath.Dir(c.path)))
 	}
 	if err != nil {
-		return j.fail(fmt.Errorf("cannot write the checkpoint: %w", err))
+		return j.fail(fmt.Errorf("cannot write the checkpoint: %w; once the folder can be written, run again to resume", err))
 	}
 	c.due = start.Add(10 * time.Since(start))
 	return nil

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -54,6 +55,11 @@ func put(t *testing.T, path, content string) {
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 		t.Fatal(err)
 	}
+}
+
+// rewritten changes a checkpoint's text, and keeps its hash right.
+func rewritten(file, old, changed string) string {
+	return string(sealCheckpoint([]byte(strings.Replace(strings.SplitN(file, "\n", 3)[2], old, changed, 1))))
 }
 
 func TestRanksResumeFromTheLastRoundThatAllHold(t *testing.T) {
@@ -110,7 +116,14 @@ func TestACheckpointThatDoesNotFitIsRefusedAndKept(t *testing.T) {
 			edit(path, func(s string) string { return fmt.Sprintf("%s%c%s", s[:900], s[900]&127^1, s[901:]) })
 		},
 		"is damaged": func(_ []*party, path string) { edit(path, func(s string) string { return s[:30] }) },
-		"another version": func(_ []*party, path string) {
+		"lacks, so upgrade": func(_ []*party, path string) {
+			edit(path, func(s string) string { return rewritten(s, `"flags":{`, `"flags":{"alpha":"1",`) })
+		},
+		"the file is damaged": func(_ []*party, path string) {
+			edit(path, func(s string) string { return rewritten(s, `"scales":[`, `"scales":[{},`) })
+		},
+		"features, their order at rank 0, or": func(parties []*party, _ string) { parties[0].data += "\n1,2,30,0,ward 9,1,0" },
+		`it has format "2"`: func(_ []*party, path string) {
 			edit(path, func(s string) string { return strings.Replace(s, "1\n", "2\n", 1) })
 		},
 		`--checkpoint is "true" at rank 0`: func(parties []*party, _ string) { parties[1].options.Checkpoint = "" },
@@ -124,4 +137,65 @@ func TestACheckpointThatDoesNotFitIsRefusedAndKept(t *testing.T) {
 			t.Errorf("%s: the checkpoints changed", want)
 		}
 	}
+}
+
+func TestACheckpointMayLackANewerFlagOrHaveANewerField(t *testing.T) {
+	parties, dir := checkpointed(t, model.Binary)
+	interrupt(t, parties, 3)
+	for path, content := range files(t, dir) {
+		changed := rewritten(rewritten(content, `"lambda":"1",`, ""), `"scales":`, `"host":"a","scales":`)
+		if strings.Contains(changed, "lambda") {
+			t.Fatal("the flag is still there")
+		}
+		put(t, path, changed)
+	}
+	for _, p := range parties {
+		p.params.Lambda = 2
+	}
+	mustRefuse(t, parties, `--lambda was "1"`)
+	for _, p := range parties {
+		p.params.Lambda = 1
+	}
+	if r := mustTrain(t, parties...); r.Resumed != 3 {
+		t.Errorf("resumed from round %d", r.Resumed)
+	}
+}
+
+// FuzzCheckpoint gives each input a right hash, and replays the trees of those that a job would accept.
+func FuzzCheckpoint(f *testing.F) {
+	var jobs []*checkpoint
+	for _, objective := range objectives {
+		p := &party{data: file(rowsFor(objective, 80, 1)), params: testParams(), options: Options{Checkpoint: f.TempDir()}}
+		p.params.Rounds, p.params.MaxDepth = 1, 2
+		mustTrain(f, p)
+		content, err := os.ReadFile(filepath.Join(p.options.Checkpoint, "rank-0.checkpoint"))
+		if err != nil {
+			f.Fatal(err)
+		}
+		saved, err := decodeCheckpoint(content)
+		if err != nil {
+			f.Fatal(err)
+		}
+		jobs = append(jobs, saved)
+		f.Add(bytes.SplitN(content, []byte("\n"), 3)[2])
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		if _, err := decodeCheckpoint(body); err == nil && !bytes.HasPrefix(body, []byte(checkpointMagic)) {
+			t.Fatal("a file without the magic was accepted")
+		}
+		c, err := decodeCheckpoint(sealCheckpoint(body))
+		if err != nil || !slices.ContainsFunc(jobs, func(now *checkpoint) bool { return c.ownChanges(now) == nil }) {
+			return
+		}
+		j := &job{model: c.model, base: make([]float32, c.model.Outputs()), Options: Options{Threads: 1}}
+		b := &block{rows: 2, margins: matrix[float32](len(j.base), 2)}
+		for range c.model.Features {
+			j.bins, b.byColumn = append(j.bins, binning{edges: []float32{0}, rows: []int64{1, 1}}), append(b.byColumn, 0, 1)
+		}
+		j.train.blocks = []*block{b}
+		j.replay()
+		if len(c.Scales) <= j.rounds() || len(c.Losses) < j.rounds()-1 {
+			t.Fatalf("%d rounds have %d scales and %d losses", j.rounds(), len(c.Scales), len(c.Losses))
+		}
+	})
 }

@@ -68,8 +68,8 @@ func (m *magnitudes) typical() int {
 
 // A scale turns one quantity of a row into an integer: the quantity times 2^Shift, rounded.
 type scale struct {
-	Shift int
-	Bound int // every quantity is at most 2^Bound
+	Shift int `json:"shift"`
+	Bound int `json:"bound"` // every quantity is at most 2^Bound
 }
 
 // typicalBits is what the median row gets. It is one more than promised, because a round's scale
@@ -79,6 +79,11 @@ const typicalBits = 17
 // newScale gives the typical row its bits, unless the sum of all rows could then overflow.
 func newScale(typical, bound int, rows int64) scale {
 	return scale{Shift: min(typicalBits-1-typical, 61-int(bitsFor(rows))-bound), Bound: bound}
+}
+
+// plausible reports whether newScale could have made s.
+func (s scale) plausible() bool {
+	return min(s.Shift, s.Bound) > -1000 && max(s.Shift, s.Bound) < 1000 && s.Shift+s.Bound <= 61
 }
 
 func (s scale) factor() float64 { return math.Ldexp(1, s.Shift) }

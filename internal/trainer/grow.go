@@ -138,7 +138,7 @@ func (j *job) leaf(sum pair, u *judge) model.Node {
 	if sum.h < u.leastH {
 		return model.Node{}
 	}
-	// Adding 0 turns -0, which a checkpoint would not keep, into 0.
+	// Adding 0 turns -0 into 0.
 	return model.Node{Value: float32(u.value(sum)*j.LearningRate) + 0, Cover: float32(float64(sum.h) * u.hUnit)}
 }
 

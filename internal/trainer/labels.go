@@ -66,9 +66,9 @@ func (j *job) agreeLabels(ctx context.Context) error {
 	case err != nil:
 		return err
 	case j.train.total == 0:
-		return errors.New("there are no rows to train on")
-	case max(j.train.total, j.valid.total) >= maxRows:
-		return fmt.Errorf("the parties have %d rows, and the limit is %d", max(j.train.total, j.valid.total), maxRows-1)
+		return errors.New("there are no rows to train on; one party or more must have some in --data")
+	case max(j.train.total, j.valid.total) > maxRows:
+		return fmt.Errorf("the parties have %d rows, and the limit is %d; use a sample of them", max(j.train.total, j.valid.total), maxRows)
 	case j.EarlyStopping > 0 && j.valid.total == 0:
 		return errors.New("--early-stopping needs validation rows; give --valid at one party or more")
 	case j.Objective == "" && c.words > 0 && c.words < j.train.total:
@@ -113,9 +113,9 @@ func (j *job) setClasses(classes []string) error {
 	}
 	switch positive := classIndex(classes, table.Name(j.PositiveClass)); {
 	case len(classes) == 1:
-		return fmt.Errorf("every row has the label %q, so there is nothing to learn", classes[0])
+		return fmt.Errorf("every row has the label %q, so there is nothing to learn; check --label", classes[0])
 	case len(classes) > model.MaxNames:
-		return fmt.Errorf("the parties have %d classes, and the limit is %d", len(classes), model.MaxNames)
+		return fmt.Errorf("the parties have %d classes, and the limit is %d; merge the rare ones", len(classes), model.MaxNames)
 	case m.Objective == model.Binary && len(classes) > 2:
 		return fmt.Errorf("a binary model needs two classes, but the labels are %s; correct them, or use --objective multiclass", table.QuoteNames(classes))
 	case j.PositiveClass != "" && positive < 0:

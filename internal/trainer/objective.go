@@ -17,7 +17,10 @@ func (p pair) plus(q pair) pair  { return pair{p.g + q.g, p.h + q.h} }
 func (p pair) minus(q pair) pair { return pair{p.g - q.g, p.h - q.h} }
 
 // scales are those of one round's gradients and hessians.
-type scales struct{ G, H scale }
+type scales struct {
+	G scale `json:"gradients"`
+	H scale `json:"hessians"`
+}
 
 // The smallest hessian and share of a class, as in XGBoost.
 const (
@@ -153,7 +156,7 @@ func (j *job) agreeBase(ctx context.Context) error {
 		total += sums[i].value()
 	}
 	if total == 0 {
-		return errors.New("every row has weight 0, so there is nothing to learn")
+		return errors.New("every row has weight 0, so there is nothing to learn; check --weight")
 	}
 	switch mean := sums[1].value() / total; m.Objective {
 	case model.Regression:

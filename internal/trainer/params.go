@@ -18,7 +18,7 @@ import (
 
 // Limits that the documentation states.
 const (
-	maxRows   = 1 << 30 // of all parties together
+	maxRows   = table.MaxRows // of all parties together
 	maxDepth  = 16
 	maxBins   = 256
 	maxRounds = 1_000_000
@@ -84,7 +84,8 @@ func (p Params) Validate() error {
 }
 
 // Flags spells each flag's value in one way, for comparing and for the run record. The categorical
-// columns are left out: they are compared with the other columns.
+// columns are left out: they are compared with the other columns. Checkpoints hold these spellings, so
+// they cannot change, and a new flag's default must train as the releases without it did.
 func (p Params) Flags() map[string]string {
 	number := func(v float64) string { return strconv.FormatFloat(v, 'g', -1, 64) }
 	return map[string]string{

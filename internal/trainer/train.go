@@ -52,9 +52,9 @@ type job struct {
 	base         []float32 // by output
 
 	// After r rounds there are r+1 scales. The metrics of a round arrive with the next round's first sum.
-	scales  []scales
-	history []Round
-	best    int // index into history of the lowest validation loss
+	scales []scales
+	losses []float64 // on the validation rows after each round; 0 without any
+	best   int       // index into losses of the lowest
 
 	checkpoints    *checkpoints // may be nil
 	histogramBins  int
@@ -177,7 +177,7 @@ func (j *job) boost(ctx context.Context) error {
 		}
 		if round > 0 {
 			r := j.roundOf(round, train, valid)
-			if j.remember(r); j.Progress != nil {
+			if j.remember(*cmp.Or(r.Valid.LogLoss, r.Valid.RMSE, new(0.0))); j.Progress != nil {
 				j.Progress(r)
 			}
 		}
@@ -202,10 +202,9 @@ func (j *job) roundOf(number int, train, valid *tally) Round {
 	return Round{number, train.metrics(&j.train, j.model.Objective), valid.metrics(&j.valid, j.model.Objective)}
 }
 
-func (j *job) remember(r Round) {
-	loss := func(r Round) *float64 { return cmp.Or(r.Valid.LogLoss, r.Valid.RMSE, new(0.0)) }
-	if j.history = append(j.history, r); *loss(r) < *loss(j.history[j.best]) {
-		j.best = len(j.history) - 1
+func (j *job) remember(loss float64) {
+	if j.losses = append(j.losses, loss); loss < j.losses[j.best] {
+		j.best = len(j.losses) - 1
 	}
 }
 

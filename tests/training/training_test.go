@@ -181,6 +181,10 @@ func TestTextIsRefusedByNameAndStaysTextInPredictions(t *testing.T) {
 	d.contains(out, "id,prediction,probability\n'=1+1,'@ill,0.", "\n007,well,0.")
 	out, _ = d.run(0, "evaluate --model m.json --data p.csv")
 	d.contains(out, "2 rows", "accuracy 1.0000, AUC 1.0000")
+	for _, flag := range []string{"--label Ward", "--weight ward"} {
+		_, log = d.run(1, "evaluate --model m.json --data p.csv "+flag)
+		d.contains(log, `"ward" is a feature`)
+	}
 }
 
 func TestCheckReportsWhatWouldBeSharedWithoutConnecting(t *testing.T) {
