@@ -12,6 +12,7 @@ from federations import isolate
 
 PEERS = ROOT / ".tools" / "peers"
 CONTENDERS = ("C", "Alloc", "slices")
+LIMIT, FROM_KIB = 1.2, 1024  # the target for Alloc / C
 
 
 def measure(who: str, op: str, options: argparse.Namespace) -> list[float]:
@@ -50,9 +51,11 @@ def main() -> None:
         for i, kib in enumerate(options.kib):
             c, alloc, slices = (statistics.median(run[i] for run in runs[who]) for who in CONTENDERS)
             size = f"{kib >> 10} MiB" if kib % 1024 == 0 else f"{kib} KiB"
-            rows.append([size, f"{c:.1f}", f"{alloc:.1f}", f"{alloc / c:.2f}", f"{slices:.1f}", f"{slices / c:.2f}"])
-        header = ["Size", "C (µs)", "Alloc (µs)", "Alloc / C", "Slices (µs)", "Slices / C"]
-        print_table(f"{op} of float64, {options.ranks} ranks", header, rows)
+            verdict = "" if kib < FROM_KIB else "met" if alloc / c <= LIMIT else "MISSED"
+            cells = [f"{c:.1f}", f"{alloc:.1f}", f"{alloc / c:.2f}", verdict, f"{slices:.1f}", f"{slices / c:.2f}"]
+            rows.append([size, *cells])
+        header = ["Size", "C (µs)", "Alloc (µs)", "Alloc / C", f"At most {LIMIT}", "Slices (µs)", "Slices / C"]
+        print_table(f"The mpi plugin: {op} of float64, {options.ranks} ranks", header, rows)
 
 
 if __name__ == "__main__":

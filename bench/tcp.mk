@@ -3,7 +3,7 @@ TCP_PEERS := $(TOOLS)/peers
 .PHONY: bench-tcp
 bench: bench-tcp
 bench-tcp: build $(VENV)/ready $(TCP_PEERS)/bin/tcp_mpi
-	$(PYTHON) bench/tcp.py
+	$(PYTHON) bench/tcp.py $(OPTIONS)
 
 $(TCP_PEERS)/bin/mpirun:
 	@command -v micromamba >/dev/null || { echo "Open MPI and Gloo come from conda-forge. Install micromamba first."; exit 1; }

@@ -9,12 +9,14 @@ package mpi
 import "C"
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"time"
 	"unsafe"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/algorithms"
 )
 
 // Everything here that reaches MPI runs under the backend's lock.
@@ -124,7 +126,14 @@ func (c *collective) run(call *communicator.Call, blocks [][]byte) error {
 	default:
 	}
 
-	data, inPlace := c.layOut(blocks, size)
+	// All ranks must choose one MPI call, wherever each one's blocks lie. Only a call of
+	// several chunks has gaps between them, and only an allgatherv can step over those.
+	whole := algorithms.Size(blocks) == call.Length*size
+	plain := whole && call.Kind == communicator.KindAllgather
+	data, inPlace := c.locate(blocks, size, !plain && !call.Kind.Reduces())
+	if !inPlace {
+		data = c.makeRoom(size)
+	}
 	for rank, block := range blocks {
 		if !inPlace && call.Input(c.rank, rank) {
 			copy(data[int(c.starts[rank])*size:], block)
@@ -136,7 +145,7 @@ func (c *collective) run(call *communicator.Call, blocks [][]byte) error {
 		code = C.lib_reduce_scatter(address(data), &c.counts[0], kind, native)
 		copy(blocks[c.rank], data)
 		return check(code)
-	case slices.Min(c.counts) == slices.Max(c.counts):
+	case plain:
 		code = C.lib_allgather(address(data), c.counts[0], kind)
 	default:
 		code = C.lib_allgatherv(address(data), &c.counts[0], &c.starts[0], kind)
@@ -149,22 +158,37 @@ func (c *collective) run(call *communicator.Call, blocks [][]byte) error {
 	return check(code)
 }
 
-// layOut returns memory for the blocks back to back: their own if they lie so.
-func (c *collective) layOut(blocks [][]byte, size int) (data []byte, inPlace bool) {
-	c.counts, c.starts, inPlace = c.counts[:0], c.starts[:0], true
+// locate describes the blocks as parts of one stretch of memory, if they lie in
+// order, back to back or with gaps that a C int can count.
+func (c *collective) locate(blocks [][]byte, size int, gaps bool) (data []byte, ok bool) {
+	c.counts, c.starts, ok = c.counts[:0], c.starts[:0], true
 	var first unsafe.Pointer
-	total := 0
+	end := 0
 	for _, block := range blocks {
-		c.counts, c.starts = append(c.counts, C.int(len(block)/size)), append(c.starts, C.int(total/size))
-		if total == 0 {
+		if end == 0 {
 			first = address(block)
 		}
-		inPlace = inPlace && (len(block) == 0 || uintptr(address(block)) == uintptr(first)+uintptr(total))
-		total += len(block)
+		start := end
+		if len(block) > 0 {
+			start = int(uintptr(address(block)) - uintptr(first))
+		}
+		ok = ok && (start == end || gaps && start > end && start%size == 0 && start/size < math.MaxInt32-chunkSize)
+		c.counts, c.starts = append(c.counts, C.int(len(block)/size)), append(c.starts, C.int(start/size))
+		end = start + len(block)
 	}
-	if inPlace {
-		return unsafe.Slice((*byte)(first), total), true
+	if !ok {
+		return nil, false
 	}
-	c.packed = slices.Grow(c.packed[:0], total)
-	return c.packed[:total], false
+	return unsafe.Slice((*byte)(first), end), true
+}
+
+// makeRoom returns other memory for the blocks, back to back.
+func (c *collective) makeRoom(size int) []byte {
+	total := 0
+	for rank, count := range c.counts {
+		c.starts[rank] = C.int(total)
+		total += int(count)
+	}
+	c.packed = slices.Grow(c.packed[:0], total*size)
+	return c.packed[:total*size]
 }

@@ -142,8 +142,9 @@ func (w *world) pass() (open, agreed bool, err error) {
 func (w *world) abandon() {
 	if g := w.gate; g != nil {
 		g.abandoned, g.blocks = true, slices.Clone(g.blocks)
+		rest := slices.Concat(g.blocks...)
 		for i, block := range g.blocks {
-			g.blocks[i] = slices.Clone(block)
+			g.blocks[i], rest = rest[:len(block)], rest[len(block):]
 		}
 	}
 }

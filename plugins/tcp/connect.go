@@ -179,15 +179,7 @@ func (b *backend) accept(conn net.Conn) error {
 	if err != nil {
 		return err
 	}
-	if b.closing {
-		return errEnded
-	}
-	agree := func() error { return session.Answer(answer{Generation: b.generation}) }
-	if h.Purpose == toJoin && b.rank == 0 {
-		err = b.enrol(conn, h, agree)
-	} else {
-		err = b.route(conn, h, agree)
-	}
+	err = b.route(conn, h, func() error { return session.Answer(answer{Generation: b.generation}) })
 	if refusal, ok := errors.AsType[*communicator.Error](err); ok {
 		_ = session.Answer(answer{Refusal: refusal}) // the dialler fails either way
 	}
@@ -197,6 +189,10 @@ func (b *backend) accept(conn net.Conn) error {
 // route hands a proven connection to its purpose. The caller holds mu.
 func (b *backend) route(conn net.Conn, h hello, agree func() error) error {
 	switch {
+	case b.closing:
+		return errEnded
+	case h.Purpose == toJoin && b.rank == 0:
+		return b.enrol(conn, h, agree)
 	case h.To != b.rank:
 		return invalid("rank %d listens there, and not rank %d", b.rank, h.To)
 	case h.Purpose == toCheck && h.Size != b.size:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -42,6 +43,7 @@ type note struct {
 type peer struct {
 	rank     int
 	card     card
+	joined   bool // it has reached rank 0
 	verified bool // rank 0 has reached it
 
 	// Two ranks that dial at once get two connections. Each writes to its first.
@@ -52,6 +54,7 @@ type peer struct {
 	changed chan struct{}
 
 	inbox       map[uint64][][]byte
+	held        map[uint64]int // the cost of the messages in inbox
 	outstanding map[uint64]int // the cost of the messages that it has not received
 }
 
@@ -171,9 +174,10 @@ func (b *backend) attach(p *peer, conn net.Conn) {
 	b.spawn(func() {
 		err := b.read(p, conn)
 		stop()
-		_ = conn.Close() // all has been read
 		b.mu.Lock()
 		defer b.mu.Unlock()
+		// Under the lock, so a peer that sees this and calls again is known to have left.
+		_ = conn.Close()
 		p.conns = slices.DeleteFunc(p.conns, func(c net.Conn) bool { return c == conn })
 		b.hungUp(p, err)
 	})
@@ -183,7 +187,7 @@ func (b *backend) attach(p *peer, conn net.Conn) {
 }
 
 // read takes frames until the peer's goodbye.
-func (b *backend) read(p *peer, conn net.Conn) error {
+func (b *backend) read(p *peer, conn io.Reader) error {
 	reader := bufio.NewReader(conn)
 	for {
 		var head [frameHead]byte
@@ -191,7 +195,7 @@ func (b *backend) read(p *peer, conn net.Conn) error {
 			return err
 		}
 		kind, tag, length := head[0], binary.LittleEndian.Uint64(head[1:]), binary.LittleEndian.Uint32(head[9:])
-		if length > longestFrame {
+		if length > longestFrame || kind != frameNote && length > communicator.MaxMessage {
 			return fmt.Errorf("it sent a frame of %d bytes", length)
 		}
 		body := make([]byte, length)
@@ -201,7 +205,9 @@ func (b *backend) read(p *peer, conn net.Conn) error {
 		var n note
 		switch {
 		case kind == frameMessage:
-			b.deliver(p, tag, body)
+			if !b.deliver(p, tag, body) {
+				return errors.New("it sent more messages than its window allows")
+			}
 		case kind == frameCredit && length == 4:
 			b.credit(p, tag, int(binary.LittleEndian.Uint32(body)))
 		case kind != frameNote || json.Unmarshal(body, &n) != nil:
@@ -233,12 +239,13 @@ func (b *backend) handle(p *peer, n note) {
 		}
 	}
 	switch {
+	case n.Request != nil && b.rank == 0:
+		b.spawn(func() { b.serveRequest(p, *n.Request) })
+	case p.rank != 0: // the rest is for rank 0 to say
 	case n.Missing != nil:
 		b.meeting.missing = n.Missing
 	case n.Cards != nil:
 		b.begin(n.Cards)
-	case n.Request != nil:
-		b.spawn(func() { b.serveRequest(p, *n.Request) })
 	case n.Reply != nil:
 		if _, awaited := b.requests[n.Reply.ID]; awaited {
 			b.requests[n.Reply.ID] = n.Reply

@@ -120,8 +120,10 @@ func (b *backend) hopeless(err error) error {
 	return nil
 }
 
+// hostOf returns the IP address of one end of a connection, or "" for a Unix socket.
 func hostOf(address net.Addr) string {
-	return address.(*net.TCPAddr).AddrPort().Addr().Unmap().String()
+	host, _, _ := net.SplitHostPort(address.String())
+	return host
 }
 
 // introduce opens this rank's port, now that conn shows the route to rank 0.

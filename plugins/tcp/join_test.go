@@ -146,6 +146,28 @@ func TestRanksStartInAnyOrder(t *testing.T) {
 	}
 }
 
+func TestARankJoinsTheNextRunWhileRankZeroIsStillInThisOne(t *testing.T) {
+	j := newJob(t, 2, settings{"in_process": "on"})
+	err := commtest.Each(j.size, func(rank int) error {
+		for range 2 {
+			c, err := j.join(t.Context(), rank)
+			if err != nil {
+				return err
+			}
+			if err = sum(t.Context(), c); rank == 0 {
+				time.Sleep(200 * time.Millisecond)
+			}
+			if err := errors.Join(err, c.Close()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestAMissingRankIsNamedInAWarningAndThenInTheTimeout(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, 3, settings{"join_timeout": "4s", "in_process": "on"})

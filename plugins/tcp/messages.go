@@ -36,8 +36,10 @@ func (b *backend) Receive(ctx context.Context, peer int, tag uint64, buf []byte)
 			return false
 		}
 		message, waiting[0] = waiting[0], nil
+		p.held[tag] -= len(message) + messageCost
 		if p.inbox[tag] = waiting[1:]; len(waiting) == 1 {
 			delete(p.inbox, tag)
+			delete(p.held, tag)
 		}
 		b.post(p, frame(frameCredit, tag, binary.LittleEndian.AppendUint32(nil, uint32(len(message)+messageCost))))
 		return true
@@ -81,14 +83,20 @@ func (b *backend) within(ctx context.Context) (context.Context, context.CancelFu
 	}
 }
 
-func (b *backend) deliver(p *peer, tag uint64, message []byte) {
+// deliver keeps a message for Receive, and reports false if its window was already full.
+func (b *backend) deliver(p *peer, tag uint64, message []byte) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if p.inbox == nil {
-		p.inbox = map[uint64][][]byte{}
+		p.inbox, p.held = map[uint64][][]byte{}, map[uint64]int{}
 	}
+	if p.held[tag] >= window {
+		return false
+	}
+	p.held[tag] += len(message) + messageCost
 	p.inbox[tag] = append(p.inbox[tag], message)
 	p.signal()
+	return true
 }
 
 func (b *backend) credit(p *peer, tag uint64, cost int) {

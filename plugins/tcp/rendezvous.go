@@ -16,18 +16,18 @@ const lingerLimit = 3 * time.Second
 
 // enrol takes a rank into the job, or returns its refusal. The caller holds mu.
 func (b *backend) enrol(conn net.Conn, h hello, agree func() error) error {
-	started := b.meeting.over()
-	if started && b.failure != nil {
+	started, known := b.meeting.over(), h.From >= 1 && h.From < b.size
+	if started && (b.failure != nil || known && b.peers[h.From].left) {
 		return errEnded // the rank belongs to the next run, and will call again
 	}
 	switch {
-	case h.Size != b.size || h.From < 1 || h.From >= b.size:
+	case h.Size != b.size || !known:
 		h.Failure = communicator.Errorf(communicator.ErrMismatch, h.From,
 			"rank %d has a world of %d ranks, but rank 0 has %d; set COMMUNICATOR_WORLD_SIZE alike on every rank", h.From, h.Size, b.size)
 		if started {
 			return h.Failure
 		}
-	case b.peers[h.From].card != card{}:
+	case b.peers[h.From].joined:
 		return communicator.Errorf(communicator.ErrInvalid, h.From,
 			"rank %d has already joined this job, from host %s; give each process its own COMMUNICATOR_RANK, and restart all ranks to replace one",
 			h.From, b.peers[h.From].card.Host)
@@ -44,7 +44,7 @@ func (b *backend) enrol(conn net.Conn, h hello, agree func() error) error {
 	}
 	b.arrive()
 	p := b.peers[h.From]
-	if p.card = h.Card; p.card.Address.Host == "" {
+	if p.joined, p.card = true, h.Card; p.card.Address.Host == "" {
 		b.meeting.seenAt = hostOf(conn.RemoteAddr())
 	}
 	b.attach(p, conn)

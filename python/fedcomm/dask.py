@@ -42,7 +42,9 @@ def run(
         if len(items) != len(workers):
             raise InvalidError(f"got {len(items)} items for {len(workers)} workers; give one for each")
 
-    ours = {"communicator": "tcp", "address": _address(client, workers[0]), "token": secrets.token_hex(32)}
+    ours = {"communicator": "tcp"}
+    if str(settings.get("communicator")).lower() != "federated":  # there, an address would replace the roster's hub
+        ours |= {"address": _address(client, workers[0]), "token": secrets.token_hex(32)}
     job = f"fedcomm-{secrets.token_hex(8)}"
     futures = [
         client.submit(

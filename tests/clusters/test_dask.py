@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import distributed
 import numpy as np
 import pytest
-from launching import run, train
+from launching import run, started, train, until
 
 import fedcomm
 
@@ -46,6 +46,26 @@ def test_the_built_in_trainer(client, expected, tmp_path):
 
     fedcomm.dask.run(client, rank)
     assert (tmp_path / "m.json").read_bytes() == expected
+
+
+def test_workers_can_be_the_parties_of_a_federation(client, tmp_path):
+    workers, roster = sorted(client.nthreads()), tmp_path / "roster.json"
+    names = ["hub", "north", "south", "west"]
+    for name in names:
+        run("fedcomm", "keygen", name, "--dir", tmp_path)
+    hub, *parties = (tmp_path / f"{name}.pub" for name in names)
+    run("fedcomm", "roster", "--address", "127.0.0.1:9095", "--hub", hub, "--out", roster, *parties)
+    for worker, party in zip(workers, parties, strict=True):
+        client.run(
+            lambda key: os.environ.update(COMMUNICATOR_KEY=key), str(party.with_suffix(".key")), workers=[worker]
+        )
+    try:
+        with started("fedcomm", "hub", "--roster", roster, "--key", hub.with_suffix(".key")):
+            settings = {"communicator": "federated", "roster": str(roster), "join_timeout": 30}
+            until(lambda: run("ss", "-Hltn", "sport = 9095"))
+            assert fedcomm.dask.run(client, total, [1, 2, 3], **settings) == [(0, 6), (1, 6), (2, 6)]
+    finally:
+        client.run(lambda: os.environ.pop("COMMUNICATOR_KEY"))
 
 
 def test_the_first_cause_is_raised(client):

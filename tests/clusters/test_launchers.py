@@ -9,7 +9,7 @@ MPICH = {"COMMUNICATOR_PLUGIN_PATH": TOOLS / "mpich/plugins"}
 MPIEXEC = TOOLS / "mpich/bin/mpiexec"
 
 
-@pytest.mark.parametrize("rendezvous", [[], ["--standalone"]], ids=["static", "standalone"])
+@pytest.mark.parametrize("rendezvous", [["--master-port", 29500], ["--standalone"]], ids=["static", "standalone"])
 def test_torchrun(rendezvous, expected, tmp_path):
     output = run(*TORCHRUN, *rendezvous, *train(tmp_path / "m.json"), COMMUNICATOR="tcp", COMMUNICATOR_TOKEN="s" * 32)
     assert output.count("started by torchrun") == 3
