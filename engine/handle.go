@@ -10,7 +10,11 @@ import (
 	"github.com/fedcomm/fedcomm/internal/timeline"
 )
 
-const maxName = 200
+const (
+	maxName = 200
+	// maxOutstanding also bounds what another rank's report can make this one allocate.
+	maxOutstanding = 1 << 20
+)
 
 // Handle is an operation that was started. Its buffer belongs to the engine until
 // it is done, and is undefined if it failed while it ran.
@@ -91,6 +95,9 @@ func (e *Engine) enqueue(h *Handle) error {
 	}
 	if e.names[h.name] != nil {
 		return invalid("that name is still outstanding on this rank; wait for its handle first, or choose another name")
+	}
+	if len(e.names) == maxOutstanding {
+		return invalid("%d operations are outstanding on this rank, which is the limit; wait for some before starting more", maxOutstanding)
 	}
 	if e.trace != nil {
 		h.span = e.trace.Span(h.name, timeline.Arg{Name: "bytes", Value: h.bytes})

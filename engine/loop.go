@@ -198,7 +198,7 @@ func (l *loop) accept(a agreement) (threshold int, err error) {
 			h.waiting.End(nil)
 			a.operations[i].handle, h.taken, h.waiting = h, true, nil
 		} else if !l.joined {
-			return 0, communicator.Errorf(communicator.ErrTampered, communicator.NoRank, "the ranks agreed on %q, which this one has not started; run one version of fedcomm on all ranks", op.name)
+			return 0, communicator.Errorf(communicator.ErrFailed, communicator.NoRank, "the ranks agreed on %q, which this one has not started; run one version of fedcomm on all ranks", op.name)
 		}
 	}
 	l.pending = slices.DeleteFunc(l.pending, func(h *Handle) bool { return h.taken })

@@ -102,6 +102,11 @@ func (n *negotiator) byLists(mine report) (agreement, error) {
 	if err != nil {
 		return agreement{}, err
 	}
+	return n.agree(lists)
+}
+
+// agree reads every rank's encoded report.
+func (n *negotiator) agree(lists [][]byte) (agreement, error) {
 	a := agreement{reports: n.reports}
 	for rank, list := range lists {
 		if n.reports[rank].decode(list, n.cache) != nil {

@@ -66,7 +66,7 @@ func (r *report) decode(b []byte, c *cache) error {
 		if b = b[n:]; slot == 0 {
 			q, b, ok = decodeRequest(b)
 		}
-		if !ok {
+		if !ok || len(r.requests) == maxOutstanding {
 			return errMalformed
 		}
 		r.requests = append(r.requests, q)
@@ -75,7 +75,7 @@ func (r *report) decode(b []byte, c *cache) error {
 }
 
 func decodeRequest(b []byte) (q request, rest []byte, ok bool) {
-	if len(b) < 4 || len(b) < 4+int(b[3]) {
+	if len(b) < 4 || b[3] == 0 || b[3] > maxName || len(b) < 4+int(b[3]) {
 		return q, nil, false
 	}
 	q.kind, q.element, q.operator = communicator.Kind(b[0]), communicator.Type(b[1]), communicator.Operator(b[2])

@@ -23,7 +23,7 @@ func goEngineNew(handle C.fedcomm_comm, given C.fedcomm_engine_options, result *
 			return errNoResult
 		}
 		options := engine.Options{FusionThreshold: int(given.fusion_threshold), CacheSize: int(given.cache_size), CycleTime: engine.Off}
-		if seconds := float64(given.cycle_seconds); seconds >= 0 && seconds < 1e9 {
+		if seconds := float64(given.cycle_time); seconds >= 0 && seconds < 1e9 {
 			options.CycleTime = time.Duration(math.Ceil(seconds * float64(time.Second)))
 		} else if seconds != engine.Off {
 			return invalid("the cycle time is %g seconds; give up to 60, 0 to tune it, or FEDCOMM_OFF", seconds)
@@ -52,7 +52,7 @@ func goEngineStats(handle C.fedcomm_engine, result **C.char) C.int {
 		s := e.Stats()
 		return giveJSON(result, map[string]any{
 			"cycles": s.Cycles, "cached_cycles": s.CachedCycles, "operations": s.Operations, "calls": s.Calls,
-			"fusion_threshold": s.FusionThreshold, "cycle_seconds": s.CycleTime.Seconds(), "tuning": s.Tuning,
+			"fusion_threshold": s.FusionThreshold, "cycle_time": s.CycleTime.Seconds(), "tuning": s.Tuning,
 		})
 	})
 }

@@ -124,7 +124,7 @@ typedef uint64_t fedcomm_handle;
 /* All ranks give the same. 0 tunes a value or takes its default, and FEDCOMM_OFF turns it off. */
 typedef struct {
   int64_t fusion_threshold; /* the most bytes that share a call */
-  double cycle_seconds;     /* the longest wait for more operations to share a cycle */
+  double cycle_time;        /* the longest wait, in seconds, for more operations to share a cycle */
   int64_t cache_size;       /* names that ranks need not send again; 1,024 by default */
   fedcomm_comm negotiation; /* carries the agreement on what is ready; 0 means comm */
 } fedcomm_engine_options;
@@ -133,7 +133,7 @@ typedef struct {
 int fedcomm_engine_new(fedcomm_comm comm, const fedcomm_engine_options *options, fedcomm_engine *engine, fedcomm_token token);
 /* Ends the engine on every rank. What all ranks have started still runs, and the rest fails. */
 int fedcomm_engine_close(fedcomm_engine engine);
-/* A JSON object: cycles, cached_cycles, operations, calls, fusion_threshold, cycle_seconds and tuning.
+/* A JSON object: cycles, cached_cycles, operations, calls, fusion_threshold, cycle_time and tuning.
  * Valid until this thread next asks for a text. */
 int fedcomm_engine_stats(fedcomm_engine engine, const char **json);
 

@@ -62,15 +62,18 @@ const char *fedcomm_error_message(void) {
 
 int fedcomm_error_rank(void) { return error_rank; }
 
-/* Go's signal.Notify would take SIGINT from the program, so a handler of ours goes in front of the program's. */
-static struct sigaction programs;
+/* Go's signal.Notify would take SIGINT from the program, so a handler of ours goes in front of the program's.
+ * A later one of the program's may in turn pass the signal on to ours. So each of theirs gets another of
+ * ours, since a single one would then call itself for ever. */
+enum { MOST_HANDLERS = 4 };
+static struct sigaction programs[MOST_HANDLERS];
 static atomic_uint interrupts;
 static int interrupt_descriptor;
 
-static void on_interrupt(int number, siginfo_t *info, void *context) {
+static void on_interrupt(const struct sigaction *program, int number, siginfo_t *info, void *context) {
   /* The program's handler comes first, so that it has run by the time the call returns. */
-  if (programs.sa_flags & SA_SIGINFO) programs.sa_sigaction(number, info, context);
-  else programs.sa_handler(number);
+  if (program->sa_flags & SA_SIGINFO) program->sa_sigaction(number, info, context);
+  else program->sa_handler(number);
   if (glue_forked) return;
   int saved = errno;
   interrupts++;
@@ -79,18 +82,26 @@ static void on_interrupt(int number, siginfo_t *info, void *context) {
   errno = saved;
 }
 
+#define HANDLER(i) \
+  static void handler_##i(int number, siginfo_t *info, void *context) { on_interrupt(&programs[i], number, info, context); }
+HANDLER(0) HANDLER(1) HANDLER(2) HANDLER(3)
+static void (*const ours[MOST_HANDLERS])(int, siginfo_t *, void *) = {handler_0, handler_1, handler_2, handler_3};
+
 unsigned glue_interrupts(void) { return interrupts; }
 
 /* The program may have replaced our handler since the last call. Go calls this under a lock. */
 unsigned glue_watch_interrupts(int descriptor) {
   struct sigaction action;
   sigaction(SIGINT, NULL, &action);
-  if (action.sa_sigaction != on_interrupt && action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN) {
-    programs = action;
+  if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) return interrupts;
+  for (int i = 0; i < MOST_HANDLERS && action.sa_sigaction != ours[i]; i++) {
+    if (programs[i].sa_handler && programs[i].sa_handler != action.sa_handler) continue;
+    programs[i] = action;
     interrupt_descriptor = descriptor;
-    action.sa_sigaction = on_interrupt;
+    action.sa_sigaction = ours[i];
     action.sa_flags |= SA_SIGINFO | SA_ONSTACK;
     sigaction(SIGINT, &action, NULL);
+    break;
   }
   return interrupts;
 }

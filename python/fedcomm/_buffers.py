@@ -6,22 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._errors import InvalidError
+from ._errors import InvalidError, UnsupportedError
 
-_NAMES = [
-    "int8",
-    "uint8",
-    "int16",
-    "uint16",
-    "int32",
-    "uint32",
-    "int64",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-]
+_INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
+_NAMES = [*_INTEGERS, "float16", "bfloat16", "float32", "float64"]  # in the order of fedcomm_type
 _TYPES = {name: number for number, name in enumerate(_NAMES, start=1)}
 _BY_DTYPE = {np.dtype(name): number for name, number in _TYPES.items() if name != "bfloat16"}
 _OPERATORS = {name: number for number, name in enumerate(["sum", "min", "max", "and", "or", "xor"], start=1)}
@@ -41,7 +29,7 @@ def operator_number(name: str) -> int:
     return _OPERATORS[name]
 
 
-def elements(own: np.dtype[Any], count: int, dtype: str | None) -> tuple[int, int]:
+def _elements(own: np.dtype[Any], count: int, dtype: str | None) -> tuple[int, int]:
     """Return the length and the type of count elements of own, read as dtype if that is given."""
     if dtype is None and own in _BY_DTYPE:
         return count, _BY_DTYPE[own]
@@ -54,7 +42,7 @@ def elements(own: np.dtype[Any], count: int, dtype: str | None) -> tuple[int, in
     return length, _TYPES[name]
 
 
-def check_layout(contiguous: bool, read_only: bool) -> None:
+def _check_layout(contiguous: bool, read_only: bool) -> None:
     if not contiguous:
         raise InvalidError("the array is not contiguous in C order, and calls work in place; pass a contiguous copy")
     if read_only:
@@ -65,15 +53,25 @@ def _as_array(buffer: Any) -> np.ndarray[Any, Any]:
     try:
         return np.asarray(memoryview(buffer))
     except TypeError:
-        if hasattr(buffer, "__dlpack__"):  # such as a PyTorch tensor
+        if hasattr(buffer, "__cuda_array_interface__"):
+            raise UnsupportedError(
+                "the engine takes host memory only; copy the array, or use a blocking call"
+            ) from None
+        if hasattr(buffer, "__dlpack__"):
             return np.from_dlpack(buffer)
     raise InvalidError(f"a {type(buffer).__name__} is not a buffer; pass a NumPy array, a bytearray or the like")
 
 
 def host_memory(buffer: Any, dtype: str | None = None, *, written: bool = True) -> Memory:
+    # DLPack refuses a model's parameters, and NumPy has no bfloat16.
+    if (torch := sys.modules.get("torch")) and isinstance(buffer, torch.Tensor) and buffer.is_cpu:
+        buffer = buffer.detach()
+        if buffer.dtype == torch.bfloat16:
+            buffer, dtype = buffer.view(torch.int16), dtype or "bfloat16"
+        buffer = buffer.numpy()
     array = buffer if isinstance(buffer, np.ndarray) else _as_array(buffer)
-    check_layout(array.flags.c_contiguous, written and not array.flags.writeable)
-    return Memory(array.ctypes.data, *elements(array.dtype, array.size, dtype), array)
+    _check_layout(array.flags.c_contiguous, written and not array.flags.writeable)
+    return Memory(array.ctypes.data, *_elements(array.dtype, array.size, dtype), array)
 
 
 def memory_of(buffer: Any, dtype: str | None = None, *, written: bool = True) -> Memory:
@@ -84,7 +82,7 @@ def memory_of(buffer: Any, dtype: str | None = None, *, written: bool = True) ->
     own, shape, (address, read_only) = np.dtype(interface["typestr"]), interface["shape"], interface["data"]
     packed = [own.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     strides = zip(shape, interface.get("strides") or packed, packed, strict=True)
-    check_layout(0 in shape or all(n == 1 or given == want for n, given, want in strides), written and read_only)
+    _check_layout(0 in shape or all(n == 1 or given == want for n, given, want in strides), written and read_only)
     if interface.get("mask") is not None:
         raise InvalidError("the array has a mask, which calls would ignore; fill its gaps first")
     stream = interface.get("stream") or 0
@@ -93,7 +91,7 @@ def memory_of(buffer: Any, dtype: str | None = None, *, written: bool = True) ->
         dtype = "bfloat16"
     if (torch := sys.modules.get("torch")) and isinstance(buffer, torch.Tensor):
         stream = torch.cuda.current_stream(buffer.device).cuda_stream
-    return Memory(address, *elements(own, math.prod(shape), dtype), buffer, stream)
+    return Memory(address, *_elements(own, math.prod(shape), dtype), buffer, stream)
 
 
 def device_of(buffer: Any) -> int:

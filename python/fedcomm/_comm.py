@@ -74,7 +74,7 @@ def joined(comm: "Comm | None", settings: dict[str, object]) -> Iterator["Comm"]
         raise
 
 
-def _release(pid: int, release: Callable[[int], None], what: int) -> None:
+def release_if_ours(pid: int, release: Callable[[int], None], what: int) -> None:
     if os.getpid() == pid:  # what a fork inherits is still its parent's
         release(what)
 
@@ -96,7 +96,7 @@ class Comm:
 
     def __init__(self, handle: int, parent: "Comm | None") -> None:
         self._handle, self._parent = handle, parent  # collecting the world would close its groups
-        self._close = weakref.finalize(self, _release, os.getpid(), _close, handle)
+        self._close = weakref.finalize(self, release_if_ours, os.getpid(), _close, handle)
         rank, text = INT(), TEXT()
         _rank(handle, ctypes.byref(rank))
         _info(handle, ctypes.byref(text))
@@ -202,14 +202,14 @@ class Comm:
             self._call("receive", memory, memory.length, memory.type, *route, ctypes.byref(received), until)
         return received.value
 
-    def zeros(self, count: int, dtype: npt.DTypeLike = np.float64) -> npt.NDArray[Any]:
-        """Return an array that calls use without copying it to the plugin. Making one is slow, so keep it."""
+    def alloc(self, count: int, dtype: npt.DTypeLike = np.float64) -> npt.NDArray[Any]:
+        """Return zeros that calls use without copying them to the plugin. Allocating is slow, so keep the array."""
         size, address = int(count) * np.dtype(dtype).itemsize, POINTER()
         if not 0 <= size < 1 << 40:
             raise InvalidError(f"cannot allocate {count} elements; ask for 0 bytes to 1 TiB")
         _alloc(self._handle, size, ctypes.byref(address))
         memory = (ctypes.c_char * size).from_address(address.value or 0)
-        weakref.finalize(memory, _release, os.getpid(), _free, address.value or 0).atexit = False
+        weakref.finalize(memory, release_if_ours, os.getpid(), _free, address.value or 0).atexit = False
         return np.frombuffer(memoryview(memory), dtype)
 
     def _counts(self, counts: Sequence[int], memory: Memory) -> "ctypes.Array[ctypes.c_size_t]":

@@ -7,7 +7,7 @@ import weakref
 from typing import Any, Self
 
 from ._buffers import Memory, host_memory, operator_number
-from ._comm import Comm, _release
+from ._comm import Comm, release_if_ours
 from ._errors import InvalidError
 from ._library import HANDLE, INT, POINTER, SIZE, TEXT, function, integer, limited, token
 
@@ -28,7 +28,7 @@ _OFF = -1
 class _Options(ctypes.Structure):
     _fields_ = (
         ("fusion_threshold", ctypes.c_int64),
-        ("cycle_seconds", ctypes.c_double),
+        ("cycle_time", ctypes.c_double),
         ("cache_size", ctypes.c_int64),
         ("negotiation", HANDLE),
     )
@@ -50,11 +50,11 @@ class _Operation:
 
 def _forget(pid: int, number: ctypes.c_uint64) -> None:
     if number.value:
-        _release(pid, _free, number.value)
+        release_if_ours(pid, _free, number.value)
 
 
 def _end(pid: int, handle: int, busy: set[_Operation]) -> None:
-    _release(pid, _close, handle)
+    release_if_ours(pid, _close, handle)
     busy.clear()
 
 

@@ -20,6 +20,9 @@ _start = function("xgboost_start", HANDLE, TEXT, POINTER, POINTER, HANDLE)
 _fail = function("xgboost_fail", HANDLE, TEXT, INT)
 _close = function("xgboost_close", HANDLE)
 
+# XGBoost would take these from variables left over from its own federation, and wait for the bridge to speak TLS.
+_NO_TLS = dict.fromkeys(("federated_server_cert_path", "federated_client_key_path", "federated_client_cert_path"), "")
+
 
 @contextlib.contextmanager
 def CommunicatorContext(
@@ -66,7 +69,7 @@ def _worker(bridge: HANDLE, arguments: dict[str, Any]) -> Iterator[None]:
     try:
         with _no_proxy():
             # The constructor adds the path of the NCCL that pip installed.
-            xgboost.collective.init(**xgboost.collective.CommunicatorContext(**arguments).args)
+            xgboost.collective.init(**xgboost.collective.CommunicatorContext(**arguments | _NO_TLS).args)
         yield
     except BaseException as error:
         try:

@@ -14,7 +14,7 @@ int main(void) {
   int rank, done;
   OK(fedcomm_connect(NULL, NULL, &comm, FEDCOMM_NO_TOKEN));
   OK(fedcomm_rank(comm, &rank));
-  CHECK(fedcomm_engine_new(comm, &(fedcomm_engine_options){.cycle_seconds = -2}, &engine, FEDCOMM_NO_TOKEN) == FEDCOMM_INVALID);
+  CHECK(fedcomm_engine_new(comm, &(fedcomm_engine_options){.cycle_time = -2}, &engine, FEDCOMM_NO_TOKEN) == FEDCOMM_INVALID);
   CHECK(fedcomm_engine_new(comm, &(fedcomm_engine_options){.negotiation = 12345}, &engine, FEDCOMM_NO_TOKEN) == FEDCOMM_CLOSED);
   OK(fedcomm_engine_new(comm, NULL, &engine, FEDCOMM_NO_TOKEN));
 

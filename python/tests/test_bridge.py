@@ -73,8 +73,10 @@ def test_certificate_variables_from_before_do_not_make_the_script_speak_tls():
     assert "FEDERATED_WORLD_SIZE=1" in printed and "FEDERATED_SERVER_CERT_PATH" not in printed
 
 
-def test_the_context_avoids_the_proxy_too_and_few_chunks_take_the_slow_path(federated, tmp_path, proxy):
-    jobs.results(federated(COMMUNICATOR_LOG_LEVEL="debug", **proxy), test_xgboost.bridged, "federated", log=tmp_path)
+def test_the_context_ignores_a_proxy_and_old_certificates_and_few_chunks_take_the_slow_path(federated, tmp_path, proxy):
+    left_over = {f"FEDERATED_{name}_PATH": __file__ for name in ("SERVER_CERT", "CLIENT_KEY", "CLIENT_CERT")}
+    job = federated(COMMUNICATOR_LOG_LEVEL="debug", **proxy, **left_over)
+    jobs.results(job, test_xgboost.bridged, "federated", log=tmp_path)
     assert data.slow_share(tmp_path / "0.log") < 0.01
 
 

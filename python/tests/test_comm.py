@@ -1,4 +1,5 @@
 import array
+import faulthandler
 import os
 import pickle
 import signal
@@ -52,7 +53,7 @@ def every_operation(rank):
         values = np.zeros(5)
         assert comm.receive(values, (rank - 1) % 3, tag=7) == (rank - 1) % 3 + 1
 
-        shared = comm.zeros(4, np.int32)
+        shared = comm.alloc(4, np.int32)
         shared += rank
         comm.allreduce(shared)
         if rank != 1:
@@ -67,12 +68,19 @@ def test_every_operation_gives_what_numpy_gives(job):
     assert jobs.results(job, every_operation) == [([3] * 4, label)] * 3
 
 
+class OnlyDLPack:
+    def __init__(self, values):
+        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+
+
 def other_buffers(rank):
     with fedcomm.connect() as comm:
         doubles, raw = array.array("d", [1.5]), bytearray(np.float32(2).tobytes())
         halves = np.array([0x3FC0], np.uint16)  # 1.5 as a bfloat16
         text = b"hello" if rank == 0 else bytearray(5)
         comm.allreduce(doubles)
+        comm.allreduce(OnlyDLPack(ones := np.ones(2)))
+        assert ones.tolist() == [2, 2]
         comm.allreduce(memoryview(raw), dtype="float32")
         comm.allreduce(halves, dtype="bfloat16")
         comm.broadcast(text)
@@ -96,7 +104,7 @@ def test_any_buffer_works_in_place():
         (lambda c: c.broadcast(np.zeros(2), 2**32), "root is 4294967296"),
         (lambda c: c.reduce_scatter(np.zeros(2), [3]), "the buffer's 2 elements"),
         (lambda c: c.send(b"", 0), "not a peer"),
-        (lambda c: c.zeros(-1), "cannot allocate"),
+        (lambda c: c.alloc(-1), "cannot allocate"),
     ],
 )
 def test_bad_arguments_are_refused_and_leave_the_communicator_usable(call, words):
@@ -196,6 +204,19 @@ def test_ctrl_c_ends_a_wait_and_the_others_are_told():
     own, other = jobs.outcomes(jobs.tcp(2), interrupted)
     assert isinstance(own, KeyboardInterrupt)
     assert (type(other), other.rank) == (fedcomm.AbortedError, 0)
+
+
+def chains(rank):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with fedcomm.connect() as comm, open(os.devnull, "w") as nowhere:
+        if rank == 0:
+            faulthandler.register(signal.SIGINT, nowhere, chain=True)
+            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        comm.receive(bytearray(1), 1 - rank)
+
+
+def test_ctrl_c_works_after_another_library_has_put_its_handler_in_front():
+    assert isinstance(jobs.outcomes(jobs.tcp(2), chains)[0], KeyboardInterrupt)
 
 
 def join_interrupted(rank):

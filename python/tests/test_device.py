@@ -78,6 +78,8 @@ def on_the_stand_in(rank, driver):
             comm.allreduce(make([1.0, 2.0], strides=(16,)))
         with pytest.raises(fedcomm.UnsupportedError, match="host memory only"):
             comm.send(make([1.0]), 0)
+        with fedcomm.Engine(comm) as engine, pytest.raises(fedcomm.UnsupportedError, match="host memory only"):
+            engine.allreduce("x", make([1.0]))
         every_collective(comm, make)
 
 
@@ -98,7 +100,8 @@ def with_torch(rank):
     with fedcomm.connect() as comm, torch.cuda.stream(torch.cuda.Stream()):
         every_collective(comm, lambda values: torch.tensor(values, device="cuda"))
         every_collective(comm, lambda values: torch.tensor(values, device="cuda", dtype=torch.bfloat16))
-        every_collective(comm, torch.tensor)
+        every_collective(comm, lambda values: torch.tensor(values, requires_grad=True))
+        every_collective(comm, lambda values: torch.tensor(values, dtype=torch.bfloat16))
 
 
 @pytest.mark.gpu

@@ -73,7 +73,7 @@ def interrupted(rank):
             engine.allreduce("dropped", np.ones(1 << 16)).wait()
             handle = engine.allreduce("late", values)
         handle.wait()
-        assert (values[0], engine.stats()["fusion_threshold"], engine.stats()["cycle_seconds"]) == (2, 0, 0.002)
+        assert (values[0], engine.stats()["fusion_threshold"], engine.stats()["cycle_time"]) == (2, 0, 0.002)
 
         unmatched = engine.allreduce(f"only on {rank}", values)
         comm.barrier()

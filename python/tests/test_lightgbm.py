@@ -195,6 +195,21 @@ def test_all_stop_on_the_same_round_by_the_metric_of_the_pooled_rows(federated, 
         assert history[metric][best - 1] == pytest.approx(value, abs=tolerance), metric
 
 
+def watches(rank):
+    train, seen = lightgbm.Dataset(*data.shard(rank)), []
+
+    def watch(env):
+        seen.append(env.evaluation_result_list[0][2])
+
+    booster = fedcomm.lightgbm.train(BASE, train, 1, valid_sets=[train], callbacks=[watch])
+    return seen[0], booster.best_score["training"]["binary_logloss"]
+
+
+def test_a_callback_of_the_users_own_sees_the_pooled_metric():
+    first, second = jobs.results(jobs.tcp(2), watches)
+    assert len({*first, *second}) == 1
+
+
 def ranks_queries(rank):
     x, y = data.shard(rank)
     train = lightgbm.Dataset(x, y, group=[20] * (len(y) // 20))
@@ -249,6 +264,10 @@ MISTAKES = [
     (lambda: {"train_set": lightgbm.Dataset("rows.csv")}, "load its rows"),
     (lambda: {"train_set": lightgbm.Dataset(np.empty((0, 8)), [])}, "has no rows"),
     (lambda: {"valid_sets": [frame(1, "bacdefgh")]}, "other columns than train_set"),
+    (lambda: {"train_set": lightgbm.Dataset(pd.DataFrame({"a": pd.cut([1, 2], 2)}))}, "neither text nor numbers"),
+    (lambda: {"train_set": lightgbm.Dataset(pd.DataFrame({"a": ["x"]}))}, "convert it to numbers"),
+    (lambda: {"params": BASE | {"forcedbins_filename": __file__}}, "for 'forcedbins_filename'"),
+    (lambda: {"params": BASE | {"forced_splits": "absent.json"}}, "forcedsplits_filename cannot be read"),
     (lambda: {"params": BASE | {"tree": "feature"}}, "use data or voting"),
     (lambda: {"params": BASE | {"linear_trees": True}}, "linear_tree"),
     (lambda: {"params": BASE | {"workers": "127.0.0.1:1"}}, "LightGBM's own network"),
@@ -290,7 +309,8 @@ def loses_its_network(rank):
 
 
 def test_lightgbm_never_goes_on_alone():
-    assert all(isinstance(error, Exception) for error in jobs.outcomes(jobs.tcp(2), loses_its_network))
+    for error in jobs.outcomes(jobs.tcp(2), loses_its_network):
+        assert isinstance(error, fedcomm.Error | lightgbm.basic.LightGBMError), error
 
 
 def rank_1_dies(rank, folder, when):

@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import data
 import jobs
@@ -60,7 +61,18 @@ def bridged(rank, route):
 def test_the_model_is_that_of_xgboosts_own_tracker(job, route, model, tmp_path):
     assert jobs.results(job, bridged, route, log=tmp_path) == [model] * 3
     log = (tmp_path / "1.log").read_text()
-    assert log.count(f"takes the {route} route") == 1 and "real feature values" in log
+    assert log.count(f"takes the {route} route") == 1 and "real feature values" in log and "WARN" not in log
+
+
+def on_another_thread(rank, route):
+    with context(route), ThreadPoolExecutor(1) as pool:
+        pool.submit(fit, rank, 1).result()
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_training_alone_on_another_thread_gets_a_warning(route, tmp_path):
+    jobs.results(jobs.tcp(), on_another_thread, route, log=tmp_path)
+    assert all("saw only this one's rows" in (tmp_path / f"{rank}.log").read_text() for rank in range(3))
 
 
 @pytest.mark.parametrize("size", [2, 5])

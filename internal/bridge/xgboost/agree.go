@@ -40,7 +40,6 @@ func (r release) before(major, minor int) bool {
 	return cmp.Or(cmp.Compare(r[0], major), cmp.Compare(r[1], minor)) < 0
 }
 
-// agree finds the routes that all workers can take. Every rank comes to the same verdict.
 func (b *Bridge) agree(ctx context.Context) error {
 	mine, err := json.Marshal(hello{protocol, b.options})
 	if err != nil {
@@ -50,6 +49,11 @@ func (b *Bridge) agree(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return b.chooseRoutes(texts)
+}
+
+// chooseRoutes finds the routes that all workers can take, from each rank's hello. Every rank comes to the same verdict.
+func (b *Bridge) chooseRoutes(texts [][]byte) error {
 	b.routes = []Route{Federated, Rabit}
 	var first hello // that gives a version
 	var firstRank int

@@ -56,6 +56,7 @@ type Bridge struct {
 
 	tunnels  atomic.Pointer[tunnels]
 	finished atomic.Pointer[communicator.Error] // names the first peer that finished before this worker
+	used     atomic.Bool                        // the worker has sent more than it takes to start
 }
 
 // Start agrees with the other ranks' bridges, and begins to serve. If ctx ends
@@ -168,5 +169,9 @@ func (b *Bridge) Close() error {
 	_ = b.tracker.Close()
 	b.serving.Wait()
 	b.tunnels.Load().finish() // in case a worker was just starting
+	if !b.used.Load() && b.err() == nil && b.comm.Size() > 1 {
+		b.comm.Options().Logger.Warn("XGBoost sent nothing to the other ranks, so whatever it trained saw only this one's rows; " +
+			"train on the thread that started its communicator, and not in worker threads or processes")
+	}
 	return errors.Join(b.err(), b.comm.Close())
 }

@@ -100,6 +100,7 @@ type request interface {
 func (s server) serve(r request, call func() ([]byte, error)) (*pb.Reply, error) {
 	s.turn.Lock()
 	defer s.turn.Unlock()
+	s.used.Store(true)
 	var result []byte
 	err := s.admitCall(r)
 	if err == nil {

@@ -1,6 +1,7 @@
 package xgboost
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -45,6 +46,7 @@ func (b *Bridge) serveTracker() {
 		current := b.tunnels.Load()
 		b.serving.Go(func() {
 			defer conn.Close()
+			_ = conn.SetDeadline(time.Now().Add(localLimit)) // it fails only if reading does too
 			if c, err := readCommand(conn); err != nil {
 				b.comm.Options().Logger.Warn("ignored a connection to the tracker that is not from XGBoost 2.1 or later", "error", err)
 			} else {
@@ -86,13 +88,9 @@ func (b *Bridge) admit(conn net.Conn, workerPort int) error {
 	)
 }
 
-func readCommand(conn net.Conn) (c command, err error) {
+func readCommand(conn io.ReadWriter) (c command, err error) {
 	var theirs uint32
-	err = errors.Join(
-		conn.SetDeadline(time.Now().Add(localLimit)),
-		binary.Write(conn, binary.LittleEndian, uint32(magic)),
-		binary.Read(conn, binary.LittleEndian, &theirs),
-	)
+	err = errors.Join(binary.Write(conn, binary.LittleEndian, uint32(magic)), binary.Read(conn, binary.LittleEndian, &theirs))
 	if err != nil || theirs != magic {
 		return c, errors.Join(errors.New("it did not greet as rabit does"), err)
 	}
@@ -114,11 +112,11 @@ func readMessage(r io.Reader, into any) error {
 	if n > longestMessage {
 		return fmt.Errorf("it announced a message of %d bytes", n)
 	}
-	text := make([]byte, n)
-	if _, err := io.ReadFull(r, text); err != nil {
+	var text bytes.Buffer // grows only as the bytes come
+	if _, err := io.CopyN(&text, r, int64(n)); err != nil {
 		return err
 	}
-	return json.Unmarshal(text, into)
+	return json.Unmarshal(text.Bytes(), into)
 }
 
 func writeMessage(w io.Writer, message any) error {

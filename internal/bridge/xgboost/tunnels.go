@@ -193,6 +193,7 @@ func (t *tunnels) send(conn net.Conn, peer, tag, greeting int) {
 		}
 		if greeting -= n; greeting < 0 {
 			t.training.Store(true)
+			t.used.Store(true)
 		}
 		if err := communicator.Send(t.live, t.comm, buf[:n], peer, t.firstTag+tag); err != nil {
 			t.fail(err)

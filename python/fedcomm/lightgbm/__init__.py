@@ -1,6 +1,5 @@
 """Trains with unmodified LightGBM through any communicator."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -96,6 +95,4 @@ def _checksum(model: str | Path | lightgbm.Booster) -> str:
     """Hash what decides the predictions. Other lines may differ by rank, such as the thread count."""
     text = model.model_to_string() if isinstance(model, lightgbm.Booster) else Path(model).read_text("utf-8")
     keys = ("split_feature=", "threshold=", "cat_threshold=", "decision_type=", "left_child=", "leaf_value=")
-    return hashlib.sha256("".join(line for line in text.splitlines() if line.startswith(keys)).encode()).hexdigest()[
-        :16
-    ]
+    return _parameters.checksum("".join(line for line in text.splitlines() if line.startswith(keys)).encode())

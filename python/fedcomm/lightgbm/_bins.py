@@ -13,7 +13,7 @@ import numpy.typing as npt
 import scipy.sparse
 
 from .._comm import Comm
-from .._errors import InvalidError
+from .._errors import InvalidError, MismatchError
 from .._library import HANDLE, INT, POINTER, SIZE, function, token
 from ._parameters import as_list
 from ._table import Table
@@ -33,10 +33,13 @@ def _total(comm: Comm, count: int) -> int:
 
 def reference(comm: Comm, table: Table, params: dict[str, Any]) -> lightgbm.Dataset:
     """Return a constructed Dataset that is the same on every rank. Call it before the network is attached."""
-    share = min(int(params.get("bin_construct_sample_cnt", 200_000)) / (all_rows := _total(comm, table.rows)), 1)
+    most, all_rows = int(params.get("bin_construct_sample_cnt", 200_000)), _total(comm, table.rows)
+    share = min(most / all_rows, 1)
     random = np.random.default_rng(comm.rank)
     sample = np.sort(random.choice(table.rows, max(round(table.rows * share), 1), replace=False))
     total = _total(comm, len(sample))
+    if not len(sample) <= total <= most + comm.size:
+        raise MismatchError(f"the ranks sampled {total} rows, not {most}; install the same fedcomm everywhere")
     bins = max(int(n) for n in as_list(params.get("max_bin_by_feature", params.get("max_bin", 255))))
 
     parts = []
@@ -85,5 +88,5 @@ def _count_categories(
         raise InvalidError(f"the categorical column {name!r} has codes in the millions; number its categories from 0")
     counts = np.bincount(values[values > -1].astype(np.intp), minlength=bound)
     comm.allreduce(counts)
-    codes = np.repeat(np.arange(bound), counts)
-    stand_ins[: len(codes)], stand_ins[len(codes) :] = codes, np.nan
+    codes = np.searchsorted(counts.cumsum(), np.arange(len(stand_ins)), "right")
+    stand_ins[:] = np.where(codes < bound, codes, np.nan)

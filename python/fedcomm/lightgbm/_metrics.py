@@ -20,10 +20,8 @@ _SCORE_BINS = 4096
 class PooledMetrics:
     """A training callback. Only sums leave a rank."""
 
-    order = float("-inf")  # before the callbacks that read the results
-    before_iteration = False
-
     def __init__(self, comm: Comm, params: dict[str, Any], sets: dict[str, lightgbm.Dataset]) -> None:
+        self.order = float("-inf")  # before all that read the results; LightGBM would override a class attribute
         self._comm, self._sets = comm, sets
         self._probabilities = params.get("objective") in _GIVE_PROBABILITIES
         self._from_scores = {str(name).lower() for name in as_list(params.get("metric", ""))} & {*_FROM_SCORES}

@@ -2,7 +2,9 @@
 
 import ctypes
 import functools
+import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 import lightgbm
@@ -12,15 +14,9 @@ from .._errors import InvalidError
 from ._table import Table
 
 # These suit a machine, and leave the model alone.
-_LOCAL = {
-    "num_threads",
-    "verbosity",
-    "force_col_wise",
-    "force_row_wise",
-    "gpu_platform_id",
-    "gpu_device_id",
-    "forcedbins_filename",
-}
+_LOCAL = ("num_threads", "verbosity", "force_col_wise", "force_row_wise", "gpu_platform_id", "gpu_device_id")
+# These may lie anywhere, but must hold the same.
+_FILES = ("forcedbins_filename", "forcedsplits_filename")
 
 
 @functools.cache
@@ -39,7 +35,7 @@ def _canonical(params: dict[str, Any] | None) -> dict[str, Any]:
     return found
 
 
-def is_on(value: object) -> bool:
+def _is_on(value: object) -> bool:
     return str(value).lower() in ("true", "+")
 
 
@@ -57,12 +53,12 @@ def for_ranks(given: dict[str, Any], train_set: lightgbm.Dataset, table: Table, 
     learner = str(params.get("tree_learner", "data")).lower().removesuffix("_parallel")
     problems = {
         "tree_learner=feature needs all rows at every rank; use data or voting": learner == "feature",
-        "linear_tree makes LightGBM train on one rank's rows alone; turn it off": is_on(params.get("linear_tree")),
+        "linear_tree makes LightGBM train on one rank's rows alone; turn it off": _is_on(params.get("linear_tree")),
         "machines starts LightGBM's own network; remove it": "machines" in params or "machine_list_filename" in params,
         f"num_machines is not {size}, the number of ranks; remove it": str(params.get("num_machines", size))
         != str(size),
         "tree_learner=voting crashes LightGBM with use_quantized_grad; drop one of them": (
-            learner == "voting" and is_on(params.get("use_quantized_grad"))
+            learner == "voting" and _is_on(params.get("use_quantized_grad"))
         ),
     }
     for message, holds in problems.items():
@@ -92,4 +88,14 @@ def shared(params: dict[str, Any]) -> dict[str, Any]:
         value = value.tolist() if hasattr(value, "tolist") else value
         return value if isinstance(value, int | float | list) else str(value)
 
-    return {name: plain(value) for name, value in params.items() if name not in _LOCAL}
+    terms = {name: plain(value) for name, value in params.items() if name not in _LOCAL}
+    for name in filter(params.get, _FILES):
+        try:
+            terms[name] = f"a file with the checksum {checksum(Path(params[name]).read_bytes())}"
+        except OSError as error:
+            raise InvalidError(f"{name} cannot be read ({error.strerror}); correct the path") from None
+    return terms
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -61,9 +61,14 @@ class Table:
         self.categories: dict[int, list[Any]] = {}
         self.ordered: list[int] = []
         for i, dtype in enumerate(self.data.dtypes if _is_pandas(self.data) else ()):
+            column = f"the column {self.data.columns[i]!r}"
             if dtype.name == "category":
                 self.categories[i] = dtype.categories.tolist()
                 self.ordered += [i] if dtype.ordered else []
+                if not all(isinstance(category, str | int | float) for category in self.categories[i]):
+                    raise InvalidError(f"{column} has categories that are neither text nor numbers; rename them")
+            elif dtype.kind not in "biuf":
+                raise InvalidError(f"{column} holds {dtype}; convert it to numbers, or to a category")
         self.categorical = [i for i in self.categories if i not in self.ordered]
         if isinstance(train_set.categorical_feature, list):
             self.set_categorical(train_set.categorical_feature)
@@ -111,6 +116,4 @@ class Table:
         if i in self.categories:
             codes = column.cat.set_categories(self.categories[i]).cat.codes.to_numpy()
             return np.where(codes < 0, np.nan, codes)
-        if column.dtype.kind not in "biuf":
-            raise TypeError(f"column {self.names[i]!r} holds {column.dtype}; convert it to numbers, or to a category")
         return column.to_numpy(np.float64, na_value=np.nan)
