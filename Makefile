@@ -19,11 +19,6 @@ test: $(VENV)/ready
 	FEDCOMM_TEST_STRICT=1 FEDCOMM_TEST_PYTHON=$(PYTHON) GORACE=atexit_sleep_ms=0 \
 		go test -race -count=1 -timeout 15m ./...
 
-# The long run of the fault test. SEED picks other faults.
-.PHONY: test-faults
-test-faults:
-	go test -v -count=1 -timeout 1h ./tests/wan -run TestFaults -faults 1000 -jobs 8 -silent -seed $(or $(SEED),1)
-
 lint: $(VENV)/ready $(GOTOOLS)/golangci-lint generate-check
 	for module in $(GO_MODULES); do \
 		(cd $$module && go mod tidy -diff && go vet ./... && $(GOTOOLS)/golangci-lint run --config $(CURDIR)/.golangci.yml) || exit; \
@@ -45,7 +40,7 @@ generate-check:
 	@state() { git status --porcelain; git diff; }; before=$$(state); $(MAKE) -s generate || exit; \
 	[ "$$before" = "$$(state)" ] || { echo "Generated files were out of date. Commit what make generate wrote."; exit 1; }
 
-include python/python.mk plugins/mpi/mpi.mk tests/clusters/clusters.mk
+include python/python.mk plugins/mpi/mpi.mk tests/tests.mk tests/clusters/clusters.mk
 
 # Each benchmark adds itself to this target, from its own file.
 bench:

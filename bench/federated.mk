@@ -1,4 +1,4 @@
-.PHONY: bench-federated bench-federated-link bench-federated-scale test-federated-large
+.PHONY: bench-federated bench-federated-link bench-federated-scale
 bench: bench-federated bench-federated-link bench-federated-scale
 
 bench-federated: build $(VENV)/ready
@@ -10,6 +10,3 @@ bench-federated-link: build bin/relay $(VENV)/ready
 bench-federated-scale: build $(VENV)/ready
 	go build -o bin/crowd ./bench/crowd
 	$(PYTHON) bench/federated_scale.py
-
-test-federated-large:
-	go test -tags large -count=1 -run TestACallPastTwoGiB ./plugins/federated

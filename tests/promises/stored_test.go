@@ -1,0 +1,106 @@
+package promises
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fedcomm/fedcomm/internal/testenv"
+)
+
+var earlier = flag.String("earlier", "", "an earlier release's fedcomm command, to run jobs with; by default this tree's")
+
+// The first release wrote these files. Never change them: add a folder for a new format.
+const (
+	stored      = "testdata/federation-1/"
+	fingerprint = "FINGERPRINT"
+)
+
+var parties = []string{"north", "south"}
+
+func TestStoredKeysAndRosterKeepTheirFingerprint(t *testing.T) {
+	again := filepath.Join(t.TempDir(), "roster.json")
+	for _, args := range [][]string{
+		{"--show", stored + "roster.json"},
+		{"--address", "hub.example.org:9091", "--hub", stored + "hub.pub", "--out", again, stored + "north.pub", stored + "south.pub"},
+	} {
+		if out := output(t, testenv.Fedcomm(t), append([]string{"roster"}, args...)...); !strings.Contains(out, fingerprint) {
+			t.Errorf("roster %v: want the fingerprint %s in\n%s", args, fingerprint, out)
+		}
+	}
+}
+
+func TestReleasesTrainTogetherWithStoredKeys(t *testing.T) {
+	programs := []string{cmp.Or(*earlier, testenv.Fedcomm(t)), testenv.Fedcomm(t)}
+	for _, hub := range programs {
+		address := startHub(t, hub)
+		train(t, programs, func(rank int) []string {
+			return []string{"COMMUNICATOR=federated", "COMMUNICATOR_ADDRESS=" + address,
+				"COMMUNICATOR_ROSTER=" + stored + "roster.json", "COMMUNICATOR_KEY=" + privateKey(t, parties[rank])}
+		})
+	}
+	address := freeAddress()
+	train(t, programs, func(rank int) []string {
+		return []string{"COMMUNICATOR=tcp", "COMMUNICATOR_ADDRESS=" + address, "COMMUNICATOR_WORLD_SIZE=2", fmt.Sprint("COMMUNICATOR_RANK=", rank)}
+	})
+}
+
+// privateKey copies a key, since git keeps no file private.
+func privateKey(t *testing.T, name string) string {
+	path := filepath.Join(t.TempDir(), name+".key")
+	must(0, os.WriteFile(path, must(os.ReadFile(stored+name+".key")), 0o600))
+	return path
+}
+
+func freeAddress() string {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+func startHub(t *testing.T, program string) (address string) {
+	address = freeAddress()
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	hub := exec.CommandContext(ctx, program, "hub", "--roster", stored+"roster.json", "--key", privateKey(t, "hub"), "--listen", address)
+	log := bufio.NewScanner(must(hub.StderrPipe()))
+	must(0, hub.Start())
+	t.Cleanup(func() { cancel(); _ = hub.Wait() })
+	for said := ""; !strings.Contains(said, "listening"); said += log.Text() + "\n" {
+		if !log.Scan() {
+			t.Fatalf("the hub stopped:\n%s", said)
+		}
+	}
+	return address
+}
+
+// train runs one rank with each program. The trainer itself compares the ranks' models.
+func train(t *testing.T, programs []string, settings func(rank int) []string) {
+	limited, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	ranks, ctx := errgroup.WithContext(limited)
+	for rank, program := range programs {
+		cmd := exec.CommandContext(ctx, program, "train", "--data", filepath.Join(testenv.Root(t), "examples", "data", "site-{rank}.csv"),
+			"--label", "diagnosis", "--rounds", "3", "--model", filepath.Join(t.TempDir(), "model.json"))
+		cmd.Env = settings(rank)
+		ranks.Go(func() error {
+			if out, err := cmd.CombinedOutput(); err != nil {
+				return fmt.Errorf("rank %d with %v: %w\n%s", rank, cmd.Env, err, out)
+			}
+			return nil
+		})
+	}
+	if err := ranks.Wait(); err != nil {
+		t.Error(err)
+	}
+}

@@ -1,0 +1,28 @@
+# The long runs. `make test` has a short form of each.
+.PHONY: test-faults test-soak test-earlier fuzz record-surface
+
+# SEED picks other faults.
+test-faults:
+	go test -v -count=1 -timeout 1h ./tests/wan -run TestFaults -faults 1000 -jobs 8 -silent -seed $(or $(SEED),1)
+
+# The large call is just over 2 GiB, and takes 5 GiB of memory.
+test-soak:
+	go test -v -count=1 -timeout 1h ./tests/soak -calls 1000000 -cycles 500 -large 268436457
+
+# Runs jobs that mix this tree with the commit RELEASE.
+test-earlier:
+	@test -n "$(RELEASE)" || { echo "Name a commit or tag: make test-earlier RELEASE=..."; exit 1; }
+	rm -rf $(TOOLS)/earlier && mkdir -p $(TOOLS)/earlier
+	git archive $(RELEASE) | tar -x -C $(TOOLS)/earlier
+	cd $(TOOLS)/earlier && go build -buildvcs=false ./cmd/fedcomm
+	go test -count=1 ./tests/promises -run TestReleases -earlier $(TOOLS)/earlier/fedcomm
+
+# Runs each fuzz target for FUZZTIME. Go saves a failing input under testdata/fuzz: commit it with the fix.
+FUZZTIME ?= 5m
+fuzz:
+	git grep -o '^func Fuzz\w*' '*_test.go' | while IFS=': ' read -r file _ target; do \
+		go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) </dev/null || exit; \
+	done
+
+record-surface: $(VENV)/ready
+	FEDCOMM_TEST_PYTHON=$(PYTHON) go test -count=1 ./tests/promises -run TestThePublicSurface -record
