@@ -24,7 +24,7 @@ var earlier = flag.String("earlier", "", "an earlier release's fedcomm command, 
 // The first release wrote these files. Never change them: add a folder for a new format.
 const (
 	stored      = "testdata/federation-1/"
-	fingerprint = "FINGERPRINT"
+	fingerprint = "DZAZ-P4LR-U3P4-5EQQ-YFEL-5YIF-FH66-FWVI"
 )
 
 var parties = []string{"north", "south"}
