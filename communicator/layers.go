@@ -13,7 +13,7 @@ import (
 type door = inside.Door
 
 func (c *Comm) furnish() {
-	*inside.Of(c) = inside.Parts{World: &c.world.World, OnClose: c.onClose, Extend: c.extend}
+	*inside.Of(&c.door) = inside.Parts{World: &c.world.World, OnClose: c.onClose, Extend: c.extend}
 }
 
 func (c *Comm) extend(ctx context.Context, request, reply []byte) (int, error) {

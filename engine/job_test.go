@@ -115,7 +115,7 @@ func step(ctx context.Context, e *engine.Engine, ranks, names, length int) error
 func expect(err error, code communicator.Code, rank int, words ...string) error {
 	e, ok := errors.AsType[*communicator.Error](err)
 	if !ok || e.Code != code || e.Rank != rank {
-		return errors.Join(fmt.Errorf("want error %q of rank %d, got %#v", code, rank, e), err)
+		return errors.Join(fmt.Errorf("want error %q of rank %d, got %s", code.Error(), rank, fmt.Sprintf("%#v", e)), err)
 	}
 	for _, word := range words {
 		if !strings.Contains(err.Error(), word) {

@@ -53,7 +53,9 @@ func byEngine(ctx context.Context, comm *communicator.Comm, t *table, models []*
 }
 
 func blocking(ctx context.Context, comm *communicator.Comm) sumFunc {
-	return func(_ string, values []int64) error { return communicator.Allreduce(ctx, comm, values, communicator.Sum) }
+	return func(_ string, values []int64) error {
+		return communicator.Allreduce(ctx, comm, values, communicator.Sum)
+	}
 }
 
 func inTurns(ctx context.Context, comm *communicator.Comm, t *table, models []*model) error {

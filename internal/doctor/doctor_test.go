@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/internal/channel"
+	"github.com/fedcomm/fedcomm/internal/hubstate"
 	"github.com/fedcomm/fedcomm/internal/relay"
 	"github.com/fedcomm/fedcomm/internal/roster"
 	"github.com/fedcomm/fedcomm/internal/testenv"
@@ -73,12 +74,12 @@ func TestReadyPartyLearnsItsPlaceAndRoundTripWithoutJoining(t *testing.T) {
 	link := must(relay.Start(f.Address, relay.Link{RoundTrip: 80 * time.Millisecond}))
 	defer link.Close()
 	out := doctor(t, with("COMMUNICATOR_ADDRESS="+link.Address(), "COMMUNICATOR_JOB=a\x1b[2Jb"), 0,
-		`COMMUNICATOR +federated +variable XGBOOST_COMMUNICATOR`, `ok +plugin .*built in`, f.Hub.Snapshot().Rosters[0].Fingerprint,
+		`COMMUNICATOR +federated +variable XGBOOST_COMMUNICATOR`, `ok +plugin .*built in`, hubstate.Of(f.Hub).Rosters[0].Fingerprint,
 		`party-1, rank 1 of 3`, `All checks passed`)
 	if ms := must(strconv.ParseFloat(regexp.MustCompile(`round trip: (\S+) ms`).FindStringSubmatch(out)[1], 64)); ms < 80 {
 		t.Errorf("a link of 80 ms measured %v", ms)
 	}
-	if s := f.Hub.Snapshot(); len(s.Jobs)+len(s.Ended) > 0 {
+	if s := hubstate.Of(f.Hub); len(s.Jobs)+len(s.Ended) > 0 {
 		t.Errorf("the hub saw a job: %+v", s)
 	}
 }

@@ -67,7 +67,7 @@ func (j *job) launch(ctx context.Context, size int, extra []string) ([][]string,
 	}()
 	j.cleanups = append(j.cleanups, func() {
 		defer time.AfterFunc(launcherGrace, stop).Stop()
-		<-ended // cases kill ranks on purpose, so its status says nothing
+		<-ended //nolint:errcheck // cases kill ranks on purpose, so its status says nothing
 	})
 
 	environments := make([][]string, size)

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -166,7 +167,7 @@ func (r *Relay) deliver(f *flow, d Direction, p piece, to *net.TCPConn) {
 			if p.data = p.data[n:]; len(p.data) == 0 {
 				return
 			}
-		case p.err == io.EOF:
+		case errors.Is(p.err, io.EOF):
 			_ = to.CloseWrite()
 			return
 		default:

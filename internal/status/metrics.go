@@ -7,18 +7,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/fedcomm/fedcomm/internal/hubstate"
 	"github.com/fedcomm/fedcomm/internal/version"
-	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
-func metricsHandler(snapshot func() hub.Snapshot) http.Handler {
+func metricsHandler(snapshot func() hubstate.Snapshot) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector(snapshot), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
 // collector turns one snapshot into metrics at each scrape, so a job's series end with it.
-type collector func() hub.Snapshot
+type collector func() hubstate.Snapshot
 
 // Describe sends nothing, since the series come and go.
 func (collector) Describe(chan<- *prometheus.Desc) {}

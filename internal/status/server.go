@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/fedcomm/fedcomm/plugins/federated/hub"
+	"github.com/fedcomm/fedcomm/internal/hubstate"
 )
 
 //go:embed page
@@ -38,7 +38,7 @@ type Server struct {
 }
 
 // Start listens on address and serves until Close. Addr is the address that it got.
-func Start(address string, snapshot func() hub.Snapshot, log hclog.Logger) (*Server, error) {
+func Start(address string, snapshot func() hubstate.Snapshot, log hclog.Logger) (*Server, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve the status page: %w; give --status a free HOST:PORT, such as 127.0.0.1:9092", err)
@@ -62,7 +62,7 @@ func Start(address string, snapshot func() hub.Snapshot, log hclog.Logger) (*Ser
 	return s, nil
 }
 
-func handler(snapshot func() hub.Snapshot) http.Handler {
+func handler(snapshot func() hubstate.Snapshot) http.Handler {
 	started := time.Now()
 	page, _ := fs.Sub(embedded, "page") // a valid path
 	probes := grpc.NewServer()

@@ -25,6 +25,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
+	"github.com/fedcomm/fedcomm/internal/hubstate"
 	"github.com/fedcomm/fedcomm/internal/relay"
 	"github.com/fedcomm/fedcomm/internal/roster"
 	"github.com/fedcomm/fedcomm/internal/testenv"
@@ -53,7 +54,7 @@ func eventually(t *testing.T, want string, read func() string) {
 	}
 }
 
-func serve(t *testing.T, snapshot func() hub.Snapshot) *Server {
+func serve(t *testing.T, snapshot func() hubstate.Snapshot) *Server {
 	s, err := Start("127.0.0.1:0", snapshot, hclog.NewNullLogger())
 	check(t, err)
 	t.Cleanup(func() { _ = s.Close() })
@@ -108,7 +109,7 @@ func sum(ctx context.Context) func(*communicator.Comm) {
 
 func TestPageFollowsAJobAndKeepsNamesAsText(t *testing.T) {
 	f := federation(t)
-	server := serve(t, f.Hub.Snapshot)
+	server := serve(t, func() hubstate.Snapshot { return hubstate.Of(f.Hub) })
 	page := open(t, "http://"+server.Addr)
 	page.shows("main", "No job is running")
 	page.shows(".rosters", "party-0, party-1 and party-2")
@@ -159,7 +160,7 @@ func TestPageFollowsAJobAndKeepsNamesAsText(t *testing.T) {
 
 func TestMetricsNameTheLatePartyAndEndWithTheJob(t *testing.T) {
 	f := federation(t)
-	server := serve(t, f.Hub.Snapshot)
+	server := serve(t, func() hubstate.Snapshot { return hubstate.Of(f.Hub) })
 	metrics := func() string { return get(t, server, "/metrics") }
 	const job = "a \"quoted\"\nname"
 	parties := []chan<- func(*communicator.Comm){party(t, f.Settings(0), job), party(t, f.Settings(1), job)}
@@ -201,14 +202,14 @@ func TestJobWhoseCallFailedIsNotCountedAsFinished(t *testing.T) {
 			_ = comm.Close()
 		}
 	}
-	server := serve(t, f.Hub.Snapshot)
-	eventually(t, "allreduce sum of", func() string { return fmt.Sprint(f.Hub.Snapshot().Ended) })
+	server := serve(t, func() hubstate.Snapshot { return hubstate.Of(f.Hub) })
+	eventually(t, "allreduce sum of", func() string { return fmt.Sprint(hubstate.Of(f.Hub).Ended) })
 	eventually(t, "fedcomm_hub_jobs_failed_total 1", func() string { return get(t, server, "/metrics") })
 }
 
 func TestMetricsSurviveTwoRunsOfOneJob(t *testing.T) {
-	job := hub.Job{Roster: "R", Parties: []hub.Party{{Name: "a", Connected: true}}}
-	server := serve(t, func() hub.Snapshot { return hub.Snapshot{Jobs: []hub.Job{job, job}} })
+	job := hubstate.Job{Roster: "R", Parties: []hubstate.Party{{Name: "a", Connected: true}}}
+	server := serve(t, func() hubstate.Snapshot { return hubstate.Snapshot{Jobs: []hubstate.Job{job, job}} })
 	if text := get(t, server, "/metrics"); strings.Count(text, "party_connected{") != 1 {
 		t.Error(text)
 	}
@@ -216,7 +217,7 @@ func TestMetricsSurviveTwoRunsOfOneJob(t *testing.T) {
 
 func TestHealthIsServedByHTTPAndGRPC(t *testing.T) {
 	f := federation(t)
-	server := serve(t, f.Hub.Snapshot)
+	server := serve(t, func() hubstate.Snapshot { return hubstate.Of(f.Hub) })
 	if got := get(t, server, "/healthz"); got != "ok\n" {
 		t.Errorf("got %q", got)
 	}
@@ -237,9 +238,9 @@ func TestHealthIsServedByHTTPAndGRPC(t *testing.T) {
 }
 
 func TestLargeJobShowsThePartiesThatMatter(t *testing.T) {
-	job := hub.Job{Started: true, Created: time.Now()}
+	job := hubstate.Job{Started: true, Created: time.Now()}
 	for rank := range 1000 {
-		job.Parties = append(job.Parties, hub.Party{Name: fmt.Sprint("p", rank), Joined: true, Connected: true})
+		job.Parties = append(job.Parties, hubstate.Party{Name: fmt.Sprint("p", rank), Joined: true, Connected: true})
 	}
 	job.Parties[400].Delay, job.Parties[700].AwaitedFor, job.Parties[900].Connected = time.Hour, time.Minute, false
 	v := newJobView(job, time.Now())

@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/fedcomm/fedcomm/internal/hubstate"
 	"github.com/fedcomm/fedcomm/internal/version"
-	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
 const (
@@ -53,7 +53,7 @@ type partyView struct {
 
 type endedView struct{ Name, Roster, When, Took, Failure string }
 
-func newView(s hub.Snapshot, started, now time.Time) view {
+func newView(s hubstate.Snapshot, started, now time.Time) view {
 	v := view{Version: version.String(), Uptime: span(now.Sub(started)), Seconds: now.Sub(started).Seconds()}
 	v.Totals = [][2]string{
 		{"active", fmt.Sprint(len(s.Jobs))}, {"finished", fmt.Sprint(s.JobsFinished)}, {"failed", fmt.Sprint(s.JobsFailed)},
@@ -71,7 +71,7 @@ func newView(s hub.Snapshot, started, now time.Time) view {
 	return v
 }
 
-func newJobView(job hub.Job, now time.Time) jobView {
+func newJobView(job hubstate.Job, now time.Time) jobView {
 	age := max(now.Sub(job.Created), time.Millisecond)
 	v := jobView{ID: fmt.Sprint(job.Created.UnixNano(), job.Roster, job.Name), Name: job.Name, Masked: job.Masked}
 	var absent, down, late []string

@@ -15,6 +15,8 @@ import (
 // The Parquet library allocates whatever a file's lengths ask for, so a damaged byte could use up all memory,
 // from which no program recovers. The functions here check those lengths before the library sees them.
 
+const plainDictionary = format.PlainDictionary //nolint:staticcheck // writers still use it
+
 var errLength = errors.New("a length in it is impossible")
 
 // boundedLists refuses a list with more items than there are bytes.
@@ -113,7 +115,7 @@ func checkPage(c *parquet.Column, h *format.PageHeader, page []byte) (rows int32
 	case h.Type == format.DictionaryPage:
 		dictionary := &h.DictionaryPageHeader.V
 		page, ok = decompress(codec, page, size)
-		plain := dictionary.Encoding == format.Plain || dictionary.Encoding == format.PlainDictionary
+		plain := dictionary.Encoding == format.Plain || dictionary.Encoding == plainDictionary
 		return 0, ok && plain && int(dictionary.NumValues) <= 8*len(page)
 	case h.Type == format.DataPage:
 		rows, encoding = h.DataPageHeader.V.NumValues, h.DataPageHeader.V.Encoding
@@ -172,7 +174,7 @@ func valuesFit(page []byte, encoding format.Encoding, rows int32) bool {
 		return true
 	}
 	switch encoding {
-	case format.PlainDictionary, format.RLEDictionary:
+	case plainDictionary, format.RLEDictionary:
 		return runsFit(page[1:], uint64(page[0]), rows)
 	case format.RLE:
 		runs, _, ok := cutSized(page)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
+	"github.com/fedcomm/fedcomm/internal/hubstate"
 	"github.com/fedcomm/fedcomm/internal/roster"
 	"github.com/fedcomm/fedcomm/internal/testenv"
 	"github.com/fedcomm/fedcomm/internal/throwaway"
@@ -123,10 +124,10 @@ func TestAPartyThatGaveUpWaitingCanJoinAgain(t *testing.T) {
 		_, err := connect(ctx, f.Files, 0, nil)
 		return err
 	})
-	eventually(t, "it has joined", func() bool { return len(f.Hub.Snapshot().Jobs) == 1 })
+	eventually(t, "it has joined", func() bool { return len(hubstate.Of(f.Hub).Jobs) == 1 })
 	cancel()
 	want(t, wait(), context.Canceled)
-	eventually(t, "the hub has dropped the job", func() bool { return len(f.Hub.Snapshot().Jobs) == 0 })
+	eventually(t, "the hub has dropped the job", func() bool { return len(hubstate.Of(f.Hub).Jobs) == 0 })
 	sumAll(t, join(t, f.Files), 3)
 }
 
@@ -145,7 +146,7 @@ func TestOneHubServesJobAfterJobWhilePartiesRunAhead(t *testing.T) {
 		}
 		return nil
 	}))
-	if s := f.Hub.Snapshot(); s.JobsFinished != 8 || s.JobsFailed != 0 || len(s.Jobs) != 0 || s.BytesHeld != 0 {
+	if s := hubstate.Of(f.Hub); s.JobsFinished != 8 || s.JobsFailed != 0 || len(s.Jobs) != 0 || s.BytesHeld != 0 {
 		t.Errorf("the hub ended as %+v", s)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/hubstate"
 	"github.com/fedcomm/fedcomm/internal/relay"
 	"github.com/fedcomm/fedcomm/internal/roster"
 	"github.com/fedcomm/fedcomm/internal/throwaway"
@@ -135,7 +136,7 @@ func TestAPartyThatFloodsOrBabblesEndsOnlyItsOwnJob(t *testing.T) {
 	want(t, fate(links[1]), nil, "party-1 (rank 1) sent the hub a frame of kind 200")
 
 	must(t, closeAll(sound))
-	eventually(t, "the hub holds nothing", func() bool { return f.Hub.Snapshot().BytesHeld == 0 })
+	eventually(t, "the hub holds nothing", func() bool { return hubstate.Of(f.Hub).BytesHeld == 0 })
 }
 
 func TestAPartyOfAnotherVersionIsToldSo(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
+	"github.com/fedcomm/fedcomm/internal/hubstate"
 	"github.com/fedcomm/fedcomm/internal/relay"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
@@ -80,7 +81,7 @@ func TestARestartedHubDoesNotWaitForAPartyThatHadLeft(t *testing.T) {
 	s.restart()
 	sumAll(t, pair, 10)
 	must(t, closeAll(comms))
-	if got := s.hub.Snapshot(); got.JobsFinished != 1 {
+	if got := hubstate.Of(s.hub); got.JobsFinished != 1 {
 		t.Errorf("the hub ended as %+v", got)
 	}
 }
@@ -180,7 +181,7 @@ func TestAPartyThatStartsAgainEndsItsOldJobAndJoinsTheNext(t *testing.T) {
 	f, ctx := startWith(t, 2, hub.Options{}), bounded(t)
 	comms, relays := joinRelayed(t, f.Files, relay.Link{})
 	relays[1].Close()
-	eventually(t, "the hub has seen the link end", func() bool { return !f.Hub.Snapshot().Jobs[0].Parties[1].Connected })
+	eventually(t, "the hub has seen the link end", func() bool { return !hubstate.Of(f.Hub).Jobs[0].Parties[1].Connected })
 	must(t, commtest.Each(2, func(rank int) error {
 		if rank == 0 {
 			want(t, sum(ctx, comms[0], 1, 0), communicator.ErrPeerLost, "party-1 (rank 1) was lost: it has been started again")
@@ -201,7 +202,7 @@ func TestACallOfOneWindowIsSentWithoutWaitingForAResult(t *testing.T) {
 	const size = 20 << 20 // more than 1 Gbit/s carries in that round trip
 	first := background(func() error { return sum(ctx, comms[0], size/8, 0) })
 	eventually(t, fmt.Sprint("the hub has all ", size, " bytes of one party"), func() bool {
-		return f.Hub.Snapshot().Jobs[0].Parties[0].BytesReceived >= size
+		return hubstate.Of(f.Hub).Jobs[0].Parties[0].BytesReceived >= size
 	})
 	must(t, errors.Join(sum(ctx, comms[1], size/8, 0), first()))
 }

@@ -90,7 +90,7 @@ func (j Job) meetingPlace(t *testing.T) func(rank int) map[string]string {
 // Expect returns an error unless err has that code and those words.
 func Expect(err error, code communicator.Code, words ...string) error {
 	if !errors.Is(err, code) {
-		return fmt.Errorf("want error %q, got: %s", code, fmt.Sprint(err))
+		return fmt.Errorf("want error %q, got: %s", code.Error(), fmt.Sprint(err))
 	}
 	for _, word := range words {
 		if !strings.Contains(err.Error(), word) {

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/hubstate"
 	"github.com/fedcomm/fedcomm/internal/roster"
 	"github.com/fedcomm/fedcomm/internal/wire"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/match"
@@ -28,6 +29,7 @@ import (
 
 // Hub serves the jobs of one or more rosters.
 type Hub struct {
+	door
 	options Options
 	key     ed25519.PrivateKey
 	log     hclog.Logger
@@ -38,6 +40,8 @@ type Hub struct {
 	directory *directory
 }
 
+type door = hubstate.Door
+
 // New reads the hub's key and rosters.
 func New(options Options) (*Hub, error) {
 	limits, err := options.Limits.complete()
@@ -45,6 +49,7 @@ func New(options Options) (*Hub, error) {
 		return nil, err
 	}
 	h := &Hub{options: options, log: cmp.Or(options.Logger, hclog.NewNullLogger()), directory: &directory{}}
+	h.door = hubstate.NewDoor(h.describe)
 	if h.key, err = roster.LoadKey(options.Key); err != nil {
 		return nil, err
 	}
@@ -87,19 +92,18 @@ func (h *Hub) Serve(ctx context.Context, listener net.Listener) error {
 			return err
 		case <-ctx.Done():
 			h.server.Stop()
-			<-served // it can only say that it was stopped
+			<-served //nolint:errcheck // it can only say that it was stopped
 			return nil
 		}
 	}
 }
 
-// Snapshot describes the hub's jobs.
-func (h *Hub) Snapshot() Snapshot {
+func (h *Hub) describe() hubstate.Snapshot {
 	s := h.table.Snapshot(time.Now())
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	for _, f := range h.directory.federations {
-		s.Rosters = append(s.Rosters, Roster{Fingerprint: f.Fingerprint, Names: slices.Clone(f.Names)})
+		s.Rosters = append(s.Rosters, hubstate.Roster{Fingerprint: f.Fingerprint, Names: slices.Clone(f.Names)})
 	}
 	return s
 }

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-
-	"github.com/fedcomm/fedcomm/plugins/federated/internal/match"
 )
 
 // Options configure a [Hub].
@@ -51,16 +49,3 @@ func (l Limits) complete() (Limits, error) {
 	}
 	return l, nil
 }
-
-type (
-	// Snapshot is the state of a hub at one moment: its jobs, and totals since it started.
-	Snapshot = match.Snapshot
-	// Job is one job in a Snapshot.
-	Job = match.Job
-	// Party is one party of a Job.
-	Party = match.Party
-	// Ended is a job in a Snapshot that is over.
-	Ended = match.Ended
-	// Roster is one federation in a Snapshot.
-	Roster = match.Federation
-)

@@ -3,65 +3,16 @@ package match
 import (
 	"slices"
 	"time"
+
+	"github.com/fedcomm/fedcomm/internal/hubstate"
 )
-
-// Snapshot is the state of a hub at one moment. The totals count from its start.
-type Snapshot struct {
-	Jobs                                  []Job // gathering or running, oldest first
-	JobsStarted, JobsFinished, JobsFailed int64
-	// BytesReceived and BytesSent count the bodies of frames.
-	BytesReceived, BytesSent int64
-	BytesHeld                int64
-
-	Ended   []Ended      // the latest jobs that ran or failed, newest first
-	Rosters []Federation // those in force
-}
-
-// Ended is a job that is over.
-type Ended struct {
-	Roster, Name string
-	Created, At  time.Time
-	Failure      string // empty if it finished
-}
 
 // shownEnded is the most ended jobs in a Snapshot.
 const shownEnded = 10
 
-// Job is one job in a [Snapshot].
-type Job struct {
-	Roster  string // the fingerprint
-	Name    string // as the parties set it: any text
-	Created time.Time
-	Started bool // false while it waits for parties to join
-	Masked  bool
-	Groups  int
-	// Call is the oldest call that waits for a party, such as
-	// "call 7 (allreduce sum of 1024 int64)", or empty if none does.
-	Call      string
-	BytesHeld int64
-	Parties   []Party // in rank order
-}
-
-// Party is one party of a [Job].
-type Party struct {
-	Name      string
-	Joined    bool
-	Connected bool
-	Left      bool
-	Address   string // while it is connected
-	Links     int    // how many it has made; more than 1 means that it came back
-	// Awaited says that others are waiting for it now, to join or in a call, and
-	// AwaitedFor since how long.
-	Awaited    bool
-	AwaitedFor time.Duration
-	// Delay is how long it has kept others waiting in calls, in all.
-	Delay                    time.Duration
-	BytesReceived, BytesSent int64 // from it, and to it
-}
-
 // Snapshot describes the table at now.
-func (t *Table) Snapshot(now time.Time) Snapshot {
-	s := Snapshot{
+func (t *Table) Snapshot(now time.Time) hubstate.Snapshot {
+	s := hubstate.Snapshot{
 		JobsStarted: t.started.Load(), JobsFinished: t.finished.Load(), JobsFailed: t.failures.Load(),
 		BytesReceived: t.received.Load(), BytesSent: t.sent.Load(), BytesHeld: t.held.Load(),
 	}
@@ -81,7 +32,7 @@ func (t *Table) noteEnded(now time.Time) {
 		j.noted = true
 		j.mu.Lock()
 		if j.session != nil || j.failure != nil {
-			e := Ended{Roster: j.federation.Fingerprint, Name: j.name, Created: j.created, At: now}
+			e := hubstate.Ended{Roster: j.federation.Fingerprint, Name: j.name, Created: j.created, At: now}
 			if j.failure != nil {
 				e.Failure = j.failure.Message
 			}
@@ -91,14 +42,14 @@ func (t *Table) noteEnded(now time.Time) {
 	}
 }
 
-func (j *job) snapshot(now time.Time) Job {
-	s := Job{
+func (j *job) snapshot(now time.Time) hubstate.Job {
+	s := hubstate.Job{
 		Roster: j.federation.Fingerprint, Name: j.name, Created: j.created, Started: j.session != nil,
-		Groups: len(j.groups), BytesHeld: int64(j.held), Parties: make([]Party, len(j.parties)),
+		Groups: len(j.groups), BytesHeld: int64(j.held), Parties: make([]hubstate.Party, len(j.parties)),
 	}
 	for rank, p := range j.parties {
 		view := &s.Parties[rank]
-		*view = Party{
+		*view = hubstate.Party{
 			Name: j.info.Names[rank], Joined: p.incarnation != nil, Connected: p.link != nil, Left: p.left,
 			Links: p.links, Delay: p.delay, BytesReceived: p.received, BytesSent: p.sent,
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/hubstate"
 	"github.com/fedcomm/fedcomm/internal/wire"
 )
 
@@ -58,7 +59,7 @@ type Table struct {
 
 	mu    sync.Mutex // taken before any job's
 	jobs  []*job     // oldest first
-	ended []Ended
+	ended []hubstate.Ended
 }
 
 // New returns an empty table.

@@ -64,7 +64,7 @@ func FuzzHandshake(f *testing.F) {
 			if _, err = h.Finish(got); err == nil && len(got) > len(valid) {
 				got = valid // parcels that no member needs are ignored, so the keys decide
 			}
-			altered = !bytes.Equal(got, valid) || err == nil && !(bytes.Equal(h.group, second.group) && bytes.Equal(h.pairs[0], second.pairs[0]))
+			altered = !bytes.Equal(got, valid) || err == nil && (!bytes.Equal(h.group, second.group) || !bytes.Equal(h.pairs[0], second.pairs[0]))
 		case tunnel:
 			valid := message.Body.Bytes
 			got := alter(valid)

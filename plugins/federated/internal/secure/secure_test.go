@@ -235,10 +235,11 @@ func TestAnIntegerSumIsExactOrAnOverflow(t *testing.T) {
 // nearest finds the float of one type that is closest to an exact sum, by search
 // and not by the rounding under test.
 func nearest(kind communicator.Type, exact *big.Rat) float64 {
-	if kind == communicator.Float64 {
+	switch kind {
+	case communicator.Float64:
 		x, _ := exact.Float64()
 		return x
-	} else if kind == communicator.Float32 {
+	case communicator.Float32:
 		x, _ := exact.Float32()
 		return float64(x)
 	}
