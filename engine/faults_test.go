@@ -154,6 +154,32 @@ func TestCloseCompletesOrFailsEveryHandle(t *testing.T) {
 	})
 }
 
+func TestCloseRunsWhatAnotherRankStartedInTheMiddleOfACycle(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		engines := start(t, memory(t, 2, communicator.Options{}), engine.Options{})
+		sum(engines[1], "early")
+		time.Sleep(100 * time.Millisecond) // rank 1 has reported, and has not rung yet
+		theirs, mine := sum(engines[1], "both"), sum(engines[0], "both")
+		must(t, errors.Join(engines[0].Close(), mine.Wait(t.Context()), theirs.Wait(t.Context())))
+	})
+}
+
+func TestAJoinTimesOutOnlyOnceTheOthersFallSilent(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		var log bytes.Buffer
+		engines := start(t, memory(t, 2, communicator.Options{Timeout: 50 * time.Second, Logger: hclog.New(&hclog.LoggerOptions{Output: &log})}), engine.Options{})
+		join := engines[0].Join()
+		for range 5 {
+			time.Sleep(30 * time.Second)
+			must(t, sum(engines[1], "x").Wait(t.Context()))
+		}
+		must(t, expect(join.Wait(t.Context()), communicator.ErrTimeout, 1, "rank 1 has not joined"))
+		if !strings.Contains(log.String(), "still waiting: rank 1 has not joined") {
+			t.Errorf("want a warning, got:\n%s", &log)
+		}
+	})
+}
+
 func TestCloseDoesNotWaitForAFrozenRank(t *testing.T) {
 	onFakeClock(t, func(t *testing.T) {
 		members, err := commtest.ConnectMemory(t.Context(), 2, communicator.Options{})

@@ -30,7 +30,9 @@ type loop struct {
 
 	pending  []*Handle // reported and not yet run, oldest first
 	requests []request
-	joined   bool // the others know of this rank's join
+	joined   bool      // the others know of this rank's join
+	active   time.Time // of the last cycle in which a rank had news
+	ending   bool      // a rank is closing, and the next cycle is the last
 	dozing   bool
 	peaks    [4]int // of the latest cycles
 	warned   time.Time
@@ -73,7 +75,7 @@ func (l *loop) await() (since time.Time) {
 		l.mu.Lock()
 		work := len(l.queue) > 0 || !l.dozing && (len(l.pending) > 0 || l.joined)
 		gathered, cycleTime := l.joined || l.expected > 0 && len(l.names) >= l.expected, l.stats.CycleTime
-		pressing := l.closing || l.join != nil && !l.joined
+		pressing := l.closing || l.ending || l.join != nil && !l.joined
 		l.mu.Unlock()
 
 		now := time.Now()
@@ -102,12 +104,24 @@ func (l *loop) await() (since time.Time) {
 	}
 }
 
-// stallDue is when the oldest operation next needs a warning or its timeout, or zero.
-func (l *loop) stallDue() time.Time {
-	if len(l.pending) == 0 {
-		return time.Time{}
+// waitingSince is when the oldest wait began, or zero. A join may rightly last as
+// long as the others have work, so only the time in which they start nothing counts.
+func (l *loop) waitingSince() time.Time {
+	if len(l.pending) > 0 {
+		return l.pending[0].since
 	}
-	since := l.pending[0].since
+	if l.joined {
+		return l.active
+	}
+	return time.Time{}
+}
+
+// stallDue is when that wait next needs a warning or its timeout, or zero.
+func (l *loop) stallDue() time.Time {
+	since := l.waitingSince()
+	if since.IsZero() {
+		return since
+	}
 	return since.Add(min(max(l.warned.Sub(since), 0)+l.warnEvery, l.timeout))
 }
 
@@ -142,7 +156,7 @@ func (l *loop) report() report {
 	r, now := report{setting: l.tuner.proposal()}, time.Now()
 	l.mu.Lock()
 	if len(l.queue) > 0 || l.join != nil && !l.joined {
-		r.flags |= hasNews
+		r.flags, l.active = r.flags|hasNews, now
 	}
 	for _, h := range l.queue {
 		h.since, l.pending = now, append(l.pending, h)
@@ -159,7 +173,7 @@ func (l *loop) report() report {
 
 	if due := l.stallDue(); !due.IsZero() && !now.Before(due) {
 		r.flags, l.warned = r.flags|isStalled, now
-		if now.Sub(l.pending[0].since) >= l.timeout {
+		if now.Sub(l.waitingSince()) >= l.timeout {
 			r.flags |= isOverdue
 		}
 	}
@@ -184,7 +198,9 @@ func (l *loop) negotiate(mine report) (agreement, error) {
 
 // accept gives the agreed operations their handles, and returns the fusion threshold.
 func (l *loop) accept(a agreement) (threshold int, err error) {
-	l.dozing = a.flags&hasNews == 0
+	if l.dozing = a.flags&hasNews == 0; !l.dozing {
+		l.active = time.Now()
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.tuner.apply(a.setting, &l.stats) {
@@ -223,12 +239,22 @@ func (l *loop) conclude(a agreement) error {
 		l.mu.Unlock()
 		join.finish(nil)
 	}
+	// The others may have reported before Close was called, and started more since.
+	if a.flags&isClosing != 0 && !l.ending {
+		l.ending = true
+		return nil
+	}
 	if a.reports[l.control.Rank()].flags&isClosing != 0 {
 		return errClosed
 	}
 	for rank, r := range a.reports {
 		if r.flags&isClosing != 0 {
 			return l.blame(communicator.ErrPeerLeft, rank, "%s has closed its engine; a rank with nothing more to start should join, and wait for that, before it closes", l.data.Describe(rank))
+		}
+		if r.flags&isOverdue != 0 && len(r.requests) == 0 {
+			if text, late := l.unjoined(a.reports); late >= 0 {
+				return l.blame(communicator.ErrTimeout, late, "the join of %s timed out: %s; join on every rank, or raise COMMUNICATOR_TIMEOUT if it is only slow", l.data.Describe(rank), text)
+			}
 		}
 		// A late rank's operation would pair with a retry, so a timeout ends the whole engine.
 		if r.flags&isOverdue != 0 && len(r.requests) > 0 {
@@ -250,8 +276,11 @@ func (l *loop) warn(reports []report) {
 			names = append(names, h.name)
 		}
 	}
-	if len(names) > 0 {
-		text, _ := l.lacking(reports, names)
-		l.log.Warn("the engine is still waiting: "+text, "waited", time.Since(l.pending[0].since).Round(100*time.Millisecond), "limit", l.timeout)
+	text, late := l.lacking(reports, names)
+	if len(l.pending) == 0 && l.joined {
+		text, late = l.unjoined(reports)
+	}
+	if late >= 0 {
+		l.log.Warn("the engine is still waiting: "+text, "waited", time.Since(l.waitingSince()).Round(100*time.Millisecond), "limit", l.timeout)
 	}
 }

@@ -11,6 +11,9 @@ import (
 // maxStandIn bounds the buffer that a joined rank makes on the others' word.
 const maxStandIn = 1 << 30
 
+// A message lists only so many.
+const mostRanks, mostNames = 8, 5
+
 // tally is what the ranks have reported under one name.
 type tally struct {
 	request      // as its first rank has it
@@ -84,7 +87,6 @@ func (e *Engine) fault(t tally) error {
 // lacking lists which ranks lack which of the names, for the first few of each.
 // It also returns the first such rank, or -1 if nothing is lacking.
 func (e *Engine) lacking(reports []report, names []string) (text string, first int) {
-	const mostRanks, mostNames = 8, 5
 	var parts []string
 	first = -1
 	for rank, r := range reports {
@@ -108,6 +110,17 @@ func (e *Engine) lacking(reports []report, names []string) (text string, first i
 		parts = append(parts, e.data.Describe(rank)+" lacks "+few(missing, mostNames, ", "))
 	}
 	return few(parts, mostRanks, "; "), first
+}
+
+// unjoined lists the ranks that have not joined, and returns the first, or -1.
+func (e *Engine) unjoined(reports []report) (text string, first int) {
+	var parts []string
+	for rank, r := range reports {
+		if r.flags&hasJoined == 0 {
+			parts = append(parts, e.data.Describe(rank)+" has not joined")
+		}
+	}
+	return few(parts, mostRanks, "; "), slices.IndexFunc(reports, func(r report) bool { return r.flags&hasJoined == 0 })
 }
 
 func few(items []string, most int, separator string) string {

@@ -19,7 +19,7 @@ const (
 	hasJoined                    // it waits for the others to join
 	isClosing                    // Close was called
 	isStalled                    // it wants to know who holds it up
-	isOverdue                    // its first request has waited past the timeout
+	isOverdue                    // its first request, or else its join, has waited past the timeout
 	needsLists = hasMisses | hasJoined | isClosing | isStalled | isOverdue
 )
 

@@ -116,7 +116,10 @@ class Engine:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.close()
+        try:
+            self._comms[0]._abort_over(error)  # or the others would hear only that this rank had closed its engine
+        finally:
+            self.close()
 
     def close(self) -> None:
         """End the engine on every rank. What all ranks have started still runs, and the other handles fail."""

@@ -86,6 +86,18 @@ def test_an_operation_outlives_its_waits_and_keeps_its_buffer():
     jobs.results(jobs.tcp(2), interrupted)
 
 
+def rank_1_raises(rank):
+    with fedcomm.connect() as comm, fedcomm.Engine(comm) as engine:
+        if rank == 1:
+            raise KeyError("patient 4711")
+        engine.allreduce("x", np.ones(1)).wait()
+
+
+def test_the_others_hear_of_an_exception_and_not_of_a_closed_engine():
+    other, _ = jobs.outcomes(jobs.tcp(2), rank_1_raises)
+    assert isinstance(other, fedcomm.AbortedError) and "KeyError" in str(other) and "4711" not in str(other)
+
+
 def alone(rank):
     with fedcomm.connect() as comm:
         for options in [{"cycle_time": -1}, {"cycle_time": float("nan")}, {"cache_size": 1 << 21}]:
