@@ -97,7 +97,7 @@ func (r *reader) readCSV(ctx context.Context, raw io.Reader) error {
 	}
 	separator := separators[at.separator]
 	r.Format = "text separated by " + separator.name
-	if separator.mark != ';' {
+	if separator.mark == ',' {
 		r.usual = DecimalPoint
 	}
 	in := newRowReader(io.MultiReader(bytes.NewReader(start[at.offset:]), text), separator.mark)

@@ -23,7 +23,7 @@ type layout struct {
 	offset, line int // the bytes and lines above the header
 }
 
-// findHeader picks the line and separator that give the most of the wanted names, and then the most names of any kind.
+// findHeader picks the line and separator that give the most of the wanted names, and then the most cells.
 func findHeader(start []byte, wanted []string) (layout, error) {
 	if bytes.IndexByte(start[:min(len(start), 512)], 0) >= 0 {
 		return layout{}, errors.New(`this is neither Parquet nor text in UTF-8 or in UTF-16 with a byte-order mark; save it as "CSV UTF-8"`)
@@ -55,14 +55,22 @@ func findHeader(start []byte, wanted []string) (layout, error) {
 
 func headerScore(cells []string, wanted map[string]bool) int {
 	found := map[string]bool{}
-	names := 0
-	for _, cell := range cells {
-		if key := Key(cell); wanted[key] {
+	names, filled := 0, 0
+	for i, cell := range cells {
+		key := Key(cell)
+		if wanted[key] {
 			found[key] = true
+		}
+		if key != "" || i == 0 { // the column of row numbers has no name
+			filled++
 		}
 		if _, s := parseNumber(strings.TrimSpace(cell), AnyDecimal); s == notNumber {
 			names++
 		}
 	}
-	return len(found)*headerBytes + names
+	if len(found) == 0 {
+		return names
+	}
+	// A row may hold a column's name as a value, but it fills no more cells than the header above it.
+	return len(found)*headerBytes + filled
 }

@@ -166,6 +166,9 @@ func Name(cell string) string { return nameWith(cell, AnyDecimal) }
 func nameWith(cell string, decimal Decimal) string {
 	cell = tidy(cell)
 	value, s := parseNumber(cell, decimal)
+	if s == notNumber { // a code such as 250.10 keeps its point in any file
+		value, s = parseNumber(cell, AnyDecimal)
+	}
 	switch {
 	case s == notNumber || math.Abs(value) >= 1<<53:
 		return cell

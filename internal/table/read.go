@@ -163,20 +163,20 @@ func (r *reader) textError(row int, column string, others []string) *Error {
 
 // finish settles what depends on the whole file.
 func (r *reader) finish() error {
-	var point, comma bool
-	for _, pieces := range r.pieces {
-		point = point || firstRow(pieces, showsPoint) >= 0
-		comma = comma || firstRow(pieces, showsComma) >= 0
+	has := func(s shape) bool {
+		return slices.ContainsFunc(r.pieces, func(p []piece) bool { return firstRow(p, s) >= 0 })
 	}
+	point, comma := has(showsPoint), has(showsComma)
 	decimal := r.spec.Decimal
 	switch {
 	case point && !comma:
 		decimal = DecimalPoint
+	case comma && r.usual == DecimalPoint && has(unsurePoint):
+		// One quoted "1,5" is too little to turn another column's 1.234 into 1234.
 	case comma && !point:
 		decimal = DecimalComma
 		r.Format += ", decimal commas"
-	case !point && decimal == AnyDecimal &&
-		!slices.ContainsFunc(r.pieces, func(p []piece) bool { return firstRow(p, unsureComma) >= 0 }):
+	case !point && decimal == AnyDecimal && !has(unsureComma):
 		decimal = r.usual
 	}
 	for i, c := range r.Columns {

@@ -5,6 +5,7 @@ package table
 
 import (
 	"fmt"
+	"regexp"
 	"sort"
 	"strings"
 
@@ -129,13 +130,17 @@ func QuoteNames(names []string) string {
 	return strings.Join(quoted, ", ")
 }
 
+// Where semicolons separate cells, a spreadsheet starts a new one there, even inside quotes.
+var formulaAfterSemicolon = regexp.MustCompile(`;([\s"]*[-=+@])`)
+
 // Inert returns text in a form that a spreadsheet will not run as a formula.
 func Inert(text string) string {
+	text = formulaAfterSemicolon.ReplaceAllString(text, ";'$1")
 	trimmed := strings.TrimSpace(text)
 	if trimmed == "" || !strings.ContainsAny(trimmed[:1], "=+-@") {
 		return text
 	}
-	if _, shape := parseNumber(trimmed, AnyDecimal); shape != notNumber {
+	if _, shape := parseNumber(trimmed, AnyDecimal); shape != notNumber && strings.ContainsAny(trimmed, "0123456789") {
 		return text
 	}
 	return "'" + text

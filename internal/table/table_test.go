@@ -112,6 +112,8 @@ func TestBadFilesGetAMessageThatSaysWhereAndShowsNoCellToOthers(t *testing.T) {
 		"x,ward,label\n1,SECRET\xe9,0\n":                              "not UTF-8",
 		"x;ward;label\n7;a;0\n1,234;a;0\n":                            `line 3, column "x": the mark before`,
 		"x;ward;label\n1.234;a;0\n":                                   "--decimal",
+		"x\tward\tlabel\n950\ta\t0\n1.234\ta\t0\n":                    "--decimal",
+		"x,y,ward,label\n1.234,\"1,5\",a,0\n":                         `column "x": the mark before`,
 		"x;ward;label\n1.5;a;0\n1,5;a;0\n":                            "differ in their decimal mark",
 		"x,X,ward,label\n":                                            "columns 1 and 2 have the same name",
 		"x,,ward,label\n1,SECRET,a,0\n":                               "column 2, which has no name",
@@ -155,6 +157,21 @@ func TestTheDecimalMarkIsSettledByOtherCellsOrByTheUser(t *testing.T) {
 	}
 }
 
+func TestARowThatHoldsAColumnsNameIsNotTheHeader(t *testing.T) {
+	got, err := readText(t, ",2020,2021,disease\nr1,low,low,disease\nr2,low,high,none\n", Spec{Columns: map[string]Kind{"disease": Text}, Others: Text})
+	if err != nil || got.Rows != 2 || got.Column("2020") == nil {
+		t.Errorf("%+v, %v", got, err)
+	}
+}
+
+func TestACodeHasOneNameWhateverTheFilesDecimalMark(t *testing.T) {
+	for _, content := range []string{"x,ward,label\n1.5,250.10,0\n", "x;ward;label\n1,5;250.10;0\n"} {
+		if got, err := readText(t, content, testSpec); err != nil || got.Column("ward").Words[0] != "250.1" {
+			t.Errorf("%q: %v, %v", content, got, err)
+		}
+	}
+}
+
 func TestNumbersReadAsStrconvReadsThem(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		cell := rapid.StringMatching(`[-+]?([0-9]{1,12}(\.[0-9]{0,12})?|\.[0-9]{1,17})([eE][-+]?[0-9]{1,2})?`).Draw(t, "cell")
@@ -177,7 +194,7 @@ func TestARowOfMissingValuesCountsWhereItCanBeARealOne(t *testing.T) {
 }
 
 func TestInertDisarmsFormulasAndLeavesNumbers(t *testing.T) {
-	for text, want := range map[string]string{"=1+1": "'=1+1", "\t@SUM(A1)": "'\t@SUM(A1)", "-2+3": "'-2+3", "-1.5": "-1.5", "a=b": "a=b", "": ""} {
+	for text, want := range map[string]string{"=1+1": "'=1+1", "\t@SUM(A1)": "'\t@SUM(A1)", "-2+3": "'-2+3", "-1.5": "-1.5", "a=b": "a=b", "+NA": "'+NA", "x;=1+1": "x;'=1+1", "": ""} {
 		if got := Inert(text); got != want {
 			t.Errorf("Inert(%q) = %q", text, got)
 		}
