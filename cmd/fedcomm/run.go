@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -47,6 +48,9 @@ marked with its rank. When one rank fails, all are stopped.`,
 				}
 				if err := own.ValidateRequiredFlags(); err != nil {
 					return usagef("%s: %w", args[0], err)
+				}
+				if data, _ := own.Flags().GetString("data"); own.Name() == "train" && job.Ranks > 1 && !strings.Contains(data, "{rank}") {
+					cmd.PrintErrf("warning: all %d ranks read %s, so each row counts %[1]d times; put {rank} in --data to give each its own file\n", job.Ranks, data)
 				}
 			}
 			if job.Settings, err = resolve(args); err != nil {

@@ -48,6 +48,7 @@ must have the same features and give the same flags, apart from paths, --ignore,
 				return usagef("give the file to write with --model, or use --check")
 			}
 			debug.SetGCPercent(20) // the heap is large arrays without pointers, so collecting often costs little
+			t.WarnOfMissingFiles()
 			comm, err := connect(cmd, args)
 			if err != nil {
 				return err

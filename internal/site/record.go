@@ -23,18 +23,19 @@ type record struct {
 	Rank         int               `json:"rank"`
 	Flags        map[string]string `json:"flags"`
 	Files        []recordedFile    `json:"files"`
+	Failure      string            `json:"failure,omitempty"`
 	Model        struct {
 		Path      string          `json:"path"`
 		SHA256    string          `json:"sha256"`
 		Objective model.Objective `json:"objective"`
 		Trees     int             `json:"trees"`
-	} `json:"model"`
+	} `json:"model,omitzero"`
 	Rounds struct {
 		Resumed int `json:"from_checkpoint"`
 		Run     int `json:"run"`
 		Kept    int `json:"kept"`
-	} `json:"rounds"`
-	Metrics map[string]trainer.Metrics `json:"global_metrics"`
+	} `json:"rounds,omitzero"`
+	Metrics map[string]trainer.Metrics `json:"global_metrics,omitempty"`
 	Seconds map[string]float64         `json:"seconds"`
 	Sent    []disclosure               `json:"sent"`
 	PerTree map[string]float64         `json:"sent_per_tree,omitempty"`
@@ -66,15 +67,14 @@ func disclosures(t trainer.Traffic) []disclosure {
 	}
 }
 
-func (t Training) record(comm *communicator.Comm, data *trainer.Data, result *trainer.Result, started time.Time, read time.Duration) *record {
+func (t Training) record(comm *communicator.Comm, data *trainer.Data, traffic trainer.Traffic, started time.Time, read time.Duration) *record {
 	info := comm.Info()
 	r := &record{
 		Format: 1, Version: t.Version, Started: started.UTC().Truncate(time.Second),
 		Communicator: info.Name, Facts: info.Facts, Rank: comm.Rank(), Flags: t.Flags(),
 		Files:   []recordedFile{{t.Data, data.Train.Rows, data.Train.Skipped}},
-		Metrics: map[string]trainer.Metrics{"train": result.Final.Train},
-		Seconds: map[string]float64{"read": read.Seconds(), "setup": result.Setup.Seconds(), "boosting": result.Boosting.Seconds()},
-		Sent:    disclosures(result.Traffic),
+		Seconds: map[string]float64{"read": read.Seconds()},
+		Sent:    disclosures(traffic),
 	}
 	for rank := range comm.Size() {
 		r.Parties = append(r.Parties, comm.Describe(rank))
@@ -83,17 +83,22 @@ func (t Training) record(comm *communicator.Comm, data *trainer.Data, result *tr
 	if data.Valid != nil {
 		r.Files = append(r.Files, recordedFile{t.Valid, data.Valid.Rows, data.Valid.Skipped})
 	}
+	return r
+}
+
+func (r *record) addResult(path string, result *trainer.Result) {
+	r.Seconds["setup"], r.Seconds["boosting"] = result.Setup.Seconds(), result.Boosting.Seconds()
+	r.Metrics = map[string]trainer.Metrics{"train": result.Final.Train}
 	if result.Final.Valid.Rows > 0 {
 		r.Metrics["valid"] = result.Final.Valid
 	}
-	r.Model.Path, r.Model.SHA256 = t.Model, fmt.Sprintf("%x", sha256.Sum256(result.File))
+	r.Model.Path, r.Model.SHA256 = path, fmt.Sprintf("%x", sha256.Sum256(result.File))
 	r.Model.Objective, r.Model.Trees = result.Model.Objective, len(result.Model.Trees)
 	r.Rounds.Resumed, r.Rounds.Run, r.Rounds.Kept = result.Resumed, result.RoundsRun, result.Final.Number
 	if trees := float64(result.RoundsRun * result.Model.Outputs()); trees > 0 {
 		sent := result.Traffic.Histograms
 		r.PerTree = map[string]float64{"calls": float64(sent.Calls) / trees, "bytes": float64(sent.Bytes) / trees}
 	}
-	return r
 }
 
 func (r *record) write(path string) error {

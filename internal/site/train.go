@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/table"
 	"github.com/fedcomm/fedcomm/internal/trainer"
 )
 
@@ -39,6 +41,26 @@ func (t Training) ForRank(rank int) Training {
 		*path = strings.ReplaceAll(*path, "{rank}", strconv.Itoa(rank))
 	}
 	return t
+}
+
+// Validate names the flags that are out of range or contradict each other.
+func (t Training) Validate() error {
+	err := t.Params.Validate()
+	for _, name := range t.Categorical {
+		if slices.ContainsFunc(t.Ignore, func(other string) bool { return table.Key(other) == table.Key(name) }) {
+			err = errors.Join(err, fmt.Errorf("%q is in --ignore and in --categorical, which would show its values to the other parties; remove it from one", name))
+		}
+	}
+	return err
+}
+
+// WarnOfMissingFiles speaks before the wait for the other parties, who can be told only after it.
+func (t Training) WarnOfMissingFiles() {
+	for _, path := range []string{t.Data, t.Valid} {
+		if _, err := os.Stat(path); err != nil && path != "" && !strings.Contains(path, "{rank}") {
+			say(t.Log, "warning: %v; correct the path, or the job will fail as soon as all parties have joined\n", err)
+		}
+	}
 }
 
 // Run trains with comm's other ranks, and writes the model, the run record and a summary.
@@ -67,15 +89,24 @@ func (t Training) Run(ctx context.Context, comm *communicator.Comm) error {
 		options.Note, options.Progress = func(note string) { say(t.Log, "%s\n", note) }, progress.update
 	}
 	result, err := trainer.Train(ctx, comm, data, t.Params, options)
-	if progress.close(); err != nil {
+	progress.close()
+	record := t.record(comm, data, result.Traffic, started, read)
+	if err != nil {
+		if comm.Size() > 1 { // what has left the site counts for its auditors, model or not
+			record.Failure = err.Error()
+			if err := record.write(fmt.Sprintf("%s.rank-%d.failed-%s.record", t.Model, comm.Rank(), started.UTC().Format("20060102T150405.000Z"))); err != nil {
+				say(t.Log, "warning: the failed run's record cannot be written: %v\n", err)
+			}
+		}
 		return err
 	}
+	record.addResult(t.Model, result)
 
 	if err := writeFile(destination, result.File); err != nil {
 		return fmt.Errorf("cannot write the model; any other party has the same one: %w", err)
 	}
 	recordPath := fmt.Sprintf("%s.rank-%d.record", t.Model, comm.Rank())
-	if err := t.record(comm, data, result, started, read).write(recordPath); err != nil {
+	if err := record.write(recordPath); err != nil {
 		return fmt.Errorf("the model is in %s, but its run record cannot be written: %w", t.Model, err)
 	}
 	if t.Quiet && comm.Rank() > 0 {

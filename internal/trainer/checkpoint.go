@@ -31,7 +31,13 @@ func (j *job) resume(ctx context.Context) error {
 	}
 	c := &checkpoints{path: filepath.Join(j.Checkpoint, fmt.Sprintf("rank-%d.checkpoint", j.comm.Rank()))}
 	refuse := func(err error) error {
-		return j.fail(fmt.Errorf("cannot resume from %s: %w; to start afresh, every party needs an empty --checkpoint folder", c.path, err))
+		const format = "cannot resume from %s: %w; to start afresh, every party needs an empty --checkpoint folder"
+		public := err
+		if changed, ok := errors.AsType[changedFlag](err); ok { // its values may name a class, and the hub reads an abort
+			public = fmt.Errorf("--%s has changed", changed.flag)
+		}
+		Abort(j.comm, fmt.Errorf(format, c.path, public))
+		return fmt.Errorf(format, c.path, err)
 	}
 	j.valid.hashRows(j.model.Features)
 	now := &c.state
@@ -92,6 +98,12 @@ func (d *dataset) digest() (sum int64) {
 	return sum
 }
 
+type changedFlag struct{ flag, was, now string }
+
+func (c changedFlag) Error() string {
+	return fmt.Sprintf("--%s was %.80q and is now %q", c.flag, c.was, c.now)
+}
+
 // ownChanges says how the job that wrote c differs from the one at hand, as far as one party can tell.
 func (c *checkpoint) ownChanges(now *checkpoint) error {
 	was := Defaults().Flags() // for the flags that are newer than the file
@@ -100,7 +112,7 @@ func (c *checkpoint) ownChanges(now *checkpoint) error {
 		if value, known := now.Flags[flag]; !known {
 			return fmt.Errorf("it has the flag %.40q, which this fedcomm lacks, so upgrade fedcomm", flag)
 		} else if value != was[flag] {
-			return fmt.Errorf("--%s was %.80q and is now %q", flag, was[flag], value)
+			return changedFlag{flag, was[flag], value}
 		}
 	}
 	sameFeature := func(a, b model.Feature) bool {

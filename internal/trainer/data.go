@@ -104,7 +104,7 @@ func checkLabels(t *table.Table, p Params) error {
 			return t.ErrorAt(row, weight.Name, fmt.Sprintf("needs a weight from 0 to %g", maxWeight))
 		}
 	}
-	return nil
+	return checkClasses(t, label, p)
 }
 
 func tooManyClasses(t *table.Table, label *table.Column) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
@@ -167,13 +168,31 @@ func targets(t *table.Table, label *table.Column, m *model.Model) ([]float32, er
 		class, ok := classes[cell]
 		if !ok {
 			if class = float32(classIndex(m.Classes, className(label, cell))); class < 0 {
-				return nil, t.ErrorAt(row, label.Name, "holds a class that no training row has; the classes are "+table.QuoteNames(m.Classes))
+				err := t.ErrorAt(row, label.Name, "holds a class that no training row has")
+				err.Detail = "the classes are " + table.QuoteNames(m.Classes)
+				return nil, err
 			}
 			classes[cell] = class
 		}
 		ys[row] = class
 	}
 	return ys, nil
+}
+
+// checkClasses refuses labels that cannot be classes, before any is shown to the other parties.
+func checkClasses(t *table.Table, label *table.Column, p Params) error {
+	classes := mergeCases(AnnouncedClasses(label, p))
+	if len(classes) > 2 && (p.Objective == model.Binary || p.PositiveClass != "") {
+		return &table.Error{Path: t.Path, Column: label.Name, Detail: "the labels are " + table.QuoteNames(classes),
+			Problem: "a binary model needs two classes, but this file has more; check --label, or use --objective multiclass"}
+	}
+	for _, class := range classes {
+		if code, err := strconv.ParseFloat(class, 64); err == nil && math.Abs(code) >= 1<<24 && (label.Kind == table.Number || label.Mixed != nil) {
+			return &table.Error{Path: t.Path, Column: label.Name,
+				Problem: "holds class codes from 16,777,216 up, which float32 cannot keep apart; put a letter before each"}
+		}
+	}
+	return nil
 }
 
 // AnnouncedClasses returns the labels that training would show to the other parties, if theirs are of the same kind.

@@ -62,13 +62,28 @@ type job struct {
 }
 
 // Train trains one model together with comm's other ranks. It uses up the data.
+// After a failure, the result holds only the traffic so far.
 func Train(ctx context.Context, comm *communicator.Comm, data *Data, p Params, o Options) (*Result, error) {
 	if err := p.Validate(); err != nil {
 		Abort(comm, err)
-		return nil, err
+		return new(Result), err
 	}
 	o.Threads = max(o.Threads, 1)
 	j := &job{Params: p, Options: o, link: link{comm: comm}, data: data, model: new(model.Model)}
+	r, err := j.run(ctx)
+	if err != nil {
+		r = new(Result)
+		// Without an abort the hub would count the job as finished. The barrier lets each party come to the same error first.
+		if _, told := errors.AsType[*communicator.Error](err); !told && ctx.Err() == nil && comm.Size() > 1 {
+			_ = comm.Barrier(ctx) // it fails if a party has aborted already
+			comm.Abort(errors.New("training failed; see the parties' output"))
+		}
+	}
+	r.Traffic = j.traffic
+	return r, err
+}
+
+func (j *job) run(ctx context.Context) (*Result, error) {
 	start := time.Now()
 	for _, step := range []func(context.Context) error{
 		j.agree, j.agreeLabels, j.agreeCategories, j.loadRows, j.agreeBase, j.resume, j.binFeatures, j.prepare,
@@ -83,11 +98,7 @@ func Train(ctx context.Context, comm *communicator.Comm, data *Data, p Params, o
 		return nil, err
 	}
 	r.RoundsRun, r.Boosting = j.rounds()-r.Resumed, time.Since(start)-r.Setup
-	if err := j.finish(ctx, r); err != nil {
-		return nil, err
-	}
-	r.Traffic = j.traffic
-	return r, nil
+	return r, j.finish(ctx, r)
 }
 
 func (j *job) note(format string, args ...any) {

@@ -187,6 +187,34 @@ func TestTextIsRefusedByNameAndStaysTextInPredictions(t *testing.T) {
 	}
 }
 
+func TestLabelsThatCannotBeClassesAreRefusedBeforeTheyAreShown(t *testing.T) {
+	d := newDesk(t)
+	d.write("0.csv", "x,y\n1,a\n2,b\n")
+	for rows, want := range map[string]string{"1,SECRET\n2,b\n3,c\n": "needs two classes", "1,44054006\n2,44054007\n": "put a letter"} {
+		d.write("1.csv", "x,y\n"+rows)
+		_, log := d.run(1, "run -n 2 train --data {rank}.csv --label y --objective binary --model m")
+		d.contains(log, want)
+		for line := range strings.Lines(log) {
+			if strings.HasPrefix(line, "[rank 0]") && strings.Contains(line, "SECRET") {
+				t.Errorf("the other party saw a label: %s", line)
+			}
+		}
+	}
+}
+
+func TestAFailedRunLeavesARecordOfWhatLeft(t *testing.T) {
+	d := newDesk(t)
+	_, log := d.run(1, "run -n 2 train --data site-0.csv --label diagnosis --model m --early-stopping 3")
+	d.contains(log, "each row counts 2 times")
+	records, _ := filepath.Glob(filepath.Join(d.dir, "m.rank-*.failed-*.record"))
+	if len(records) != 2 {
+		t.Fatalf("want a record from each party, got %q", records)
+	}
+	for _, path := range records {
+		d.contains(d.read(filepath.Base(path)), `"failure": "--early-stopping needs validation rows`, `"calls": 1`)
+	}
+}
+
 func TestCheckReportsWhatWouldBeSharedWithoutConnecting(t *testing.T) {
 	d := newDesk(t)
 	d.write("p.csv", patients)
@@ -201,14 +229,15 @@ func TestMistakesInFlagsAreCaughtBeforeTraining(t *testing.T) {
 	d := newDesk(t)
 	const train = "train --data site-0.csv --label diagnosis "
 	for flags, status := range map[string]int{
-		"":                                  2,
-		"--model m --max-depth 0":           2,
-		"--model m --learning-rate NaN":     2,
-		"--model m --objective logistic":    2,
-		"--model m --categorical diagnosis": 2,
-		"--model site-0.csv":                1,
-		"--model nowhere/m":                 1,
-		"--model .":                         1,
+		"":                                     2,
+		"--model m --max-depth 0":              2,
+		"--model m --learning-rate NaN":        2,
+		"--model m --objective logistic":       2,
+		"--model m --categorical diagnosis":    2,
+		"--model m --ignore x --categorical X": 2,
+		"--model site-0.csv":                   1,
+		"--model nowhere/m":                    1,
+		"--model .":                            1,
 	} {
 		if _, log := d.run(status, train+flags); strings.Contains(log, "round 1") {
 			t.Errorf("%s: trained first", flags)
