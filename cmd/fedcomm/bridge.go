@@ -31,7 +31,7 @@ func bridgeXGBoostCommand() *cobra.Command {
 	options := xgboost.Options{Output: os.Stdout}
 	var key, cert, clientCert string
 	cmd := &cobra.Command{
-		Use:   "xgboost [flags] [--] COMMAND...",
+		Use:   "xgboost [flags] [SETTING=VALUE...] [--] COMMAND...",
 		Short: "Run a program whose unmodified XGBoost trains through the communicator",
 		Long: `Join the job, and run COMMAND with two ways for its XGBoost to reach the other ranks.
 
@@ -40,11 +40,21 @@ with dmlc_communicator=federated. XGBoost reads FEDERATED_SERVER_ADDRESS, FEDERA
 FEDERATED_WORLD_SIZE itself. Secure aggregation masks its histograms.
 
 The rabit route (any build from 2.1): COMMAND passes the variables DMLC_TRACKER_URI,
-DMLC_TRACKER_PORT and DMLC_TIMEOUT to XGBoost's communicator, the last two as integers.
-Ring neighbours see partial sums, so under secure aggregation every party must consent.`,
+DMLC_TRACKER_PORT and DMLC_TIMEOUT to XGBoost's communicator, the last two as integers, and
+DMLC_NCCL_PATH if it is set. Ring neighbours see partial sums, so under secure aggregation every
+party must consent.
+
+On either route, build a QuantileDMatrix only after the communicator has started.`,
 		Example: `  fedcomm bridge xgboost -- python train.py
   fedcomm run -n 3 bridge xgboost --allow-peer-visible -- ./my-trainer site-{rank}.csv`,
 		RunE: func(cmd *cobra.Command, command []string) (err error) {
+			var args []string
+			for len(command) > 0 && settings.IsArgument(command[0]) {
+				args, command = append(args, command[0]), command[1:]
+			}
+			if len(command) > 0 && command[0] == "--" { // flag parsing stopped at the first setting
+				command = command[1:]
+			}
 			if len(command) == 0 {
 				return usagef("give the command that runs XGBoost, after --")
 			}
@@ -59,7 +69,7 @@ Ring neighbours see partial sums, so under secure aggregation every party must c
 			if options.TLS != nil {
 				theirs = os.Environ()
 			}
-			comm, err := factory.New(cmd.Context(), factory.WithEnvironment(ours))
+			comm, err := factory.New(cmd.Context(), factory.WithEnvironment(ours), factory.WithArgs(args))
 			if err != nil {
 				return err
 			}

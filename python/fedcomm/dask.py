@@ -104,7 +104,8 @@ def _await(client: distributed.Client, futures: list[Any], workers: list[str]) -
             continue
         deadline = min(deadline, time.monotonic() + _GRACE)
         rank, first = next(iter(failures.items()))
-        blamed = first.rank if isinstance(first, Error) and first.rank in range(len(futures)) else rank
+        named = first.rank if isinstance(first, Error) else None
+        blamed = named if named is not None and named in range(len(futures)) else rank
         if blamed in failures:
             rank = blamed
         elif not futures[blamed].done() and time.monotonic() < deadline:

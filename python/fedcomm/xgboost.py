@@ -2,8 +2,10 @@
 
 import contextlib
 import ctypes
+import gc
 import json
 import os
+import warnings
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -52,6 +54,12 @@ def CommunicatorContext(
         if world.size == 1:
             yield world
             return
+        if any(issubclass(type(found), xgboost.QuantileDMatrix) for found in gc.get_objects()):
+            warnings.warn(
+                "a QuantileDMatrix exists already; if it was built outside a CommunicatorContext, its bins are this "
+                "rank's alone and training on it gives a wrong model, so build it inside",
+                stacklevel=3,
+            )
         bridge, arguments = HANDLE(), TEXT()
         _start(world._handle, json.dumps(options).encode(), ctypes.byref(bridge), ctypes.byref(arguments), token())
         try:

@@ -128,6 +128,12 @@ def test_mistakes_get_a_message_and_a_status(arguments, status, words):
     assert done.returncode == status and words in done.stderr, done.stderr
 
 
+def test_a_command_that_never_calls_is_warned_of_and_then_ended():
+    done = jobs.command("run", "-n", 2, "bridge", "xgboost", "communicator_timeout=2", "--", "sleep", 100, check=False)
+    assert done.returncode == 1 and "has not called the bridge yet" in done.stderr
+    assert "did not call its bridge within 2s" in done.stderr and "--listen" in done.stderr
+
+
 def one_build_lacks_the_client(rank):
     if rank == 1:
         test_xgboost.xgboost.build_info = dict

@@ -313,6 +313,19 @@ def test_lightgbm_never_goes_on_alone():
         assert isinstance(error, fedcomm.Error | lightgbm.basic.LightGBMError), error
 
 
+def learns_serially(rank):
+    parameters = fedcomm.lightgbm._parameters
+    for_ranks = parameters.for_ranks
+    parameters.for_ranks = lambda *arguments: for_ranks(*arguments) | {"tree_learner": "serial"}
+    ours(rank, {})
+
+
+def test_a_round_without_the_other_ranks_is_an_error():
+    errors = jobs.outcomes(jobs.tcp(2), learns_serially)
+    assert all(isinstance(error, fedcomm.Error) for error in errors)
+    assert any("made a round without the other ranks" in str(error) for error in errors)
+
+
 def rank_1_dies(rank, folder, when):
     if rank == 1 and when == "binning":
         lightgbm.Dataset.construct = lambda _: data.die(folder)

@@ -66,13 +66,23 @@ def test_the_model_is_that_of_xgboosts_own_tracker(job, route, model, tmp_path):
 
 def on_another_thread(rank, route):
     with context(route), ThreadPoolExecutor(1) as pool:
-        pool.submit(fit, rank, 1).result()
+        pool.submit(xgboost.train, PARAMS, xgboost.DMatrix(*data.shard(rank)), 1).result()
 
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_training_alone_on_another_thread_gets_a_warning(route, tmp_path):
     jobs.results(jobs.tcp(), on_another_thread, route, log=tmp_path)
     assert all("saw only this one's rows" in (tmp_path / f"{rank}.log").read_text() for rank in range(3))
+
+
+def with_own_bins(rank):
+    early = xgboost.QuantileDMatrix(*data.shard(rank))
+    with pytest.warns(UserWarning, match="build it inside"), context(None):
+        return early.num_row()
+
+
+def test_a_quantile_matrix_built_too_early_gets_a_warning():
+    assert all(jobs.results(jobs.tcp(2), with_own_bins))
 
 
 @pytest.mark.parametrize("size", [2, 5])

@@ -104,6 +104,7 @@ func (b *Bridge) blame(code communicator.Code, rank int, format string, args ...
 
 // begin waits until every rank's worker has arrived, by the same route. The caller holds b.turn.
 func (b *Bridge) begin(route Route) error {
+	b.arrived.Store(true)
 	b.tunnels.Load().finish()
 	byRabit := make([]uint8, b.comm.Size())
 	if route == Rabit {

@@ -54,9 +54,10 @@ type Bridge struct {
 	starts   int
 	sequence uint64 // of the federated call that comes next
 
+	arrived  atomic.Bool // the worker has called
 	tunnels  atomic.Pointer[tunnels]
 	finished atomic.Pointer[communicator.Error] // names the first peer that finished before this worker
-	used     atomic.Bool                        // the worker has sent more than it takes to start
+	used     atomic.Bool                        // the worker has sent what looks like training
 }
 
 // Start agrees with the other ranks' bridges, and begins to serve. If ctx ends
@@ -170,7 +171,7 @@ func (b *Bridge) Close() error {
 	b.serving.Wait()
 	b.tunnels.Load().finish() // in case a worker was just starting
 	if !b.used.Load() && b.err() == nil && b.comm.Size() > 1 {
-		b.comm.Options().Logger.Warn("XGBoost sent nothing to the other ranks, so whatever it trained saw only this one's rows; " +
+		b.comm.Options().Logger.Warn("XGBoost sent no histograms to the other ranks, so whatever it trained saw only this one's rows; " +
 			"train on the thread that started its communicator, and not in worker threads or processes")
 	}
 	return errors.Join(b.err(), b.comm.Close())

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/fedcomm/fedcomm/communicator"
 )
 
 // After a failure, the worker gets grace to hear of it and say so. It is then
@@ -27,6 +29,8 @@ func (b *Bridge) Run(command, environment []string) error {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Env, cmd.SysProcAttr, cmd.WaitDelay = append(environment, b.variables()...), workerAttributes(), grace
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+
+	go b.awaitWorker(ctx)
 
 	// The signal for this process's death also comes when the starting thread ends.
 	runtime.LockOSThread()
@@ -49,6 +53,27 @@ func (b *Bridge) Run(command, environment []string) error {
 		b.abort(errors.New("its command ended without using the bridge"))
 	}
 	return cmp.Or(err, b.Close())
+}
+
+// awaitWorker limits the wait for the worker's first call. A script that names another server waits for that one in silence.
+func (b *Bridge) awaitWorker(ctx context.Context) {
+	const remedy = "if the script names its own server, give that address as --listen, and its TLS files as --server-key, --server-cert and --client-cert"
+	options, began := b.comm.Options(), time.Now()
+	for b.comm.Size() > 1 {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(min(options.Timeout/5, 30*time.Second)):
+		}
+		if b.arrived.Load() {
+			return
+		}
+		if time.Since(began) >= options.Timeout {
+			b.abort(b.blame(communicator.ErrTimeout, b.comm.Rank(), "the XGBoost of %s did not call its bridge within %v; %s; if it is only slow to start, raise COMMUNICATOR_TIMEOUT", options.Timeout, remedy))
+			return
+		}
+		options.Logger.Warn("XGBoost has not called the bridge yet; "+remedy, "waited", time.Since(began).Round(time.Second), "limit", options.Timeout)
+	}
 }
 
 func (b *Bridge) unused() bool {

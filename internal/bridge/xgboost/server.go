@@ -100,7 +100,6 @@ type request interface {
 func (s server) serve(r request, call func() ([]byte, error)) (*pb.Reply, error) {
 	s.turn.Lock()
 	defer s.turn.Unlock()
-	s.used.Store(true)
 	var result []byte
 	err := s.admitCall(r)
 	if err == nil {
@@ -142,6 +141,9 @@ func (s server) Allreduce(_ context.Context, r *pb.Request) (*pb.Reply, error) {
 			return nil, s.refuse(communicator.ErrUnsupported, "the XGBoost of %s asked for operation %d on type %d, which fedcomm lacks; use floats of up to 64 bits, or integers", r.ReduceOperation, r.DataType)
 		}
 		call := communicator.Call{Kind: communicator.KindAllreduce, Type: types[r.DataType], Operator: operators[r.ReduceOperation]}
+		if call.Type == communicator.Float64 && call.Operator == communicator.Sum {
+			s.used.Store(true)
+		}
 		return r.SendBuffer, s.comm.Do(s.ctx, call, r.SendBuffer)
 	})
 }

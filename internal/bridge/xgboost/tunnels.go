@@ -26,6 +26,9 @@ const (
 // pieceSize is below the length at which a Comm splits a message, so that ending a receive never fails the group.
 const pieceSize = communicator.MaxMessage - 64
 
+// leastTraining is more than it takes a worker to start and to build a DMatrix, and less than any sketch and tree.
+const leastTraining = 1 << 10
+
 // tunnels carries one start of a worker. Each peer that the worker may dial has a
 // stand-in on loopback. The workers begin by passing their addresses round the ring;
 // we answer that locally, with the stand-ins' addresses.
@@ -37,18 +40,27 @@ type tunnels struct {
 	standIns   []net.Listener
 	live       context.Context
 	end        context.CancelFunc
+	open       context.Context // outlasts live, until the worker has shut down too
+	hangUp     context.CancelFunc
 	done       chan struct{} // the worker has shut down
 	finishOnce sync.Once
 	outgoing   sync.WaitGroup
 	incoming   sync.WaitGroup
 	training   atomic.Bool // the worker has all its connections
+	sent       atomic.Int64
 }
 
 // openTunnels is called with b.turn held.
-func (b *Bridge) openTunnels(workerPort int) (*tunnels, error) {
+func (b *Bridge) openTunnels(workerPort int) (_ *tunnels, err error) {
 	rank, size := b.comm.Rank(), b.comm.Size()
 	t := &tunnels{Bridge: b, firstTag: b.starts * tagsPerStart, next: (rank + 1) % size, ports: make([]int, size), done: make(chan struct{})}
 	t.live, t.end = context.WithCancel(b.ctx)
+	t.open, t.hangUp = context.WithCancel(context.Background())
+	defer func() {
+		if err != nil {
+			t.hangUp()
+		}
+	}()
 	t.ports[rank] = workerPort
 	// The worker takes its first caller for its predecessor, so this comes before any other.
 	fromPrevious, err := t.dial(workerPort)
@@ -113,8 +125,16 @@ func (t *tunnels) dial(port int) (net.Conn, error) {
 	return conn, err
 }
 
-// own closes conn when the tunnels end, which is how the worker learns of a failure.
-func (t *tunnels) own(conn net.Conn) { context.AfterFunc(t.live, func() { _ = conn.Close() }) }
+// own tells the worker of a failure by the end of what it reads. Its writes must go on
+// succeeding: if a send fails before XGBoost's loop has taken the receive that follows,
+// the worker waits for that receive for ever.
+func (t *tunnels) own(conn net.Conn) {
+	context.AfterFunc(t.open, func() { _ = conn.Close() })
+	context.AfterFunc(t.live, func() {
+		_ = conn.(*net.TCPConn).CloseWrite()
+		_, _ = io.Copy(io.Discard, conn)
+	})
+}
 
 // wakeWorker ends the worker's wait for a caller, which has no limit.
 func (t *tunnels) wakeWorker() {
@@ -193,6 +213,8 @@ func (t *tunnels) send(conn net.Conn, peer, tag, greeting int) {
 		}
 		if greeting -= n; greeting < 0 {
 			t.training.Store(true)
+		}
+		if t.sent.Add(int64(n)) > leastTraining {
 			t.used.Store(true)
 		}
 		if err := communicator.Send(t.live, t.comm, buf[:n], peer, t.firstTag+tag); err != nil {
@@ -256,6 +278,7 @@ func (t *tunnels) finish() {
 	}
 	t.finishOnce.Do(func() {
 		close(t.done)
+		context.AfterFunc(t.live, t.hangUp)
 		// An empty call ends a stand-in's wait, but only after any call of the worker's that is still queued.
 		for _, standIn := range t.standIns {
 			if t.live.Err() == nil {

@@ -76,10 +76,10 @@ class PooledMetrics:
         if metric == "r2" and metric in self._from_scores:
             labels = np.asarray(dataset.get_label(), np.float64)
             errors = labels - self._scores[id(dataset)]
-            return [weight, weights @ labels, weights @ labels**2, weights @ errors**2]
+            return [weight, *(float(weights @ terms) for terms in (labels, labels**2, errors**2))]
         if metric in self._from_scores:
             scores = self._spread_scores(dataset)
-            return [weight, weights @ scores, weights @ scores**2, 0.0]
+            return [weight, float(weights @ scores), float(weights @ scores**2), 0.0]
         if metric.startswith(("ndcg@", "map@")):  # a query weighs the mean of its rows
             sizes = np.asarray(dataset.get_group())
             weight = float((weights / np.repeat(sizes, sizes)).sum())

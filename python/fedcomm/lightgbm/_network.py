@@ -5,7 +5,7 @@ import ctypes
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from lightgbm.basic import _LIB, LightGBMError, _safe_call
+from lightgbm.basic import _LIB, LightGBMError, _safe_call  # type: ignore[attr-defined]
 
 from .._comm import Comm
 from .._errors import Error, UnsupportedError

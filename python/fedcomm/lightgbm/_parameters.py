@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import lightgbm
-from lightgbm.basic import _LIB, _safe_call
+from lightgbm.basic import _LIB, _safe_call  # type: ignore[attr-defined]
 
 from .._errors import InvalidError
 from ._table import Table
