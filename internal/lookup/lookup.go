@@ -98,6 +98,10 @@ func Find(values settings.Values, environment []string, log hclog.Logger) (chann
 		return channel.Command{}, communicator.Errorf(communicator.ErrInvalid, communicator.NoRank,
 			"the %s communicator is served by the fedcomm command, which is missing; put it beside %s, or on PATH", name.Text, Library)
 	}
+	if !ok && name.Text == "mpi" {
+		return channel.Command{}, communicator.Errorf(communicator.ErrInvalid, communicator.NoRank,
+			"the mpi communicator must be built against this site's MPI; run `make plugin-mpi` in fedcomm's source, and put bin/%smpi on PATH or in %s", prefix, settings.PluginPath)
+	}
 	if !ok {
 		types := Types(all)
 		return channel.Command{}, communicator.Errorf(communicator.ErrInvalid, communicator.NoRank,

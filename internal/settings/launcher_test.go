@@ -40,6 +40,8 @@ func TestTheInnermostLauncherFillsInWhatIsMissing(t *testing.T) {
 		{"Hydra in srun", srun + "PMI_RANK=1 PMI_SIZE=2 MPI_LOCALRANKID=1", "MPICH|1|2|1|"},
 		{"Hydra in port mode", "PMI_ID=1 MPI_LOCALRANKID=1", "MPICH|1||1|"},
 		{"torchrun in everything", srun + mpirun + trainJob + torchrun, "torchrun|10|16|2|[fd00::1]:29501"},
+		{"plain PMI", "PMI_RANK=1 PMI_SIZE=2", "PMI|1|2||"},
+		{"PMIx gives no size", "PMIX_RANK=3", "PMIx|3|||"},
 		{"an indexed Job", indexed, "Kubernetes|1|||"},
 		{"a torch TrainJob", trainJob, "Kubeflow|1|2||node-0:29500"},
 		{"a PyTorchJob counts pods", trainJob + "RANK=1 WORLD_SIZE=16", "Kubeflow|1|2||node-0:29500"},

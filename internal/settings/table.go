@@ -76,7 +76,7 @@ var Table = []Setting{
 	{Name: "COMMUNICATOR_KEY", Job: true,
 		Meaning: "federated: this party's private key file."},
 	{Name: "COMMUNICATOR_JOB", Job: true,
-		Meaning: "federated: a name that tells concurrent jobs on one roster apart."},
+		Meaning: "A name for the job. federated: tells concurrent jobs on one roster apart. tcp, nccl: a rank with another name is refused."},
 	{Name: "COMMUNICATOR_SECURE_AGGREGATION", clean: onOff,
 		Meaning: "federated: `on` (default) or `off`. All parties must agree."},
 	{Name: Token, Job: true, Secret: true,

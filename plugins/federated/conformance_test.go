@@ -2,6 +2,7 @@ package federated_test
 
 import (
 	"context"
+	"maps"
 	"testing"
 
 	"github.com/fedcomm/fedcomm/communicator"
@@ -13,8 +14,10 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	for _, mode := range []string{"on", "off"} {
-		t.Run("masks "+mode, func(t *testing.T) {
+	for name, more := range map[string]map[string]string{
+		"masks on": {}, "masks off": {"secure_aggregation": "off"}, "no shared memory": {"plugin_channel": "grpc"},
+	} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			testenv.Conform(t, func(ctx context.Context, size int, options communicator.Options) ([]commtest.Member, error) {
 				federation, err := throwaway.Start(size, hub.Options{})
@@ -25,7 +28,7 @@ func TestConformance(t *testing.T) {
 				members := make([]commtest.Member, size)
 				return members, commtest.Each(size, func(rank int) (err error) {
 					settings := federation.Settings(rank)
-					if settings["secure_aggregation"] = mode; options.Timeout > 0 {
+					if maps.Copy(settings, more); options.Timeout > 0 {
 						settings["timeout"] = options.Timeout.String()
 					}
 					members[rank].Comm, err = factory.New(ctx, factory.WithSettings(settings), factory.WithLogger(options.Logger))

@@ -39,6 +39,7 @@ type hello struct {
 	From, To   int
 	Size       int
 	Generation string
+	Job        string              `json:",omitempty"`
 	Group      uint64              `json:",omitempty"`
 	Card       card                `json:",omitzero"`
 	Failure    *communicator.Error `json:",omitempty"` // why a joining rank cannot take part
@@ -71,7 +72,7 @@ func connect(ctx context.Context, network, address string) (net.Conn, error) {
 // greet makes the dialler's handshake, and closes conn if it fails. A frozen
 // peer holds it up until ctx ends, as it would any call.
 func (b *backend) greet(ctx context.Context, conn net.Conn, h hello) (generation string, err error) {
-	h.From, h.Size = b.rank, b.size
+	h.From, h.Size, h.Job = b.rank, b.size, b.job
 	var reply answer
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	err = handshake.Dial(conn, b.token, h, &reply)
@@ -191,6 +192,8 @@ func (b *backend) route(conn net.Conn, h hello, agree func() error) error {
 	switch {
 	case b.closing:
 		return errEnded
+	case h.Job != b.job:
+		return invalid("the job %.80q listens there, and not %.80q; set COMMUNICATOR_JOB alike on every rank, and give each job its own COMMUNICATOR_ADDRESS", b.job, h.Job)
 	case h.Purpose == toJoin && b.rank == 0:
 		return b.enrol(conn, h, agree)
 	case h.To != b.rank:

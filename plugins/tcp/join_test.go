@@ -111,6 +111,26 @@ func TestAWrongAdvertisedAddressIsNamedToAll(t *testing.T) {
 	j.refused(t, []int{0, 1, 2, 3}, communicator.ErrPeerLost, "rank 2", closed, "COMMUNICATOR_ADVERTISE")
 }
 
+func TestARankOfAnotherJobIsRefusedAndTheJobGoesOn(t *testing.T) {
+	j := newJob(t, 2, settings{"job": "monday"})
+	stranger := newJob(t, 2, settings{"job": "tuesday", "address": j.common["address"]})
+	err := commtest.Each(2, func(rank int) error {
+		if rank == 1 {
+			if _, err := stranger.join(t.Context(), 1); expect(err, communicator.ErrInvalid, `"monday"`, `"tuesday"`) != nil {
+				t.Errorf("the other job's rank got %v", err)
+			}
+		}
+		c, err := j.join(t.Context(), rank)
+		if err != nil {
+			return err
+		}
+		return errors.Join(sum(t.Context(), c), c.Close())
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestIPv6(t *testing.T) {
 	newJob(t, 3, settings{"address": freeAddress(t, "::1"), "shared_memory": "off"}).sums(t)
 }

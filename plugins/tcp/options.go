@@ -21,7 +21,7 @@ const defaultJoinTimeout = 5 * time.Minute
 type options struct {
 	rank, size                 int
 	host                       string
-	token                      string
+	token, job                 string
 	address, listen, advertise endpoint
 	firstPort, lastPort        int // 0 lets the system choose
 	sharedMemory               bool
@@ -56,7 +56,7 @@ func invalid(format string, args ...any) *communicator.Error {
 func parseOptions(config plugins.Config) (options, error) {
 	settings := config.Settings
 	o := options{
-		rank: config.Rank, size: config.Size, token: settings["COMMUNICATOR_TOKEN"],
+		rank: config.Rank, size: config.Size, token: settings["COMMUNICATOR_TOKEN"], job: settings["COMMUNICATOR_JOB"],
 		sharedMemory: link.CanShare && settings["COMMUNICATOR_SHARED_MEMORY"] != "off",
 		joinTimeout:  cmp.Or(config.JoinTimeout, defaultJoinTimeout),
 	}
