@@ -13,6 +13,11 @@ GO_MODULES = $(dir $(shell git ls-files '*go.mod'))
 build:
 	CGO_ENABLED=0 go build -o bin/fedcomm ./cmd/fedcomm
 
+.PHONY: programs
+test lint: programs
+programs:
+	@tests/need-programs.sh
+
 # A test that would skip for want of a tool fails here instead. Without the GORACE
 # option, every plugin process would take a second to exit.
 test: $(VENV)/ready

@@ -1,4 +1,6 @@
-"""Time allreduce on device memory: the adapter against plain copies, and the nccl plugin against NCCL in process.
+"""Time allreduce on device memory: the adapter against plain copies, and the nccl plugin against the same in process.
+
+The latter calls NCCL through our own code too, so the ratio is the price of the process boundary alone.
 
 It needs a GPU, and nothing but Python's standard library.
 """

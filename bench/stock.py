@@ -91,7 +91,7 @@ def own_sockets(far: bool) -> Network:
 def tcp(**arguments: Any) -> Network:
     def network(_: ExitStack, size: int) -> list[Rank]:
         shared = {"COMMUNICATOR": "tcp", "COMMUNICATOR_ADDRESS": f"127.0.0.1:{free_port()}"}
-        shared["COMMUNICATOR_WORLD_SIZE"] = str(size)
+        shared |= {"COMMUNICATOR_WORLD_SIZE": str(size), "COMMUNICATOR_SHARED_MEMORY": "off"}  # the peers have none
         return [Rank(shared | {"COMMUNICATOR_RANK": str(rank)}, arguments, ours=True) for rank in range(size)]
 
     return network

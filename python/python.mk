@@ -15,7 +15,7 @@ NEWEST := $(TOOLS)/xgboost-3.4.1
 OLDEST := $(TOOLS)/xgboost-2.1.4
 
 test: test-python
-test-python: python $(VENV)/ready $(NEWEST)/ready $(OLDEST)/ready
+test-python: programs python $(VENV)/ready $(NEWEST)/ready $(OLDEST)/ready
 	$(PYTHON) -m pytest -q
 	$(NEWEST)/bin/python -m pytest -q python/tests/test_xgboost.py
 	PYTHONPATH=$(OLDEST) $(PYTHON) -m pytest -q python/tests/test_xgboost.py -k 'own_tracker or killed or wrappers'

@@ -9,5 +9,5 @@ plugin-mpi:
 	@$(WITH_MPI) go build -tags mpi -o $(MPI_PLUGIN_DIR)/ ./cmd/fedcomm-plugin-mpi
 
 lint: lint-mpi
-lint-mpi: $(GOTOOLS)/golangci-lint
+lint-mpi: programs $(GOTOOLS)/golangci-lint
 	@$(WITH_MPI) $(GOTOOLS)/golangci-lint run --build-tags mpi ./plugins/mpi ./cmd/fedcomm-plugin-mpi
