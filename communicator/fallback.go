@@ -110,6 +110,10 @@ func (f *fallback) receive(peer int, header *algorithms.Header, combine func(dst
 	case err != nil:
 		return err
 	case header != nil && n >= skip && algorithms.Header(message) != *header:
+		// Both ends may report it, so they blame the same one: the higher rank.
+		if peer < f.info.Rank {
+			return f.info.Mismatch(peer, Header(message), f.info.Rank, *header)
+		}
 		return f.info.Mismatch(f.info.Rank, *header, peer, Header(message))
 	case n != len(message):
 		return Errorf(ErrFailed, peer, "%d bytes came from %s where %d were due; run one version of fedcomm on all ranks", n, f.info.Describe(peer), len(message))

@@ -104,7 +104,12 @@ func (g *group) Exchange(step *algorithms.Step) error {
 	}
 	b := g.backend
 	if other, ok := errors.AsType[*algorithms.Disagreement](err); ok {
-		return names.Mismatch(b.rank, *step.Header, g.ranks[other.Peer], other.Header)
+		// Both ends may report it, so they blame the same one: the higher rank.
+		peer := g.ranks[other.Peer]
+		if peer < b.rank {
+			return names.Mismatch(peer, other.Header, b.rank, *step.Header)
+		}
+		return names.Mismatch(b.rank, *step.Header, peer, other.Header)
 	}
 	if broken, ok := errors.AsType[*link.Broken](err); ok {
 		peer := g.ranks[broken.Peer]
