@@ -34,7 +34,7 @@ func diagnose(ctx context.Context, address string, proxy *url.URL) error {
 		Proxy: http.ProxyURL(proxy),
 		DialContext: func(_ context.Context, network, to string) (net.Conn, error) {
 			conn, err := new(net.Dialer).DialContext(ctx, network, to)
-			connected.Store(err == nil)
+			connected.Store(err == nil || errors.Is(err, syscall.ECONNRESET)) // a reset can overtake the news of success
 			return conn, err
 		},
 		OnProxyConnectResponse: func(_ context.Context, _ *url.URL, _ *http.Request, response *http.Response) error {
