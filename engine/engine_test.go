@@ -178,7 +178,7 @@ func TestAJoinedRankChangesNoResult(t *testing.T) {
 					}
 				}
 				if rank > 0 {
-					time.Sleep(time.Hour)
+					time.Sleep(50 * time.Second)
 					if err := withoutRankZero(ctx, e, rank); err != nil {
 						return err
 					}

@@ -84,6 +84,9 @@ func integers[T integer]() [Xor + 1]Func {
 // Elements views b as a slice of T.
 func Elements[T any](b []byte) []T {
 	var zero T
+	if len(b) < int(unsafe.Sizeof(zero)) {
+		return nil // a *T here could reach past b's allocation
+	}
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(zero)))
 }
 

@@ -101,7 +101,7 @@ func TestACheckpointThatDoesNotFitIsRefusedAndKept(t *testing.T) {
 	}
 	extraRow := "\n1,2,30,0,ward 1,1,0"
 	for want, change := range map[string]func(parties []*party, path string){
-		`--lambda was "1" and is now "2"`: func(parties []*party, _ string) {
+		"--lambda ": func(parties []*party, _ string) {
 			for _, p := range parties {
 				p.params.Lambda = 2
 			}
@@ -152,7 +152,11 @@ func TestACheckpointMayLackANewerFlagOrHaveANewerField(t *testing.T) {
 	for _, p := range parties {
 		p.params.Lambda = 2
 	}
-	mustRefuse(t, parties, `--lambda was "1"`)
+	mustRefuse(t, parties, "--lambda ")
+	// Whoever notices first aborts the others, and keeps the values to itself.
+	if !slices.ContainsFunc(parties, func(p *party) bool { return strings.Contains(fmt.Sprint(p.err), `--lambda was "1" and is now "2"`) }) {
+		t.Error("no party was told the flag's two values")
+	}
 	for _, p := range parties {
 		p.params.Lambda = 1
 	}
