@@ -22,9 +22,10 @@ type Homed interface {
 func HomeAt(core int32) Home { return Home{core: core + 1} }
 
 // Choose returns the core for one of a host's ranks, or -1 if there is no need.
+// Ranks that cannot share the cores evenly get none: the fullest core would set the pace.
 func Choose(localRank, localSize int) int32 {
 	cores := allowedCores()
-	if len(cores) < 2 || len(cores) >= 2*localSize {
+	if len(cores) < 2 || len(cores) >= 2*localSize || localSize > len(cores) && localSize%len(cores) != 0 {
 		return -1
 	}
 	return cores[localRank%len(cores)]

@@ -1,10 +1,9 @@
 package wire
 
 import (
-	"math/bits"
-	"sync"
-
 	"google.golang.org/grpc/mem"
+
+	"github.com/fedcomm/fedcomm/internal/pool"
 )
 
 // Buffer is a frame's body. gRPC writes it after Send has returned, so pooled
@@ -19,8 +18,8 @@ func NewBuffer(n int) Buffer {
 	if mem.IsBelowBufferPoolingThreshold(n) {
 		return Buffer{Bytes: make([]byte, n, (n+7)&^7)}
 	}
-	data := buffers.Get(n)
-	return Buffer{*data, mem.NewBuffer(data, buffers)}
+	data := pool.Bytes.Get(n)
+	return Buffer{*data, mem.NewBuffer(data, pool.Bytes)}
 }
 
 // Concat returns a buffer that holds the parts end to end.
@@ -41,35 +40,5 @@ func Concat(parts ...[]byte) Buffer {
 func (b Buffer) Free() {
 	if b.held != nil {
 		b.held.Free()
-	}
-}
-
-// pool is gRPC's pool without the zeroing. It has 4 sizes to each doubling, so
-// that a chunk with a few bytes added wastes little.
-type pool [4 * 24]sync.Pool
-
-var buffers = new(pool)
-
-// class rounds n up to a pooled size.
-func class(n int) (index, size int) {
-	n = max(n, 8) - 1
-	shift := bits.Len(uint(n)) - 3
-	return 4*shift + n>>shift&3, (n>>shift + 1) << shift
-}
-
-func (p *pool) Get(n int) *[]byte {
-	index, size := class(n)
-	if index < len(p) {
-		if data, ok := p[index].Get().(*[]byte); ok {
-			*data = (*data)[:n]
-			return data
-		}
-	}
-	return new(make([]byte, n, size))
-}
-
-func (p *pool) Put(data *[]byte) {
-	if index, size := class(cap(*data)); index < len(p) && size == cap(*data) {
-		p[index].Put(data)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/pool"
 	"github.com/fedcomm/fedcomm/internal/roster"
 )
 
@@ -100,7 +101,7 @@ func Dial(ctx context.Context, address string, id roster.Identity) (*Link, error
 		grpc.WithTransportCredentials(d), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingInterval, Timeout: PingTimeout}),
 		grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(flowWindow),
-		grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(writeSize), experimental.WithBufferPool(buffers))
+		grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(writeSize), experimental.WithBufferPool(pool.Bytes))
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,8 @@ import (
 	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/peer"
+
+	"github.com/fedcomm/fedcomm/internal/pool"
 )
 
 // ServerConfig is what the hub's end of the links needs. Every field is required.
@@ -53,7 +55,7 @@ func NewServer(config ServerConfig) (*grpc.Server, error) {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: PingInterval * 3 / 2, Timeout: PingTimeout, MaxConnectionIdle: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: PingInterval / 2, PermitWithoutStream: true}),
 		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(flowWindow), grpc.MaxRecvMsgSize(headSize+MaxBody),
-		grpc.ReadBufferSize(0), grpc.WriteBufferSize(writeSize), experimental.BufferPool(buffers), grpc.WaitForHandlers(true))
+		grpc.ReadBufferSize(0), grpc.WriteBufferSize(writeSize), experimental.BufferPool(pool.Bytes), grpc.WaitForHandlers(true))
 	description := linkStream
 	description.Handler = func(_ any, s grpc.ServerStream) error {
 		from, _ := peer.FromContext(s.Context())

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	"github.com/fedcomm/fedcomm/internal/nonblock"
+	"github.com/fedcomm/fedcomm/internal/pool"
 )
 
 // tlsConfig presents key, and leaves the peer to trust. Certificates only carry
@@ -114,8 +115,8 @@ func (c *conn) Write(p []byte) (int, error) {
 	if len(p) <= record {
 		return c.Conn.Write(p)
 	}
-	s, records := c.socket, buffers.Get(len(p)+len(p)/512+64)
-	defer buffers.Put(records)
+	s, records := c.socket, pool.Bytes.Get(len(p)+len(p)/512+64)
+	defer pool.Bytes.Put(records)
 	*records = (*records)[:0]
 	s.mu.Lock()
 	s.corked = records

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/monitor"
+	"github.com/fedcomm/fedcomm/internal/pool"
 )
 
 // A control link carries frames: a kind in 1 byte, a tag in 8 and a length in 4,
@@ -90,7 +91,7 @@ func (b *backend) await(ctx context.Context, p *peer, ready func() bool) bool {
 }
 
 func frame(kind byte, tag uint64, body []byte) []byte {
-	buf := append(make([]byte, 0, frameHead+len(body)), kind)
+	buf := append((*pool.Bytes.Get(frameHead + len(body)))[:0], kind)
 	buf = binary.LittleEndian.AppendUint64(buf, tag)
 	buf = binary.LittleEndian.AppendUint32(buf, uint32(len(body)))
 	return append(buf, body...)
@@ -141,7 +142,12 @@ func (b *backend) write(p *peer) {
 		spare := slices.Clone(p.conns[1:])
 		p.queue = nil
 		b.mu.Unlock()
-		_, _ = frames.WriteTo(conn) // the reader finds out what a failure means
+		_, _ = new(slices.Clone(frames)).WriteTo(conn) // the reader finds out what a failure means
+		for _, written := range frames {
+			if written[0] != frameNote { // a note may be in several queues
+				pool.Bytes.Put(&written)
+			}
+		}
 		for _, conn := range spare {
 			if last {
 				_, _ = conn.Write(note{Goodbye: true}.frame())
@@ -198,7 +204,7 @@ func (b *backend) read(p *peer, conn io.Reader) error {
 		if length > longestFrame || kind != frameNote && length > communicator.MaxMessage {
 			return fmt.Errorf("it sent a frame of %d bytes", length)
 		}
-		body := make([]byte, length)
+		body := *pool.Bytes.Get(int(length))
 		if _, err := io.ReadFull(reader, body); err != nil {
 			return err
 		}

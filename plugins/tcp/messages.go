@@ -3,6 +3,8 @@ package tcp
 import (
 	"context"
 	"encoding/binary"
+
+	"github.com/fedcomm/fedcomm/internal/pool"
 )
 
 // Each tag has a window of its own, so a control link is never held up by
@@ -45,6 +47,7 @@ func (b *backend) Receive(ctx context.Context, peer int, tag uint64, buf []byte)
 		return true
 	})
 	copy(buf, message)
+	pool.Bytes.Put(new(message))
 	return len(message), err
 }
 

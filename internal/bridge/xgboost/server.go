@@ -15,10 +15,12 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/status"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/bridge/xgboost/pb"
+	"github.com/fedcomm/fedcomm/internal/pool"
 )
 
 // The client's numbers for types and operators index these. Its long double has no counterpart.
@@ -77,6 +79,7 @@ func (b *Bridge) newServer() *grpc.Server {
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(math.MaxInt32), grpc.WaitForHandlers(true), grpc.NumStreamWorkers(1),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window), grpc.ReadBufferSize(buffer), grpc.WriteBufferSize(buffer),
+		grpc.ForceServerCodecV2(newCodec()), experimental.BufferPool(pool.Bytes),
 	}
 	if b.options.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(b.options.TLS)))
