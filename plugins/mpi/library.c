@@ -40,6 +40,14 @@ int lib_start(int *rank, int *size, int *serialized) {
     return MPI_Comm_size(calls, size);
 }
 
+int lib_place(int *rank, int *size) {
+    MPI_Comm host;
+    TRY(MPI_Comm_split_type(calls, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host));
+    TRY(MPI_Comm_rank(host, rank));
+    TRY(MPI_Comm_size(host, size));
+    return MPI_Comm_free(&host);
+}
+
 int lib_finish(void) { return MPI_Finalize(); }
 
 pending *lib_new(int length) {

@@ -39,6 +39,13 @@ func start() (rank, size int, err error) {
 	return int(r), int(s), err
 }
 
+// place gives this rank's place among those of its host.
+func place() (rank, size int, err error) {
+	var r, s C.int
+	err = check(C.lib_place(&r, &s))
+	return int(r), int(s), err
+}
+
 func finish() error { return check(C.lib_finish()) }
 
 // version gives the library's name and number, such as "Open MPI v5.0.11".

@@ -14,6 +14,7 @@ typedef struct {
 enum { FLOAT32 = 32, FLOAT64 = 64 };
 
 int lib_start(int *rank, int *size, int *serialized);
+int lib_place(int *rank, int *size);
 int lib_finish(void);
 
 pending *lib_new(int length);

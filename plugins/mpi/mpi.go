@@ -115,6 +115,12 @@ func (b *backend) join(config plugins.Config) error {
 		return invalid("%s makes this process rank %d of %d, which is not what a launcher asked for; "+
 			"start the job with that library's mpirun, or with srun and its --mpi option, and leave COMMUNICATOR_RANK unset", version(), rank, size)
 	}
+	localRank, localSize, err := place()
+	if err != nil {
+		return err
+	}
+	b.world.core = spin.Choose(localRank, localSize)
+	b.world.home = spin.HomeAt(b.world.core)
 	b.info = communicator.Info{
 		Name: "mpi", Rank: rank, Size: size, ChunkSize: chunkSize, Linger: finishLimit + 2*silentBeats*beatEvery,
 		Facts: map[string]string{"mpi_library": version()},

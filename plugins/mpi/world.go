@@ -33,9 +33,11 @@ type world struct {
 	backend        *backend
 	collective     collective
 	poller         spin.Poller // Run's own
-	gate           *gate       // posted, and not yet open
-	posted, passed uint64      // gates
-	calls          uint64      // finished
+	home           spin.Home   // likewise
+	core           int32
+	gate           *gate  // posted, and not yet open
+	posted, passed uint64 // gates
+	calls          uint64 // finished
 	departed       []int
 	question       uint64
 	failure        error
@@ -49,7 +51,11 @@ type gate struct {
 	abandoned bool // Run has returned, and blocks is a copy
 }
 
+// Core lets the trainer wait on the core that does its work.
+func (w *world) Core() int32 { return w.core }
+
 func (w *world) Run(ctx context.Context, call *communicator.Call, chunks communicator.Chunks) error {
+	w.home.Go()
 	for i := range chunks.Len() {
 		blocks, err := chunks.Next()
 		if err != nil {
