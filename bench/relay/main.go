@@ -11,12 +11,14 @@ import (
 	"log"
 	"os"
 	"runtime/debug"
+	"time"
 
 	"github.com/fedcomm/fedcomm/internal/relay"
 )
 
 func main() {
-	var link relay.Link
+	// LightGBM retries a refused connection, but not one that a relay took and then reset.
+	link := relay.Link{Patience: 30 * time.Second}
 	flag.DurationVar(&link.RoundTrip, "round-trip", 0, "round-trip time")
 	flag.Float64Var(&link.Rate, "rate", 0, "bits a second each way (default: no limit)")
 	flag.BoolVar(&link.Shared, "shared", false, "all connections share the rate")

@@ -77,6 +77,10 @@ func (r *Relay) forward(ctx context.Context, client *net.TCPConn) {
 	}()
 
 	conn, err := new(net.Dialer).DialContext(f.ctx, "tcp", target)
+	for end := time.Now().Add(r.link.Patience); err != nil && f.ctx.Err() == nil && time.Now().Before(end); {
+		time.Sleep(time.Millisecond)
+		conn, err = new(net.Dialer).DialContext(f.ctx, "tcp", target)
+	}
 	if err != nil {
 		reset(client)
 		return

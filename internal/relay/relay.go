@@ -16,6 +16,7 @@ type Link struct {
 	Rate      float64       // bits a second in each direction; 0 is no limit
 	Shared    bool          // the relay's connections share Rate, as one site's do
 	IdleLimit time.Duration // drop a connection that was silent for this long, as Drop does; 0 is never
+	Patience  time.Duration // how long a client waits for a target that is not listening yet
 	// Watch, if set, is called before each run of n bytes is delivered, which waits
 	// for it. Its connection has carried sent bytes up so far.
 	Watch func(d Direction, n int, sent int64)
