@@ -13,7 +13,8 @@ GO_MODULES = $(dir $(shell git ls-files '*go.mod'))
 build:
 	CGO_ENABLED=0 go build -o bin/fedcomm ./cmd/fedcomm
 
-.PHONY: programs
+.PHONY: tools programs
+tools: programs $(VENV)/ready $(GOTOOLS)/golangci-lint
 test lint: programs
 programs:
 	@tests/need-programs.sh
@@ -28,8 +29,7 @@ lint: $(VENV)/ready $(GOTOOLS)/golangci-lint generate-check
 	for module in $(GO_MODULES); do \
 		(cd $$module && go mod tidy -diff && go vet ./... && $(GOTOOLS)/golangci-lint run --config $(CURDIR)/.golangci.yml) || exit; \
 	done
-	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	for os in linux darwin; do CGO_ENABLED=0 GOOS=$$os GOARCH=arm64 go build -gcflags='all=-N -l' ./... || exit; done
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
@@ -62,8 +62,15 @@ $(VENV)/ready: requirements.txt
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps xgboost==3.2.0
 	touch $@
 
+# Compiling it takes minutes, which conda-forge's build spares.
+GOLANGCI := 2.12.2
 $(GOTOOLS)/golangci-lint:
-	GOBIN=$(GOTOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+ifneq ($(shell command -v micromamba),)
+	micromamba create --quiet --yes --prefix $(TOOLS)/golangci --channel conda-forge golangci-lint=$(GOLANGCI)
+	mkdir -p $(@D) && cp $(TOOLS)/golangci/bin/golangci-lint $@
+else
+	GOBIN=$(GOTOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI)
+endif
 
 $(GOTOOLS)/protoc-gen-go:
 	GOBIN=$(GOTOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12

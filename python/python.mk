@@ -14,6 +14,7 @@ python: lib
 NEWEST := $(TOOLS)/xgboost-3.4.1
 OLDEST := $(TOOLS)/xgboost-2.1.4
 
+tools: $(NEWEST)/ready $(OLDEST)/ready
 test: test-python
 test-python: programs python $(VENV)/ready $(NEWEST)/ready $(OLDEST)/ready
 	$(PYTHON) -m pytest -q
