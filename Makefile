@@ -29,7 +29,7 @@ lint: $(VENV)/ready $(GOTOOLS)/golangci-lint generate-check
 	for module in $(GO_MODULES); do \
 		(cd $$module && go mod tidy -diff && go vet ./... && $(GOTOOLS)/golangci-lint run --config $(CURDIR)/.golangci.yml) || exit; \
 	done
-	for os in linux darwin; do CGO_ENABLED=0 GOOS=$$os GOARCH=arm64 go build -gcflags='all=-N -l' ./... || exit; done
+	for os in linux darwin; do CGO_ENABLED=0 GOOS=$$os GOARCH=arm64 go build ./... || exit; done
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy

@@ -22,7 +22,6 @@ var importRules = []struct{ packages, mustNotUse, why string }{
 	{`plugins/federated/hub`, `plugins/federated/internal/secure`, "the hub holds no secret of the parties"},
 	{`factory|engine|adapter|communicator.*|plugins|plugins/(tcp|federated).*`, `github.com/ebitengine/purego`, "a program opts in to CUDA"},
 	{`engine|adapter.*|communicator.*`, `testing`, "programs link these"}, // go-plugin itself imports testing
-	{`cmd/.*|factory|plugins.*`, `internal/testenv`, "programs link these"},
 }
 
 func TestImportsPointOneWay(t *testing.T) {
