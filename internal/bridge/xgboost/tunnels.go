@@ -29,6 +29,9 @@ const pieceSize = communicator.MaxMessage - 64
 // leastTraining is more than it takes a worker to start and to build a DMatrix, and less than any sketch and tree.
 const leastTraining = 1 << 10
 
+// restTime lets a worker use up what it was sent, and wait for more or compute.
+const restTime = 250 * time.Millisecond
+
 // tunnels carries one start of a worker. Each peer that the worker may dial has a
 // stand-in on loopback. The workers begin by passing their addresses round the ring;
 // we answer that locally, with the stand-ins' addresses.
@@ -40,8 +43,6 @@ type tunnels struct {
 	standIns   []net.Listener
 	live       context.Context
 	end        context.CancelFunc
-	open       context.Context // outlasts live, until the worker has shut down too
-	hangUp     context.CancelFunc
 	done       chan struct{} // the worker has shut down
 	finishOnce sync.Once
 	outgoing   sync.WaitGroup
@@ -51,16 +52,10 @@ type tunnels struct {
 }
 
 // openTunnels is called with b.turn held.
-func (b *Bridge) openTunnels(workerPort int) (_ *tunnels, err error) {
+func (b *Bridge) openTunnels(workerPort int) (*tunnels, error) {
 	rank, size := b.comm.Rank(), b.comm.Size()
 	t := &tunnels{Bridge: b, firstTag: b.starts * tagsPerStart, next: (rank + 1) % size, ports: make([]int, size), done: make(chan struct{})}
 	t.live, t.end = context.WithCancel(b.ctx)
-	t.open, t.hangUp = context.WithCancel(context.Background())
-	defer func() {
-		if err != nil {
-			t.hangUp()
-		}
-	}()
 	t.ports[rank] = workerPort
 	// The worker takes its first caller for its predecessor, so this comes before any other.
 	fromPrevious, err := t.dial(workerPort)
@@ -125,14 +120,17 @@ func (t *tunnels) dial(port int) (net.Conn, error) {
 	return conn, err
 }
 
-// own tells the worker of a failure by the end of what it reads. Its writes must go on
-// succeeding: if a send fails before XGBoost's loop has taken the receive that follows,
-// the worker waits for that receive for ever.
+// own tells the worker of a failure by a reset, once it has had time to come to rest.
+// Only an error from poll is safe in XGBoost's loop. After an end of file it can wake
+// its caller before it has noted the failure, and after a failed send it can miss the
+// receive that follows. Either way the worker then waits for ever.
 func (t *tunnels) own(conn net.Conn) {
-	context.AfterFunc(t.open, func() { _ = conn.Close() })
 	context.AfterFunc(t.live, func() {
-		_ = conn.(*net.TCPConn).CloseWrite()
+		// Each of these fails only once the connection has ended.
+		_ = conn.SetReadDeadline(time.Now().Add(restTime))
 		_, _ = io.Copy(io.Discard, conn)
+		_ = conn.(*net.TCPConn).SetLinger(0)
+		_ = conn.Close()
 	})
 }
 
@@ -237,7 +235,9 @@ func (t *tunnels) deliver(conn net.Conn, peer, tag int, first []byte) {
 	for buf := make([]byte, pieceSize); ; {
 		piece := t.receive(buf, peer, tag)
 		if len(piece) == 0 {
-			_ = conn.(*net.TCPConn).CloseWrite()
+			if t.live.Err() == nil {
+				_ = conn.(*net.TCPConn).CloseWrite()
+			}
 			return
 		}
 		_, _ = conn.Write(piece)
@@ -278,7 +278,6 @@ func (t *tunnels) finish() {
 	}
 	t.finishOnce.Do(func() {
 		close(t.done)
-		context.AfterFunc(t.live, t.hangUp)
 		// An empty call ends a stand-in's wait, but only after any call of the worker's that is still queued.
 		for _, standIn := range t.standIns {
 			if t.live.Err() == nil {
