@@ -111,6 +111,15 @@ func TestAWrongAdvertisedAddressIsNamedToAll(t *testing.T) {
 	j.refused(t, []int{0, 1, 2, 3}, communicator.ErrPeerLost, "rank 2", closed, "COMMUNICATOR_ADVERTISE")
 }
 
+// sumOnce takes one rank through a whole job.
+func (j *job) sumOnce(t *testing.T, rank int) error {
+	c, err := j.join(t.Context(), rank)
+	if err != nil {
+		return err
+	}
+	return errors.Join(sum(t.Context(), c), c.Close())
+}
+
 func TestARankOfAnotherJobIsRefusedAndTheJobGoesOn(t *testing.T) {
 	j := newJob(t, 2, settings{"job": "monday"})
 	stranger := newJob(t, 2, settings{"job": "tuesday", "address": j.common["address"]})
@@ -120,11 +129,7 @@ func TestARankOfAnotherJobIsRefusedAndTheJobGoesOn(t *testing.T) {
 				t.Errorf("the other job's rank got %v", err)
 			}
 		}
-		c, err := j.join(t.Context(), rank)
-		if err != nil {
-			return err
-		}
-		return errors.Join(sum(t.Context(), c), c.Close())
+		return j.sumOnce(t, rank)
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -155,11 +160,7 @@ func TestRanksStartInAnyOrder(t *testing.T) {
 	j := newJob(t, 3, nil)
 	err := commtest.Each(j.size, func(rank int) error {
 		time.Sleep(time.Duration(2-rank) * 300 * time.Millisecond)
-		c, err := j.join(t.Context(), rank)
-		if err != nil {
-			return err
-		}
-		return errors.Join(sum(t.Context(), c), c.Close())
+		return j.sumOnce(t, rank)
 	})
 	if err != nil {
 		t.Fatal(err)
