@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -27,6 +28,18 @@ func freeAddress(t testing.TB, host string) string {
 		t.Fatal(err)
 	}
 	defer listener.Close()
+	// A connection that this end closes first leaves the port in TIME_WAIT. Rank 0 can
+	// still bind it, but Linux will not give it to a rank that asks for any port.
+	client, err := net.DialTimeout("tcp", listener.Addr().String(), 10*time.Second)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	server, err := listener.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
 	return listener.Addr().String()
 }
 
