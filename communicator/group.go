@@ -41,15 +41,16 @@ func (c *Comm) Group(ctx context.Context, name string, ranks []int) (*Comm, erro
 // groupID derives an id that members agree on without talking. It counts uses,
 // so that a group made again never sees its forerunner's messages.
 func (w *world) groupID(parent uint64, members Membership) uint64 {
-	hash := func(values ...any) uint64 {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%#v", values))
+	// Ranks of different releases must hash the same bytes.
+	hash := func(format string, values ...any) uint64 {
+		sum := sha256.Sum256(fmt.Appendf(nil, format, values...))
 		return binary.LittleEndian.Uint64(sum[:])
 	}
-	definition := hash(parent, members.Name, members.Ranks)
+	definition := hash("%d %d %s", parent, members.Ranks, members.Name)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.created[definition]++
-	return hash(definition, w.created[definition]) | 1<<63
+	return hash("%d %d", definition, w.created[definition]) | 1<<63
 }
 
 func (w *world) openGroup(ctx context.Context, members Membership) (*Comm, error) {

@@ -5,12 +5,11 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/fedcomm/fedcomm/internal/monitor"
 )
 
-const (
-	longestSilence = 30 * time.Second
-	missingLimit   = 3 * time.Second
-)
+const missingLimit = 3 * time.Second
 
 // watch ends the running collective when its context or its time runs out. The
 // timer and the hook on the context outlast a call, so that a stream of small
@@ -29,7 +28,7 @@ type watch struct {
 	unhook func() bool
 }
 
-func (c *Comm) warnEvery() time.Duration { return min(c.world.options.Timeout/5, longestSilence) }
+func (c *Comm) warnEvery() time.Duration { return monitor.WarnEvery(c.world.options.Timeout) }
 
 func (c *Comm) enter(ctx context.Context) {
 	w := &c.watch

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,6 +13,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/engine"
 	"github.com/fedcomm/fedcomm/factory"
+	"github.com/fedcomm/fedcomm/internal/testenv"
 	"github.com/fedcomm/fedcomm/internal/throwaway"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
@@ -54,11 +54,9 @@ func world(t *testing.T, backend string, size int) []*communicator.Comm {
 	case "memory":
 		return memory(t, size, communicator.Options{})
 	case "tcp":
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		must(t, listener.Close())
+		address := testenv.FreeAddress(t, "127.0.0.1")
 		settings = func(rank int) map[string]string {
-			return map[string]string{"communicator": "tcp", "rank": strconv.Itoa(rank), "world_size": strconv.Itoa(size), "address": listener.Addr().String()}
+			return map[string]string{"communicator": "tcp", "rank": strconv.Itoa(rank), "world_size": strconv.Itoa(size), "address": address}
 		}
 	default:
 		federation, err := throwaway.Start(size, hub.Options{})

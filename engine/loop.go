@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/monitor"
 	"github.com/fedcomm/fedcomm/internal/timeline"
 )
 
@@ -45,7 +46,7 @@ func newLoop(e *Engine, o Options, roundTrip time.Duration) *loop {
 	l := &loop{
 		Engine: e, negotiator: newNegotiator(e, o.CacheSize), tuner: newTuner(o, roundTrip),
 		track: e.trace.Track("engine cycles"), log: comm.Logger,
-		timeout: comm.Timeout, warnEvery: min(comm.Timeout/5, 30*time.Second), ringAfter: min(comm.Timeout/20, time.Second),
+		timeout: comm.Timeout, warnEvery: monitor.WarnEvery(comm.Timeout), ringAfter: min(comm.Timeout/20, time.Second),
 		timer: time.NewTimer(time.Hour), ringer: time.AfterFunc(time.Hour, e.bell.hurry),
 	}
 	l.ringer.Stop()

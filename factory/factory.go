@@ -20,6 +20,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/channel"
+	"github.com/fedcomm/fedcomm/internal/linked"
 	"github.com/fedcomm/fedcomm/internal/lookup"
 	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/plugins"
@@ -129,12 +130,12 @@ func join(ctx context.Context, values settings.Values, environment []string, con
 		return nil, err
 	}
 	if config.InProcess {
-		construct := plugins.Registered()[command.Name]
+		construct := linked.All()[command.Name]
 		if construct == nil || len(command.Args) == 0 {
 			return nil, invalid("%s is on, but the %s plugin is the separate program %s; turn the setting off", values[settings.InProcess].Source, command.Name, command.Path)
 		}
 		config.Logger = config.Logger.Named(command.Name)
-		return construct(ctx, config)
+		return construct(ctx, channel.Config(config))
 	}
 	plugin, err := channel.Start(ctx, command)
 	if err != nil {

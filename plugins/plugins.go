@@ -6,16 +6,15 @@ package plugins
 
 import (
 	"context"
-	"maps"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/channel"
+	"github.com/fedcomm/fedcomm/internal/linked"
 )
 
 // Config is what a backend is told when it joins.
@@ -42,16 +41,11 @@ type Constructor func(ctx context.Context, config Config) (communicator.Backend,
 // Serve runs this process as a plugin, and takes over standard input. It returns
 // when the host closes its communicator, and the process must then exit at once.
 // If the host dies, Serve aborts the job and exits.
-func Serve(construct Constructor) {
-	channel.Serve(func(ctx context.Context, config channel.Config) (communicator.Backend, error) {
-		return construct(ctx, Config(config))
-	})
-}
+func Serve(construct Constructor) { channel.Serve(construct.linked) }
 
-var registry = struct {
-	sync.Mutex
-	backends map[string]Constructor
-}{backends: map[string]Constructor{}}
+func (construct Constructor) linked(ctx context.Context, config channel.Config) (communicator.Backend, error) {
+	return construct(ctx, Config(config))
+}
 
 // Register links a backend into this program under a name, so that no plugin
 // need be installed. The factory runs it by starting the program again, and in
@@ -63,17 +57,7 @@ func Register(name string, construct Constructor) {
 		Serve(construct)
 		os.Exit(0)
 	}
-	registry.Lock()
-	defer registry.Unlock()
-	if registry.backends[name] != nil {
+	if !linked.Add(name, construct.linked) {
 		panic("plugins: two backends are registered as " + name)
 	}
-	registry.backends[name] = construct
-}
-
-// Registered returns the backends linked into this program, by name.
-func Registered() map[string]Constructor {
-	registry.Lock()
-	defer registry.Unlock()
-	return maps.Clone(registry.backends)
 }

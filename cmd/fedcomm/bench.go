@@ -95,6 +95,7 @@ bandwidth is the buffer's size over that time.`,
 	cmd.Flags().BoolVar(&o.Alloc, "alloc", false, "use memory shared with the plugin, in place of ordinary slices")
 	deviceFlag(cmd, &device)
 	cmd.Flags().BoolVar(&pageable, "pageable", false, "with --device, time a plain copy down, host call and copy up, for comparison")
+	cobra.CheckErr(cmd.Flags().MarkHidden("pageable")) // the peer in our own GPU benchmark
 	cmd.Flags().DurationVar(&o.Budget, "time", 300*time.Millisecond, "roughly how long to spend on each size")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
 	return cmd

@@ -100,16 +100,16 @@ func goSize(handle C.fedcomm_comm, result *C.int) C.int {
 //export goInfo
 func goInfo(handle C.fedcomm_comm, result **C.char) C.int {
 	return comms.use(handle, func(c *comm) error {
-		info, labels := c.Info(), make([]string, c.Size())
-		for rank := range labels {
-			labels[rank] = c.Describe(rank)
+		info, descriptions := c.Info(), make([]string, c.Size())
+		for rank := range descriptions {
+			descriptions[rank] = c.Describe(rank)
 		}
 		if info.Facts == nil {
 			info.Facts = map[string]string{}
 		}
 		return giveJSON(result, map[string]any{
 			"communicator": info.Name, "version": version.String(), "facts": info.Facts,
-			"world_ranks": c.Membership().Ranks, "labels": labels,
+			"world_ranks": c.Membership().Ranks, "descriptions": descriptions,
 		})
 	})
 }

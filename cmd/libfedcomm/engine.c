@@ -9,7 +9,7 @@ int fedcomm_engine_new(fedcomm_comm comm, const fedcomm_engine_options *options,
 int fedcomm_engine_close(fedcomm_engine engine) { return GO(goEngineClose(engine)); }
 int fedcomm_engine_stats(fedcomm_engine engine, const char **json) { return GO(goEngineStats(engine, (char **)json)); }
 
-int fedcomm_allreduce_async(fedcomm_engine engine, const char *name, void *buffer, size_t count, fedcomm_type type, fedcomm_op op, fedcomm_handle *handle) {
+int fedcomm_allreduce_async(fedcomm_engine engine, const char *name, void *buffer, size_t count, fedcomm_type type, fedcomm_operator op, fedcomm_handle *handle) {
   return GO(goStart(engine, (char *)name, (glue_call){.kind = GLUE_ALLREDUCE, .count = count, .element = type, .op = op}, buffer, handle));
 }
 int fedcomm_broadcast_async(fedcomm_engine engine, const char *name, void *buffer, size_t count, fedcomm_type type, int root, fedcomm_handle *handle) {

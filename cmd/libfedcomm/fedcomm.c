@@ -21,13 +21,13 @@ int fedcomm_info(fedcomm_comm comm, const char **json) { return GO(goInfo(comm, 
 int fedcomm_barrier(fedcomm_comm comm, fedcomm_token token) {
   return GO(goCollective(comm, (glue_call){.kind = GLUE_BARRIER, .element = FEDCOMM_UINT8}, NULL, token));
 }
-int fedcomm_allreduce(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, fedcomm_op op, fedcomm_token token) {
+int fedcomm_allreduce(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, fedcomm_operator op, fedcomm_token token) {
   return GO(goCollective(comm, (glue_call){.kind = GLUE_ALLREDUCE, .count = count, .element = type, .op = op}, buffer, token));
 }
 int fedcomm_broadcast(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, int root, fedcomm_token token) {
   return GO(goCollective(comm, (glue_call){.kind = GLUE_BROADCAST, .count = count, .element = type, .root = root}, buffer, token));
 }
-int fedcomm_reduce_scatter(fedcomm_comm comm, void *buffer, const size_t *counts, fedcomm_type type, fedcomm_op op, fedcomm_token token) {
+int fedcomm_reduce_scatter(fedcomm_comm comm, void *buffer, const size_t *counts, fedcomm_type type, fedcomm_operator op, fedcomm_token token) {
   return GO(goCollective(comm, (glue_call){.kind = GLUE_REDUCE_SCATTER, .counts = counts, .element = type, .op = op}, buffer, token));
 }
 int fedcomm_allgather(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, fedcomm_token token) {

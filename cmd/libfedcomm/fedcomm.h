@@ -45,7 +45,7 @@ typedef enum {
 } fedcomm_type;
 
 /* The last three are bitwise, and take integers only. */
-typedef enum { FEDCOMM_SUM = 1, FEDCOMM_MIN, FEDCOMM_MAX, FEDCOMM_AND, FEDCOMM_OR, FEDCOMM_XOR } fedcomm_op;
+typedef enum { FEDCOMM_SUM = 1, FEDCOMM_MIN, FEDCOMM_MAX, FEDCOMM_AND, FEDCOMM_OR, FEDCOMM_XOR } fedcomm_operator;
 
 /* ---- Errors ---- */
 
@@ -87,7 +87,7 @@ int fedcomm_abort(fedcomm_comm comm, const char *reason);
 int fedcomm_rank(fedcomm_comm comm, int *rank);
 int fedcomm_size(fedcomm_comm comm, int *size);
 /* A JSON object: communicator, version, facts, and for each rank of the group, world_ranks and
- * labels (its name for people). Valid until this thread next asks for a text. */
+ * descriptions (its name for people). Valid until this thread next asks for a text. */
 int fedcomm_info(fedcomm_comm comm, const char **json);
 
 /* ---- Host memory ----
@@ -95,10 +95,10 @@ int fedcomm_info(fedcomm_comm comm, const char **json);
  * Where there are counts, they hold one entry for each rank, and the buffer all their blocks in order. */
 
 int fedcomm_barrier(fedcomm_comm comm, fedcomm_token token);
-int fedcomm_allreduce(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, fedcomm_op op, fedcomm_token token);
+int fedcomm_allreduce(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, fedcomm_operator op, fedcomm_token token);
 int fedcomm_broadcast(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, int root, fedcomm_token token);
 /* Leaves the result in this rank's block, and the other blocks undefined. */
-int fedcomm_reduce_scatter(fedcomm_comm comm, void *buffer, const size_t *counts, fedcomm_type type, fedcomm_op op, fedcomm_token token);
+int fedcomm_reduce_scatter(fedcomm_comm comm, void *buffer, const size_t *counts, fedcomm_type type, fedcomm_operator op, fedcomm_token token);
 /* Each rank fills its own block, and receives the others. count is that of the whole buffer. */
 int fedcomm_allgather(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, fedcomm_token token);
 int fedcomm_allgatherv(fedcomm_comm comm, void *buffer, const size_t *counts, fedcomm_type type, fedcomm_token token);
@@ -139,7 +139,7 @@ int fedcomm_engine_stats(fedcomm_engine engine, const char **json);
 
 /* These return at once, and the outcome comes from fedcomm_wait. name has 1 to 200 bytes, and is copied.
  * Keep the buffer, and leave it alone, until the operation is done or the engine is closed. */
-int fedcomm_allreduce_async(fedcomm_engine engine, const char *name, void *buffer, size_t count, fedcomm_type type, fedcomm_op op, fedcomm_handle *handle);
+int fedcomm_allreduce_async(fedcomm_engine engine, const char *name, void *buffer, size_t count, fedcomm_type type, fedcomm_operator op, fedcomm_handle *handle);
 int fedcomm_broadcast_async(fedcomm_engine engine, const char *name, void *buffer, size_t count, fedcomm_type type, int root, fedcomm_handle *handle);
 int fedcomm_allgather_async(fedcomm_engine engine, const char *name, void *buffer, size_t count, fedcomm_type type, fedcomm_handle *handle);
 /* This rank has run out of data, and adds zeros to the others' sums. It is done once all have joined. */
@@ -162,9 +162,9 @@ int fedcomm_release(fedcomm_handle handle);
  * with ordinal, transport ("nccl" or "adapter") and reason, valid until this thread next asks for a text. */
 int fedcomm_device_open(fedcomm_comm comm, int ordinal, const char **json, fedcomm_token token);
 
-int fedcomm_device_allreduce(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, fedcomm_op op, void *stream, fedcomm_token token);
+int fedcomm_device_allreduce(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, fedcomm_operator op, void *stream, fedcomm_token token);
 int fedcomm_device_broadcast(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, int root, void *stream, fedcomm_token token);
-int fedcomm_device_reduce_scatter(fedcomm_comm comm, void *buffer, const size_t *counts, fedcomm_type type, fedcomm_op op, void *stream, fedcomm_token token);
+int fedcomm_device_reduce_scatter(fedcomm_comm comm, void *buffer, const size_t *counts, fedcomm_type type, fedcomm_operator op, void *stream, fedcomm_token token);
 int fedcomm_device_allgather(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, void *stream, fedcomm_token token);
 int fedcomm_device_allgatherv(fedcomm_comm comm, void *buffer, const size_t *counts, fedcomm_type type, void *stream, fedcomm_token token);
 

@@ -43,7 +43,7 @@ func hostBytes(buffer unsafe.Pointer, count C.size_t, element C.int) ([]byte, er
 func callOf(given C.glue_call, size int) (call communicator.Call, count C.size_t, err error) {
 	call = communicator.Call{Kind: communicator.Kind(given.kind), Type: communicator.Type(given.element), Operator: communicator.Operator(given.op), Root: int(given.root)}
 	if C.int(call.Operator) != given.op {
-		return call, 0, invalid("there is no operator %d; use a fedcomm_op", given.op)
+		return call, 0, invalid("there is no operator %d; use a fedcomm_operator", given.op)
 	}
 	if call.Kind != communicator.KindReduceScatter && call.Kind != communicator.KindAllgatherv {
 		return call, given.count, nil

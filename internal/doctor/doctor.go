@@ -22,11 +22,12 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
 	"github.com/fedcomm/fedcomm/internal/channel"
+	"github.com/fedcomm/fedcomm/internal/linked"
 	"github.com/fedcomm/fedcomm/internal/lookup"
 	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/internal/version"
 	"github.com/fedcomm/fedcomm/plugins"
-	"github.com/fedcomm/fedcomm/plugins/tcp"
+	_ "github.com/fedcomm/fedcomm/plugins/tcp" // sets linked.CheckTCP
 )
 
 // exam is one run. It prints each finding at once, since the next may take a while.
@@ -130,7 +131,7 @@ func (e *exam) checkPlugin(ctx context.Context) {
 		return
 	}
 	if inProcess := e.values[settings.InProcess]; inProcess.Text == "on" {
-		if len(command.Args) == 0 || plugins.Registered()[command.Name] == nil {
+		if len(command.Args) == 0 || linked.All()[command.Name] == nil {
 			e.fail("plugin", fmt.Errorf("%s is on, but the plugin is the separate program %s; turn the setting off", inProcess.Source, command.Path))
 		} else {
 			e.pass("plugin", "%s runs inside this process", command.Name)
@@ -155,7 +156,7 @@ func (e *exam) checkPlugin(ctx context.Context) {
 }
 
 func (e *exam) checkCluster(ctx context.Context, config plugins.Config) {
-	switch worked, err := tcp.Check(ctx, config); {
+	switch worked, err := linked.CheckTCP(ctx, channel.Config(config)); {
 	case errors.Is(err, communicator.ErrPeerLost):
 		e.warn("network", "%v", err)
 	case err != nil:

@@ -17,8 +17,8 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/channel"
+	"github.com/fedcomm/fedcomm/internal/linked"
 	"github.com/fedcomm/fedcomm/internal/settings"
-	"github.com/fedcomm/fedcomm/plugins"
 )
 
 const prefix = "fedcomm-plugin-"
@@ -70,7 +70,7 @@ func All(values settings.Values, environment []string) map[string]Plugin {
 			}
 		}
 	} else if self, err := os.Executable(); err == nil {
-		for name := range plugins.Registered() {
+		for name := range linked.All() {
 			add(name, self, "built in", channel.ServeFlag+name)
 		}
 	}

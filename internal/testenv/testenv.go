@@ -4,6 +4,7 @@
 package testenv
 
 import (
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 )
@@ -88,6 +90,29 @@ func Fedcomm(t testing.TB) string {
 var built struct {
 	sync.Mutex
 	done bool
+}
+
+// FreeAddress returns an address on host that a Go program can listen on, and that for a minute
+// Linux gives to nobody who asks for any port.
+func FreeAddress(t testing.TB, host string) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	// A connection that this end closes first leaves the port in TIME_WAIT.
+	client, err := net.DialTimeout("tcp", listener.Addr().String(), 10*time.Second)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	server, err := listener.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	return listener.Addr().String()
 }
 
 // Conform runs the conformance suite as subtests.

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/monitor"
 	"github.com/fedcomm/fedcomm/internal/spin"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/handshake"
 )
@@ -64,7 +65,7 @@ func join(ctx context.Context, o options, log hclog.Logger) (*backend, error) {
 	return nil, errors.Join(err, b.Close())
 }
 
-func (b *backend) warnEvery() time.Duration { return min(b.joinTimeout/5, 30*time.Second) }
+func (b *backend) warnEvery() time.Duration { return monitor.WarnEvery(b.joinTimeout) }
 
 // callRankZero tries until rank 0 answers, since ranks start in any order.
 func (b *backend) callRankZero(ctx context.Context) error {

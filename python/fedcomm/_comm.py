@@ -91,7 +91,6 @@ class Comm:
     size: int
     communicator: str  # the type, such as "tcp"
     world_ranks: tuple[int, ...]  # of each rank of this group
-    labels: tuple[str, ...]  # each rank's name for people, such as "st-marys (rank 2)"
     facts: dict[str, str]  # for records, such as the roster's fingerprint
 
     def __init__(self, handle: int, parent: "Comm | None") -> None:
@@ -101,9 +100,10 @@ class Comm:
         _rank(handle, ctypes.byref(rank))
         _info(handle, ctypes.byref(text))
         info = json.loads(text.value or b"")
-        self.rank, self.size = rank.value, len(info["labels"])
+        self.rank, self.size = rank.value, len(info["world_ranks"])
         self.communicator, self.facts = info["communicator"], info["facts"]
-        self.world_ranks, self.labels = tuple(info["world_ranks"]), tuple(info["labels"])
+        self.world_ranks = tuple(info["world_ranks"])
+        self._descriptions: list[str] = info["descriptions"]
 
     def __repr__(self) -> str:
         return f"<fedcomm.Comm {self.communicator}, rank {self.rank} of {self.size}>"
@@ -125,6 +125,10 @@ class Comm:
         clean = error is None or (isinstance(error, SystemExit) and not error.code)
         if not clean and not isinstance(error, Error) and self._close.alive:
             self.abort(f"it raised {type(error).__name__}; see its own output")
+
+    def describe(self, rank: int) -> str:
+        """Name a rank of this group for people, such as "st-marys (rank 2)"."""
+        return self._descriptions[rank]
 
     def close(self) -> None:
         """Leave, and end the calls that other threads are making. Closing the world closes its groups."""
@@ -173,9 +177,9 @@ class Comm:
         memory = memory_of(buffer, dtype)
         self._call("allgatherv", memory, self._counts(counts, memory), memory.type, token())
 
-    def exchange(self, mine: bytes) -> list[bytes]:
+    def exchange(self, data: bytes) -> list[bytes]:
         """Return every rank's bytes, of any lengths up to 1 GiB in all, in rank order."""
-        lengths = np.zeros(self.size, np.uint64)
+        mine, lengths = np.frombuffer(data, np.uint8), np.zeros(self.size, np.uint64)
         lengths[self.rank] = len(mine)
         self.allgather(lengths)
         counts = lengths.tolist()
@@ -183,7 +187,7 @@ class Comm:
             raise InvalidError(f"the ranks give {sum(counts)} bytes, past the limit of 1 GiB; use allgatherv")
         buffer = np.empty(sum(counts), np.uint8)
         blocks = np.split(buffer, np.cumsum(counts[:-1], dtype=np.int64))
-        blocks[self.rank][:] = np.frombuffer(mine, np.uint8)
+        blocks[self.rank][:] = mine
         self.allgatherv(buffer, counts)
         return [block.tobytes() for block in blocks]
 

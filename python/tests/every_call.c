@@ -37,7 +37,7 @@ int main(void) {
   EXPECT(fedcomm_allreduce(comm, NULL, 1, FEDCOMM_INT32, FEDCOMM_SUM, 0) == FEDCOMM_INVALID);
   EXPECT(fedcomm_allreduce(comm, v, SIZE_MAX, FEDCOMM_INT32, FEDCOMM_SUM, 0) == FEDCOMM_INVALID);
   EXPECT(fedcomm_allreduce(comm, v, 1, (fedcomm_type)261, FEDCOMM_SUM, 0) == FEDCOMM_INVALID);
-  EXPECT(fedcomm_allreduce(comm, v, 1, FEDCOMM_INT32, (fedcomm_op)257, 0) == FEDCOMM_INVALID);
+  EXPECT(fedcomm_allreduce(comm, v, 1, FEDCOMM_INT32, (fedcomm_operator)257, 0) == FEDCOMM_INVALID);
   EXPECT(fedcomm_allgatherv(comm, v, huge, FEDCOMM_INT32, 0) == FEDCOMM_INVALID);
   EXPECT(fedcomm_allgatherv(comm, v, NULL, FEDCOMM_INT32, 0) == FEDCOMM_INVALID);
   OK(fedcomm_allgatherv(comm, v, counts, FEDCOMM_INT32, 0));

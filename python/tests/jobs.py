@@ -29,7 +29,10 @@ def free_ports(count):
 
 
 def free_port():
-    return free_ports(1)[0]
+    """Return a port in TIME_WAIT: Go can listen on it, but Linux gives it to nobody who asks for any port."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname(), 10):
+        listener.accept()[0].close()
+        return listener.getsockname()[1]
 
 
 def command(*arguments, check=True, **settings):

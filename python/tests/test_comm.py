@@ -60,7 +60,7 @@ def every_operation(rank):
             with comm.group("ends", [2, 0]) as ends:
                 assert (ends.rank, ends.world_ranks) == (1 - rank // 2, (2, 0))
                 assert ends.exchange(bytes([rank])) == [b"\2", b"\0"]
-    return shared.tolist(), comm.labels[2]
+    return shared.tolist(), comm.describe(2)
 
 
 def test_every_operation_gives_what_numpy_gives(job):

@@ -6,7 +6,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -50,7 +49,7 @@ func TestReleasesTrainTogetherWithStoredKeys(t *testing.T) {
 				"COMMUNICATOR_ROSTER=" + stored + "roster.json", "COMMUNICATOR_KEY=" + privateKey(t, parties[rank])}
 		})
 	}
-	address := freeAddress()
+	address := testenv.FreeAddress(t, "127.0.0.1")
 	train(t, programs, func(rank int) []string {
 		return []string{"COMMUNICATOR=tcp", "COMMUNICATOR_ADDRESS=" + address, "COMMUNICATOR_WORLD_SIZE=2", fmt.Sprint("COMMUNICATOR_RANK=", rank)}
 	})
@@ -63,14 +62,8 @@ func privateKey(t *testing.T, name string) string {
 	return path
 }
 
-func freeAddress() string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 func startHub(t *testing.T, program string) (address string) {
-	address = freeAddress()
+	address = testenv.FreeAddress(t, "127.0.0.1")
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	hub := exec.CommandContext(ctx, program, "hub", "--roster", stored+"roster.json", "--key", privateKey(t, "hub"), "--listen", address)
 	log := bufio.NewScanner(must(hub.StderrPipe()))

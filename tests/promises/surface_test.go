@@ -52,6 +52,8 @@ func cSurface(t *testing.T) (surface []string) {
 	header := string(must(os.ReadFile(filepath.Join(testenv.Root(t), "cmd", "libfedcomm", "fedcomm.h"))))
 	header = regexp.MustCompile(`(?s)/\*.*?\*/|#ifdef __cplusplus.*?#endif`).ReplaceAllString(header, "")
 	surface = regexp.MustCompile(`(?m)^#define \w+ .*\S`).FindAllString(header, -1)
+	// A struct is one line, since callers allocate it: a new or moved field would break them.
+	header = regexp.MustCompile(`(?s)struct \{.*?\}`).ReplaceAllStringFunc(header, strings.NewReplacer(";", ",").Replace)
 	enum := regexp.MustCompile(`^typedef enum \{(.*)\} (\w+)$`)
 	for declaration := range strings.SplitSeq(regexp.MustCompile(`(?m)^#.*`).ReplaceAllString(header, ""), ";") {
 		declaration = strings.Join(strings.Fields(declaration), " ")

@@ -6,7 +6,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"net"
 	"strconv"
 	"testing"
 	"time"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
+	"github.com/fedcomm/fedcomm/internal/testenv"
 	"github.com/fedcomm/fedcomm/internal/throwaway"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
@@ -34,12 +34,10 @@ type job func(rank int) map[string]string
 // onEachBackend runs test with a temporary folder of its own. The hub runs in this process, so it is measured too.
 func onEachBackend(t *testing.T, test func(*testing.T, job)) {
 	t.Run("tcp", func(t *testing.T) {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		check(t, err)
-		check(t, listener.Close())
+		address := testenv.FreeAddress(t, "127.0.0.1")
 		ownTemp(t)
 		test(t, func(rank int) map[string]string {
-			return map[string]string{"communicator": "tcp", "address": listener.Addr().String(), "world_size": strconv.Itoa(ranks), "rank": strconv.Itoa(rank)}
+			return map[string]string{"communicator": "tcp", "address": address, "world_size": strconv.Itoa(ranks), "rank": strconv.Itoa(rank)}
 		})
 	})
 	t.Run("federated", func(t *testing.T) {

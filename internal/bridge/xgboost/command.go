@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/monitor"
 )
 
 // After a failure, the worker gets grace to hear of it and say so. It is then
@@ -63,7 +64,7 @@ func (b *Bridge) awaitWorker(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(min(options.Timeout/5, 30*time.Second)):
+		case <-time.After(monitor.WarnEvery(options.Timeout)):
 		}
 		if b.arrived.Load() {
 			return

@@ -84,7 +84,7 @@ def train(
         for rank, checksum in enumerate(checksums):
             if checksum != checksums[0]:
                 raise MismatchError(
-                    f"{world.labels[rank]} ended with another model than {world.labels[0]}, so neither can be trusted; "
+                    f"{world.describe(rank)} ended with another model than {world.describe(0)}, so neither can be trusted; "
                     "check that their callbacks change parameters alike",
                     world.world_ranks[rank],
                 )

@@ -20,13 +20,13 @@ def _announce(comm: Comm, mine: dict[str, Any]) -> list[dict[str, Any]]:
             raise _mismatch(comm, rank, "runs another version of fedcomm.lightgbm; install the same one everywhere")
         if "problem" in card:
             problem = repr(card["problem"])[1:-1]  # another party's text must not drive this terminal
-            raise InvalidError(f"at {comm.labels[rank]}, {problem}", comm.world_ranks[rank])
+            raise InvalidError(f"at {comm.describe(rank)}, {problem}", comm.world_ranks[rank])
         cards.append(card)
     return cards
 
 
 def _mismatch(comm: Comm, rank: int, what: str) -> MismatchError:
-    return MismatchError(f"{comm.labels[rank]} {what}", comm.world_ranks[rank])
+    return MismatchError(f"{comm.describe(rank)} {what}", comm.world_ranks[rank])
 
 
 def refuse(comm: Comm, problem: InvalidError) -> NoReturn:
@@ -47,14 +47,14 @@ def agree(comm: Comm, terms: dict[str, Any], table: Table) -> None:
         "the ordered categories": [table.categories[i] for i in table.ordered],
     }
     cards = _announce(comm, {"terms": terms, "columns": table.names, "categories": list(table.categories.values())})
-    first, label = cards[0], comm.labels[0]
+    first, other = cards[0], comm.describe(0)
     for rank, card in enumerate(cards):
         if card["columns"] != first["columns"]:
-            raise _mismatch(comm, rank, _column_difference(card["columns"], first["columns"], label))
+            raise _mismatch(comm, rank, _column_difference(card["columns"], first["columns"], other))
         for name in sorted(first["terms"].keys() | card["terms"].keys()):
             theirs, ours = card["terms"].get(name), first["terms"].get(name)
             if theirs != ours:
-                raise _mismatch(comm, rank, f"has {theirs!r} for {name!r}, but {label} has {ours!r}; make them equal")
+                raise _mismatch(comm, rank, f"has {theirs!r} for {name!r}, but {other} has {ours!r}; make them equal")
 
     union = {}
     for i, lists in zip(table.categories, zip(*(card["categories"] for card in cards), strict=True), strict=True):
@@ -67,12 +67,12 @@ def agree(comm: Comm, terms: dict[str, Any], table: Table) -> None:
     table.set_categories(union)
 
 
-def _column_difference(theirs: list[str], ours: list[str], label: str) -> str:
+def _column_difference(theirs: list[str], ours: list[str], other: str) -> str:
     lacking, extra = sorted(set(ours) - set(theirs)), sorted(set(theirs) - set(ours))
     if len(lacking) == len(ours):
-        return f"has no column in common with {label}; vertical splits are not supported, so give all the same columns"
+        return f"has no column in common with {other}; vertical splits are not supported, so give all the same columns"
     if lacking:
-        return f"lacks the columns {lacking[:10]}, which {label} has; add them, as missing values if need be"
+        return f"lacks the columns {lacking[:10]}, which {other} has; add them, as missing values if need be"
     if extra:
-        return f"has the columns {extra[:10]}, which {label} lacks; drop them, or add them everywhere"
-    return f"has its columns in another order than {label}; sort them alike at every rank"
+        return f"has the columns {extra[:10]}, which {other} lacks; drop them, or add them everywhere"
+    return f"has its columns in another order than {other}; sort them alike at every rank"

@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 
 PACKAGE = Path(sys.argv[1]) / "fedcomm"
+# Only the package makes these, so their constructors are no part of the promise.
+MADE_INSIDE = {"fedcomm.Comm.__init__", "fedcomm.Handle.__init__"}
 
 
 def public(name):
@@ -29,7 +31,7 @@ def parameters(name, arguments):
 
 
 def describe(prefix, node):
-    if isinstance(node, ast.FunctionDef) and public(node.name):
+    if isinstance(node, ast.FunctionDef) and public(node.name) and f"{prefix}.{node.name}" not in MADE_INSIDE:
         yield from parameters(f"{prefix}.{node.name}", node.args)
     elif isinstance(node, ast.ClassDef) and public(node.name):
         name = f"{prefix}.{node.name}"
