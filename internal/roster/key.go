@@ -129,8 +129,8 @@ func parseKey(path string, text []byte) (ed25519.PrivateKey, error) {
 	return nil, fmt.Errorf("%s is not an Ed25519 private key; give the .key file that `fedcomm keygen` made", path)
 }
 
-// LoadMember reads a public key file.
-func LoadMember(path string) (Member, error) {
+// loadMember reads a public key file.
+func loadMember(path string) (Member, error) {
 	text, err := readText(path)
 	if err != nil {
 		return Member{}, fmt.Errorf("reading a public key: %w", err)

@@ -21,8 +21,8 @@ import (
 
 const version = 1
 
-// MaxParties is the most parties in one roster.
-const MaxParties = 2048
+// maxParties is the most parties in one roster.
+const maxParties = 2048
 
 // Roster lists a federation. A party's rank is its place in Parties.
 type Roster struct {
@@ -42,7 +42,7 @@ func New(address string, hub Member, parties []Member) (*Roster, error) {
 func Assemble(address, hubFile string, partyFiles []string) (*Roster, error) {
 	var members []Member
 	for _, path := range append([]string{hubFile}, partyFiles...) {
-		member, err := LoadMember(path)
+		member, err := loadMember(path)
 		if err != nil {
 			return nil, err
 		}
@@ -90,8 +90,8 @@ func (r *Roster) check() error {
 	if err := checkAddress(r.Address); err != nil {
 		return err
 	}
-	if len(r.Parties) < 1 || len(r.Parties) > MaxParties {
-		return fmt.Errorf("it lists %d parties; list 1 to %d", len(r.Parties), MaxParties)
+	if len(r.Parties) < 1 || len(r.Parties) > maxParties {
+		return fmt.Errorf("it lists %d parties; list 1 to %d", len(r.Parties), maxParties)
 	}
 	names, owners := map[string]bool{}, map[string]string{}
 	for _, m := range r.members() {

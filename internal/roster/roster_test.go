@@ -49,7 +49,7 @@ func TestFilesThatAWindowsEditorSavedReadTheSame(t *testing.T) {
 			text := strings.ReplaceAll(string(must(os.ReadFile(file))), "\n", "\r\n")
 			must(0, os.WriteFile(file, []byte(must(encoding.String(text))), 0o600))
 		}
-		if id := must(LoadIdentity(path, key)); id.Rank != 1 || id.Roster.Fingerprint() != r.Fingerprint() || must(LoadMember(public)).Name != "Zürich" {
+		if id := must(LoadIdentity(path, key)); id.Rank != 1 || id.Roster.Fingerprint() != r.Fingerprint() || must(loadMember(public)).Name != "Zürich" {
 			t.Errorf("read %+v", id.Roster)
 		}
 	}
@@ -72,7 +72,7 @@ func TestMistakesAreNamedAndLoseNothing(t *testing.T) {
 		"give HOST:PORT":                  failure(Assemble("https://h:1", hub, []string{public})),
 		"is not a hub's address":          failure(Assemble("h\u009b2K:1", hub, []string{public})),
 		"two keys have the name":          failure(New("h:1", r.Hub, append(r.Parties, must(Generate(t.TempDir(), "St-Marys"))))),
-		"list 1 to 2048":                  failure(New("h:1", r.Hub, make([]Member, MaxParties+1))),
+		"list 1 to 2048":                  failure(New("h:1", r.Hub, make([]Member, maxParties+1))),
 		"is not a roster":                 failure(Load(public)),
 		"of version 2":                    failure(Load(future)),
 		"is not an Ed25519 private key":   failure(LoadKey(future)),

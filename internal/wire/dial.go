@@ -47,9 +47,6 @@ func (e *WrongKeyError) Error() string {
 		e.Address, roster.Member{Key: keyOf(e.Certificate)}.Fingerprint(), e.Hub.Fingerprint())
 }
 
-// ErrKeyRefused reports a hub that has this party's key in none of its rosters.
-var ErrKeyRefused = errors.New("does not know this party's key")
-
 // dialer is the credentials of one attempt. It keeps what gRPC would flatten to text.
 type dialer struct {
 	handshaker
@@ -126,7 +123,7 @@ func Dial(ctx context.Context, address string, id roster.Identity) (*Link, error
 	}
 	alert, alerted := errors.AsType[*net.OpError](d.err)
 	if alerted = alerted && alert.Op == "remote error"; alerted && alert.Err.Error() == "tls: bad certificate" {
-		return nil, fmt.Errorf("the hub at %s %w: it is in none of the hub's rosters; ask its operator to load the roster with fingerprint %s", address, ErrKeyRefused, id.Roster.Fingerprint())
+		return nil, fmt.Errorf("the hub at %s does not know this party's key: it is in none of the hub's rosters; ask its operator to load the roster with fingerprint %s", address, id.Roster.Fingerprint())
 	}
 	if d.err != nil {
 		err = fmt.Errorf("the TLS handshake failed: %w", d.err)

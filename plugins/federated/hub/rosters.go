@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 
 	"github.com/fedcomm/fedcomm/internal/roster"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/match"
@@ -51,12 +52,7 @@ func loadDirectory(paths []string, keyFile string, key ed25519.PrivateKey) (*dir
 }
 
 func (d *directory) serves(fingerprint string) bool {
-	for _, f := range d.federations {
-		if f.Fingerprint == fingerprint {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(d.federations, func(f match.Federation) bool { return f.Fingerprint == fingerprint })
 }
 
 // Reload reads the roster files again. Jobs go on, but for those whose roster is

@@ -45,8 +45,8 @@ type Federation struct {
 // at the time can still learn the cause.
 const remembered = 256
 
-// MaxJobName is the most bytes in a job's name.
-const MaxJobName = 200
+// maxJobName is the most bytes in a job's name.
+const maxJobName = 200
 
 // Table holds every job of one hub. It is safe for concurrent use.
 type Table struct {
@@ -113,8 +113,8 @@ func (t *Table) Join(now time.Time, f Federation, rank int, join wire.Join, link
 
 func check(f Federation, rank int, join wire.Join) *communicator.Error {
 	const id = wire.IncarnationSize
-	if len(join.Job) > MaxJobName {
-		return refusal(communicator.ErrInvalid, "the job's name has %d bytes; set COMMUNICATOR_JOB to at most %d", len(join.Job), MaxJobName)
+	if len(join.Job) > maxJobName {
+		return refusal(communicator.ErrInvalid, "the job's name has %d bytes; set COMMUNICATOR_JOB to at most %d", len(join.Job), maxJobName)
 	}
 	sound := len(join.Incarnation) == id && !slices.ContainsFunc(join.Left, func(r int) bool { return r < 0 || r >= len(f.Names) || r == rank })
 	if join.Session == nil {

@@ -109,7 +109,7 @@ func FuzzMaskedSum(f *testing.F) {
 		switch {
 		case again != 0 && (again <= at.Tier || again > slowTiers):
 			t.Fatalf("tier %d follows tier %d", again, at.Tier)
-		case err != nil && !errors.Is(err, ErrAltered) && !errors.Is(err, ErrOverflow), err != nil && !altered:
+		case err != nil && !errors.Is(err, errAltered) && !errors.Is(err, ErrOverflow), err != nil && !altered:
 			t.Fatal(err)
 		case altered && !forged && again == 0 && err == nil:
 			t.Fatal("an altered sum passed")

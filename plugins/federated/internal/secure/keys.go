@@ -146,14 +146,14 @@ func (k *Keys) Seal(at Position, item []byte) wire.Buffer {
 	return body
 }
 
-// ErrAltered reports a result that is not what the members' pieces make.
-var ErrAltered = errors.New("a result failed its integrity check")
+// errAltered reports a result that is not what the members' pieces make.
+var errAltered = errors.New("a result failed its integrity check")
 
 // Open decrypts member's item in place. Members open the items in one order.
 func (k *Keys) Open(at Position, member int, sealed []byte) ([]byte, error) {
 	item, err := k.gcm().Open(sealed[:0], at.nonce(member), sealed, nil)
 	if err != nil {
-		return nil, ErrAltered
+		return nil, errAltered
 	}
 	k.chain.Write(item)
 	return item, nil

@@ -90,7 +90,7 @@ func (k *Keys) check(lane communicator.Type, lanes []byte, tag wire.Tag) error {
 	case off[0]<<(64-8*lane.Size()) == 0:
 		return ErrOverflow
 	default:
-		return ErrAltered
+		return errAltered
 	}
 }
 

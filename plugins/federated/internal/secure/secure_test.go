@@ -191,7 +191,7 @@ func TestPartiesThatWereShownDifferentSumsCannotSumAgain(t *testing.T) {
 	for rank, result := range results {
 		check(w.keys[rank].Unmask(Position{}, communicator.Int64, result.Body.Bytes, result.Tag, make([]byte, 8)))
 	}
-	if _, _, err := w.sum(communicator.Int64, inputs); !errors.Is(err, ErrAltered) {
+	if _, _, err := w.sum(communicator.Int64, inputs); !errors.Is(err, errAltered) {
 		t.Fatalf("the next sum gave %v", err)
 	}
 }
@@ -333,8 +333,8 @@ func TestAnAlteredSumPassesForAnOverflowOnlyWhereLanesCanOverflow(t *testing.T) 
 		bytes int
 		want  error
 	}{
-		{communicator.Int64, 8, ErrOverflow}, {communicator.Int64, 0, ErrAltered},
-		{communicator.Uint8, 8, ErrAltered}, {communicator.Float64, 8, ErrAltered},
+		{communicator.Int64, 8, ErrOverflow}, {communicator.Int64, 0, errAltered},
+		{communicator.Uint8, 8, errAltered}, {communicator.Float64, 8, errAltered},
 	} {
 		w.begin()
 		data := make([]byte, c.bytes)

@@ -75,7 +75,7 @@ func (k *Keys) Mask(at Position, t communicator.Type, data []byte) (wire.Buffer,
 // which all must sum it again.
 func (k *Keys) Unmask(at Position, t communicator.Type, result []byte, tag wire.Tag, data []byte) (again int, err error) {
 	if len(result) != k.MaskedSize(t, at.Tier, len(data)) {
-		return 0, ErrAltered
+		return 0, errAltered
 	}
 	tag = k.unmask(at, Lane(t), result, tag)
 	if isFloat(t) {
@@ -87,7 +87,7 @@ func (k *Keys) Unmask(at Position, t communicator.Type, result []byte, tag wire.
 	}
 	if err := k.check(Lane(t), result, tag); err != nil {
 		if Lane(t) != t || len(result) == 0 {
-			return 0, ErrAltered // these lanes have room for every sum
+			return 0, errAltered // these lanes have room for every sum
 		}
 		return 0, err
 	}
@@ -152,7 +152,7 @@ func (k *Keys) requested(at Position, counters []uint64) (tier int, err error) {
 			counter -= unit
 		}
 		if tier = i + 1; counter != 0 || tier <= at.Tier {
-			return 0, ErrAltered
+			return 0, errAltered
 		}
 	}
 	return tier, nil
