@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/base32"
@@ -10,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,14 +78,30 @@ func parse(path string, text []byte) (*Roster, error) {
 
 // Save writes the roster atomically. It replaces no file but another roster.
 func (r *Roster) Save(path string) error {
-	if old, err := readText(path); err == nil && len(old) > 0 && !strings.Contains(string(old), `"parties"`) {
+	if !replaceable(path) {
 		return fmt.Errorf("%s exists and is not a roster; choose another path", path)
 	}
 	text, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, append(text, '\n'), 0o644)
+	if err := renameio.WriteFile(path, append(text, '\n'), 0o644); err != nil {
+		return fmt.Errorf("cannot write the roster %s: %w; choose a folder that exists and that this user can write to", path, err)
+	}
+	return nil
+}
+
+// replaceable reports whether path holds nothing, or a roster, even a damaged one.
+func replaceable(path string) bool {
+	file, err := os.Stat(path)
+	if err != nil {
+		return true // if it is not merely absent, the write says why
+	}
+	if !file.Mode().IsRegular() {
+		return false
+	}
+	old, err := readText(path)
+	return err == nil && (len(old) == 0 || bytes.Contains(old, []byte(`"hub"`)) && bytes.Contains(old, []byte(`"parties"`)))
 }
 
 func (r *Roster) check() error {

@@ -3,6 +3,7 @@ package roster
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +17,8 @@ func must[T any](value T, err error) T {
 	}
 	return value
 }
+
+func failure(_ any, err error) error { return err }
 
 func federation(dir string) *Roster {
 	return must(New("hub.example.org:9091", must(Generate(dir, "hub")), []Member{must(Generate(dir, "st-marys")), must(Generate(dir, "Zürich"))}))
@@ -62,11 +65,11 @@ func TestMistakesAreNamedAndLoseNothing(t *testing.T) {
 	_, hub := KeyFiles(dir, "hub")
 	before, future := must(os.ReadFile(key)), filepath.Join(dir, "future.json")
 	must(0, os.WriteFile(future, []byte(`{"version": 2}`), 0o600))
-	failure := func(_ any, err error) error { return err }
 	for words, err := range map[string]error{
 		"exists, and a roster may depend": failure(Generate(dir, "st-marys")),
 		"cannot be a name":                failure(Generate(dir, "../up")),
 		"exists and is not a roster":      r.Save(key),
+		"cannot write the roster":         r.Save(filepath.Join(dir, "absent", "roster.json")),
 		"must never leave its owner":      failure(Assemble("h:1", hub, []string{key})),
 		"one key is listed twice":         failure(Assemble("h:1", hub, []string{public, public})),
 		"give HOST:PORT":                  failure(Assemble("https://h:1", hub, []string{public})),
@@ -83,5 +86,26 @@ func TestMistakesAreNamedAndLoseNothing(t *testing.T) {
 	}
 	if !slices.Equal(before, must(os.ReadFile(key))) || must(os.Stat(key)).Mode().Perm() != 0o600 {
 		t.Error("the private key was changed, or others can read it")
+	}
+}
+
+func TestAHugeFileIsNeitherReadNorReplaced(t *testing.T) {
+	const size = 1 << 30
+	dir := t.TempDir()
+	r, path := federation(dir), filepath.Join(dir, "rows.csv")
+	must(0, os.WriteFile(path, nil, 0o600))
+	must(0, os.Truncate(path, size))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for _, err := range []error{failure(Load(path)), failure(LoadKey(path)), failure(loadMember(path))} {
+		if err == nil || !strings.Contains(err.Error(), "is over 1 MiB") {
+			t.Errorf("reading it gave: %v", err)
+		}
+	}
+	if err := r.Save(path); err == nil || must(os.Stat(path)).Size() != size {
+		t.Errorf("saving a roster over it gave: %v", err)
+	}
+	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 64<<20 {
+		t.Errorf("that allocated %d bytes", after.TotalAlloc-before.TotalAlloc)
 	}
 }
