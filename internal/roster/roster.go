@@ -64,11 +64,12 @@ func Load(path string) (*Roster, error) {
 
 func parse(path string, text []byte) (*Roster, error) {
 	r := new(Roster)
-	if err := json.Unmarshal(text, r); err != nil || r.Version == 0 {
-		return nil, fmt.Errorf("%s is not a roster, or is damaged; give the file that `fedcomm roster` made", path)
-	}
-	if r.Version != version {
+	// Unmarshal goes on past a field of another type, so a later format still gives its version.
+	switch err := json.Unmarshal(text, r); {
+	case r.Version > version:
 		return nil, fmt.Errorf("%s is a roster of version %d, and this fedcomm reads version %d; upgrade fedcomm", path, r.Version, version)
+	case err != nil || r.Version != version:
+		return nil, fmt.Errorf("%s is not a roster, or is damaged; give the file that `fedcomm roster` made", path)
 	}
 	if err := r.check(); err != nil {
 		return nil, fmt.Errorf("roster %s: %w", path, err)

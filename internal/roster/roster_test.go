@@ -64,7 +64,7 @@ func TestMistakesAreNamedAndLoseNothing(t *testing.T) {
 	key, public := KeyFiles(dir, "st-marys")
 	_, hub := KeyFiles(dir, "hub")
 	before, future := must(os.ReadFile(key)), filepath.Join(dir, "future.json")
-	must(0, os.WriteFile(future, []byte(`{"version": 2}`), 0o600))
+	must(0, os.WriteFile(future, []byte(`{"hub": ["of another shape"], "version": 2}`), 0o600))
 	for words, err := range map[string]error{
 		"exists, and a roster may depend": failure(Generate(dir, "st-marys")),
 		"cannot be a name":                failure(Generate(dir, "../up")),
