@@ -27,7 +27,7 @@ func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
 	}
 	r, err := roster.Load(rosterFile)
 	if err != nil {
-		e.fail("roster", withPathAdvice(err, settings.Roster))
+		e.fail("roster", roster.WithPathAdvice(err, settings.Roster))
 		return
 	}
 	names := r.Names()
@@ -39,7 +39,7 @@ func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
 
 	id, err := roster.LoadIdentity(rosterFile, keyFile)
 	if err != nil {
-		e.fail("key", withPathAdvice(err, "COMMUNICATOR_KEY"))
+		e.fail("key", err)
 		return
 	}
 	e.pass("key", "this party is %s, rank %d of %d", r.Parties[id.Rank].Name, id.Rank, len(r.Parties))
@@ -61,13 +61,6 @@ func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
 		e.pass("privacy", "secure aggregation is on")
 	}
 	e.checkHub(ctx, address, id)
-}
-
-func withPathAdvice(err error, setting string) error {
-	if _, ok := errors.AsType[*os.PathError](err); ok {
-		return remedy(err, "set %s to a file that this user can read, by its full path", setting)
-	}
-	return err
 }
 
 func (e *exam) checkHub(ctx context.Context, address string, id roster.Identity) {

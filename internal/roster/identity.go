@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"io/fs"
 )
 
 // Identity is one party's place in a federation.
@@ -18,11 +19,11 @@ type Identity struct {
 func LoadIdentity(rosterFile, keyFile string) (Identity, error) {
 	r, err := Load(rosterFile)
 	if err != nil {
-		return Identity{}, err
+		return Identity{}, WithPathAdvice(err, "COMMUNICATOR_ROSTER")
 	}
 	key, err := LoadKey(keyFile)
 	if err != nil {
-		return Identity{}, err
+		return Identity{}, WithPathAdvice(err, "COMMUNICATOR_KEY")
 	}
 	public := key.Public().(ed25519.PublicKey)
 	switch rank := r.Rank(public); {
@@ -34,6 +35,14 @@ func LoadIdentity(rosterFile, keyFile string) (Identity, error) {
 	default:
 		return Identity{r, key, rank}, nil
 	}
+}
+
+// WithPathAdvice adds the remedy, if err says that the file which setting names cannot be read.
+func WithPathAdvice(err error, setting string) error {
+	if _, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("%w; set %s to a file that this user can read, by its full path", err, setting)
+	}
+	return err
 }
 
 // ErrUnset reports settings that lack the roster or the key.

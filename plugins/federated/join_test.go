@@ -51,6 +51,7 @@ func TestEachWayOfBeingMisconfiguredHasItsOwnMessage(t *testing.T) {
 		"a different roster":             {edited(t, good, func(r *roster.Roster) { slices.Reverse(r.Parties) }), nil, []string{"different roster", "fingerprint"}},
 		"a closed port":                  {stopped.Files, nil, []string{"cannot reach the hub at " + stopped.Address, "refused", "check that the hub is running"}},
 		"the hub's key":                  {good, []string{"key", good.HubKey}, []string{"is the hub's key"}},
+		"a missing key":                  {good, []string{"key", filepath.Join(dir, "absent.key")}, []string{"absent.key", "set COMMUNICATOR_KEY"}},
 		"a public key":                   {good, []string{"key", strangerPublic}, []string{"is a public key"}},
 		"another rank":                   {good, []string{"rank", "1"}, []string{"the roster gives party-0 rank 0"}},
 		"another world size":             {good, []string{"world_size", "3"}, []string{"the roster lists 2 parties"}},
