@@ -3,6 +3,8 @@ package wire
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
@@ -10,6 +12,13 @@ import (
 
 // IncarnationSize is the length of the random id that a party takes for one job.
 const IncarnationSize = 16
+
+// Decoded, a JSON list can take a hundred times its length, so these bodies have limits of their own.
+const (
+	maxJoin    = 256 << 10 // the largest roster's session and ranks take 53 KiB
+	maxCause   = 64 << 10  // JSON spends up to 6 bytes on a character
+	maxMessage = 8000      // characters, in a cause
+)
 
 // Purpose is why a party has come.
 type Purpose string
@@ -35,6 +44,21 @@ type Join struct {
 
 // Frame encodes j.
 func (j Join) Frame() Frame { return Frame{Kind: KindJoin, Index: Version, Body: JSON(j)} }
+
+// ReadJoin decodes a link's first frame, or returns the refusal.
+func ReadJoin(f Frame) (Join, *communicator.Error) {
+	var j Join
+	switch {
+	case f.Kind == KindJoin && f.Index != Version:
+		return Join{}, communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank,
+			"the hub speaks version %d of the protocol, and this party version %d; use one version of fedcomm everywhere", Version, f.Index)
+	case f.Kind != KindJoin || len(f.Body.Bytes) > maxJoin || json.Unmarshal(f.Body.Bytes, &j) != nil ||
+		j.Purpose != ToWork && j.Purpose != ToProbe && j.Purpose != ToReport:
+		return Join{}, communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank,
+			"the hub cannot read this party's greeting; use one version of fedcomm everywhere")
+	}
+	return j, nil
+}
 
 // Welcome is the body of the hub's answer to a Join.
 type Welcome struct {
@@ -62,21 +86,29 @@ type Witness struct {
 	MAC    []byte `json:"mac"`
 }
 
-// CauseOf converts an error for sending.
+func (w Witness) malformed() bool {
+	return len(w.Call) != len(Claim{}.Call) || len(w.MAC) != len(Claim{}.MAC)
+}
+
+// CauseOf converts an error for sending, and cuts a long message short.
 func CauseOf(err *communicator.Error) *Cause {
-	return &Cause{Code: err.Code, Rank: err.Rank, Message: err.Message}
+	return &Cause{Code: err.Code, Rank: err.Rank, Message: fmt.Sprintf("%.*s", maxMessage, err.Message)}
 }
 
 // ReadCause decodes a cause in a world of size ranks. It makes the best of a bad one.
 func ReadCause(body []byte, size int) *Cause {
 	c := new(Cause)
-	if json.Unmarshal(body, c) != nil {
+	if len(body) > maxCause || json.Unmarshal(body, c) != nil {
 		c = &Cause{Rank: communicator.NoRank, Message: "the job ended for a reason that cannot be read; use one version of fedcomm everywhere"}
 	}
 	if c.Rank < 0 || c.Rank >= size {
 		c.Rank = communicator.NoRank
 	}
-	c.Message = communicator.Errorf(c.Code, c.Rank, "%.8000s", c.Message).Message
+	c.Message = communicator.Errorf(c.Code, c.Rank, "%.*s", maxMessage, c.Message).Message
+	// The hub keeps a cause and passes it on, so it must stay small.
+	if len(c.Witnesses) != 2 || slices.ContainsFunc(c.Witnesses, Witness.malformed) {
+		c.Witnesses = nil
+	}
 	return c
 }
 

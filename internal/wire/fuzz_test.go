@@ -48,7 +48,8 @@ func FuzzFrame(f *testing.F) {
 		}
 
 		body := frame.Body.Bytes
-		_, _ = json.Unmarshal(body, new(Join)), json.Unmarshal(body, new(Welcome))
+		_, _ = ReadJoin(frame)
+		_ = json.Unmarshal(body, new(Welcome))
 		if c := ReadCause(body, size).Err(); c.Rank < communicator.NoRank || c.Rank >= size || strings.ContainsAny(c.Message, "\x1b\r\u009b") {
 			t.Fatalf("the cause is %#v", c)
 		}

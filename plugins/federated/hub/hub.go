@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
-	"encoding/json"
 	"net"
 	"slices"
 	"strings"
@@ -148,10 +147,9 @@ func answerProbes(link *wire.Link) {
 
 // admit acts on a link's first frame. Only a party that comes to work gets a seat.
 func (h *Hub) admit(link *wire.Link, key ed25519.PublicKey, first wire.Frame) (*match.Seat, *communicator.Error) {
-	var join wire.Join
-	if first.Kind != wire.KindJoin || first.Index != wire.Version || json.Unmarshal(first.Body.Bytes, &join) != nil {
-		return nil, communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank,
-			"the hub speaks version %d of the protocol, and cannot read this party's greeting in version %d; use one version of fedcomm everywhere", wire.Version, first.Index)
+	join, refusal := wire.ReadJoin(first)
+	if refusal != nil {
+		return nil, refusal
 	}
 	// The lock keeps a job from starting on a roster that is being withdrawn.
 	h.mu.RLock()
