@@ -12,11 +12,14 @@ const shownEnded = 10
 
 // Snapshot describes the table at now.
 func (t *Table) Snapshot(now time.Time) hubstate.Snapshot {
+	var jobs []hubstate.Job
+	t.each(func(j *job) { jobs = append(jobs, j.snapshot(now)) })
+	// The totals come second, so that they count every job that the list no longer has.
 	s := hubstate.Snapshot{
+		Jobs:        jobs,
 		JobsStarted: t.started.Load(), JobsFinished: t.finished.Load(), JobsFailed: t.failures.Load(),
 		BytesReceived: t.received.Load(), BytesSent: t.sent.Load(), BytesHeld: t.held.Load(),
 	}
-	t.each(func(j *job) { s.Jobs = append(s.Jobs, j.snapshot(now)) })
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s.Ended = slices.Clone(t.ended)
