@@ -169,15 +169,16 @@ type server struct {
 	stop    func()
 }
 
-func newServer(t testing.TB, host string, parties int, limits hub.Limits) *server {
+func newServer(t testing.TB, parties int, limits hub.Limits) *server {
 	t.Helper()
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+	address, release, err := relay.Reserve()
 	must(t, err)
-	s := &server{t: t}
-	s.Files, err = throwaway.Write(t.TempDir(), listener.Addr().String(), parties)
+	t.Cleanup(release)
+	s := &server{t: t, stop: func() {}}
+	s.Files, err = throwaway.Write(t.TempDir(), address, parties)
 	must(t, err)
 	s.options = hub.Options{Rosters: []string{s.Roster}, Key: s.HubKey, Limits: limits}
-	s.serve(listener)
+	s.restart()
 	t.Cleanup(func() { s.stop() })
 	return s
 }

@@ -37,7 +37,7 @@ func TestEachWayOfBeingMisconfiguredHasItsOwnMessage(t *testing.T) {
 	stranger, err := roster.Generate(dir, "stranger")
 	must(t, err)
 	strangerKey, strangerPublic := roster.KeyFiles(dir, "stranger")
-	stopped := newServer(t, "127.0.0.1", 1, hub.Limits{})
+	stopped := newServer(t, 1, hub.Limits{})
 	stopped.stop()
 
 	for name, c := range map[string]struct {
@@ -71,7 +71,7 @@ func TestOneRosterServesANameAndBothKindsOfAddress(t *testing.T) {
 	if err != nil {
 		testenv.Missing(t, "IPv6 on loopback")
 	}
-	s := newServer(t, "127.0.0.1", 1, hub.Limits{})
+	s := newServer(t, 1, hub.Limits{})
 	_, port, _ := net.SplitHostPort(s.Address)
 	sumAll(t, join(t, s.Files, "job", "by address"), 3)
 	sumAll(t, join(t, s.Files, "job", "by name", "address", "localhost:"+port), 3)

@@ -23,7 +23,7 @@ import (
 
 func TestRostersAndJobsOnOneHubAreApartAndAReloadTouchesOnlyWhatChanged(t *testing.T) {
 	t.Parallel()
-	s, ctx := newServer(t, "127.0.0.1", 3, hub.Limits{}), bounded(t)
+	s, ctx := newServer(t, 3, hub.Limits{}), bounded(t)
 	// Two of the parties are also a federation of their own.
 	pair := edited(t, s.Files, func(r *roster.Roster) { r.Parties = r.Parties[1:] })
 	pair.Keys, s.options.Rosters = s.Keys[1:], []string{s.Roster, pair.Roster}

@@ -38,7 +38,7 @@ func TestARestartedHubGivesTheResultToThePartyThatMissedIt(t *testing.T) {
 	t.Parallel()
 	for _, next := range []string{"call again", "close"} {
 		t.Run("while the others "+next, func(t *testing.T) {
-			s, ctx := newServer(t, "127.0.0.1", 3, hub.Limits{}), bounded(t)
+			s, ctx := newServer(t, 3, hub.Limits{}), bounded(t)
 			comms, relays := joinRelayed(t, s.Files, relay.Link{})
 			relays[2].After(relay.Down, 1000, relays[2].Drop)
 			rest := func(c *communicator.Comm) error {
@@ -71,7 +71,7 @@ func TestTheHubKeepsTheLastResultForAPartyThatReturnsAfterTheOthersLeft(t *testi
 
 func TestARestartedHubDoesNotWaitForAPartyThatHadLeft(t *testing.T) {
 	t.Parallel()
-	s, ctx := newServer(t, "127.0.0.1", 3, hub.Limits{}), bounded(t)
+	s, ctx := newServer(t, 3, hub.Limits{}), bounded(t)
 	comms, pair := join(t, s.Files), make([]*communicator.Comm, 2)
 	must(t, comms[2].Close())
 	must(t, each(comms[:2], func(c *communicator.Comm) (err error) {
@@ -123,7 +123,7 @@ func TestGroupsAndMessagesSurviveRandomCutsAndRestarts(t *testing.T) {
 	t.Parallel()
 	for seed, mode := range []string{"on", "off"} {
 		t.Run("masks "+mode, func(t *testing.T) {
-			s, ctx, random := newServer(t, "127.0.0.1", 3, hub.Limits{}), bounded(t), rand.New(rand.NewPCG(uint64(seed), 1))
+			s, ctx, random := newServer(t, 3, hub.Limits{}), bounded(t), rand.New(rand.NewPCG(uint64(seed), 1))
 			comms, relays := joinRelayed(t, s.Files, relay.Link{RoundTrip: 2 * time.Millisecond}, "secure_aggregation", mode)
 			for round := range 12 {
 				wait := background(func() error { return each(comms, func(c *communicator.Comm) error { return busy(ctx, c, round) }) })
@@ -147,7 +147,7 @@ func TestGroupsAndMessagesSurviveRandomCutsAndRestarts(t *testing.T) {
 func TestAPartyOrAHubThatStaysAwayIsNamedAfterTheGracePeriod(t *testing.T) {
 	t.Parallel()
 	ctx := bounded(t)
-	comms, relays := joinRelayed(t, newServer(t, "127.0.0.1", 3, hub.Limits{Grace: time.Second}).Files, relay.Link{})
+	comms, relays := joinRelayed(t, newServer(t, 3, hub.Limits{Grace: time.Second}).Files, relay.Link{})
 	relays[1].Close()
 	_ = each(comms, func(c *communicator.Comm) error {
 		words := "party-1 (rank 1) was lost: it has had no link to the hub for 1s"

@@ -5,8 +5,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"io"
-	"net"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -19,6 +17,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
+	"github.com/fedcomm/fedcomm/internal/relay"
 	"github.com/fedcomm/fedcomm/internal/testenv"
 )
 
@@ -67,14 +66,15 @@ func TestAHubProcessReloadsStopsCleanlyAndIsRefilledAfterBeingKilled(t *testing.
 	connect := func(roster, key string) *communicator.Comm {
 		t.Helper()
 		settings := map[string]string{"communicator": "federated", "roster": filepath.Join(dir, roster), "key": filepath.Join(dir, key)}
-		c, err := factory.New(ctx, factory.WithSettings(settings), factory.WithLogger(hclog.New(&hclog.LoggerOptions{Output: io.Discard})))
+		c, err := factory.New(ctx, factory.WithSettings(settings), factory.WithLogger(hclog.NewNullLogger()))
 		must(err)
 		return c
 	}
 
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	address, release, err := relay.Reserve()
 	must(err)
-	roster := "roster --hub hub.pub --address " + free.Addr().String()
+	defer release()
+	roster := "roster --hub hub.pub --address " + address
 	for _, line := range []string{"keygen hub", "keygen a", "keygen b", "keygen c", roster + " --out one.json a.pub", roster + " --out two.json b.pub"} {
 		run(0, line)
 	}
@@ -82,7 +82,6 @@ func TestAHubProcessReloadsStopsCleanlyAndIsRefilledAfterBeingKilled(t *testing.
 	if out := run(1, "hub --roster one.json --key a.key"); !strings.Contains(out, "a.key is not the key of the hub") {
 		t.Errorf("a hub with a party's key said: %s", out)
 	}
-	must(free.Close())
 	startHub()
 	a := connect("one.json", "a.key")
 

@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -20,6 +19,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/fedcomm/fedcomm/internal/relay"
 	"github.com/fedcomm/fedcomm/internal/testenv"
 	"github.com/fedcomm/fedcomm/internal/throwaway"
 )
@@ -69,10 +69,10 @@ func serve(t *testing.T, hub *exec.Cmd) {
 
 func TestThreePartiesFollowTheGuideToOneModel(t *testing.T) {
 	root, path := testenv.Root(t), "PATH="+filepath.Dir(testenv.Fedcomm(t))+":"+os.Getenv("PATH")
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	address, release, err := relay.Reserve()
 	check(t, err)
-	defer free.Close()
-	page := strings.NewReplacer("hub.example.org:9091", free.Addr().String(), "127.0.0.1:9092", "127.0.0.1:0").Replace(read(t, root, "docs", "federation.md"))
+	defer release()
+	page := strings.NewReplacer("hub.example.org:9091", address, "127.0.0.1:9092", "127.0.0.1:0").Replace(read(t, root, "docs", "federation.md"))
 
 	// Each has a folder of its own, and gets only the files that the page says are sent.
 	names, dirs := []string{"st-marys", "general", "riverside"}, map[string]string{"hub": t.TempDir()}
@@ -94,7 +94,6 @@ func TestThreePartiesFollowTheGuideToOneModel(t *testing.T) {
 			t.Fatalf("who is %q?", block[1])
 		}
 		if strings.HasPrefix(script, "fedcomm hub") {
-			check(t, free.Close())
 			serve(t, shell(limited, "hub", "exec "+script))
 			continue
 		}
