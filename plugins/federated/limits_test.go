@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -70,6 +71,36 @@ func TestLimitsOnJobsAndGroupsGiveAClearRefusal(t *testing.T) {
 	want(t, err, nil, "limit of 3", "--max-groups")
 	must(t, sum(ctx, first, 1, 0))
 	sumAll(t, join(t, f, "job", "3"), 1)
+}
+
+func TestOneKeyHoldsOnlySoManyConnections(t *testing.T) {
+	t.Parallel()
+	log, ctx := new(logbook), bounded(t)
+	f := startWith(t, 2, hub.Options{Limits: hub.Limits{Jobs: 1}, Logger: log.logger()})
+	dial := func(rank int) (*wire.Link, error) {
+		id, err := roster.LoadIdentity(f.Roster, f.Keys[rank])
+		must(t, err)
+		link, err := wire.Dial(ctx, f.Address, id)
+		if err == nil {
+			t.Cleanup(link.Close)
+		}
+		return link, err
+	}
+	first, err := dial(0)
+	must(t, err)
+	for n := 0; n < 100 && err == nil; n++ {
+		_, err = dial(0)
+	}
+	if !strings.Contains(log.String(), "its key already holds 20 connections") {
+		t.Errorf("dialling ended with %v, and the hub logged:\n%s", err, log)
+	}
+	_, err = dial(1)
+	must(t, err)
+	first.Close()
+	eventually(t, "there is room again", func() bool {
+		_, err := dial(0)
+		return err == nil
+	})
 }
 
 func TestCreditsKeepLargeCallsWithinASmallMemoryLimit(t *testing.T) {
