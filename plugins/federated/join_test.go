@@ -188,7 +188,6 @@ func TestPayloadsPastGRPCsLimitPassThroughPluginAndHubBothWays(t *testing.T) {
 	comms, ctx := join(t, start(t, 2), "in_process", "off"), bounded(t)
 	period := make([]byte, 1<<20+7)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(period)
-	whole := bytes.Repeat(period, 256)
 	for _, n := range []int{0, 4<<20 + 1, 256 << 20} {
 		// A broadcast carries it there, and a message back.
 		must(t, each(comms, func(c *communicator.Comm) error {
@@ -199,11 +198,19 @@ func TestPayloadsPastGRPCsLimitPassThroughPluginAndHubBothWays(t *testing.T) {
 				}
 				return communicator.Send(ctx, c, buf, 0, 0)
 			}
-			if err := communicator.Broadcast(ctx, c, whole[:n], 0); err != nil {
+			for part := range slices.Chunk(buf, len(period)) {
+				copy(part, period)
+			}
+			if err := communicator.Broadcast(ctx, c, buf, 0); err != nil {
 				return err
 			}
+			clear(buf)
 			got, err := communicator.Receive(ctx, c, buf, 1, 0)
-			if err == nil && !bytes.Equal(buf[:got], whole[:n]) {
+			same := got == n
+			for part := range slices.Chunk(buf, len(period)) {
+				same = same && bytes.HasPrefix(period, part)
+			}
+			if err == nil && !same {
 				return errWrong
 			}
 			return err
