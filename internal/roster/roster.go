@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/base32"
@@ -10,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,8 +23,8 @@ import (
 
 const version = 1
 
-// MaxParties is the most parties in one roster.
-const MaxParties = 2048
+// maxParties is the most parties in one roster.
+const maxParties = 2048
 
 // Roster lists a federation. A party's rank is its place in Parties.
 type Roster struct {
@@ -42,7 +44,7 @@ func New(address string, hub Member, parties []Member) (*Roster, error) {
 func Assemble(address, hubFile string, partyFiles []string) (*Roster, error) {
 	var members []Member
 	for _, path := range append([]string{hubFile}, partyFiles...) {
-		member, err := LoadMember(path)
+		member, err := loadMember(path)
 		if err != nil {
 			return nil, err
 		}
@@ -62,11 +64,12 @@ func Load(path string) (*Roster, error) {
 
 func parse(path string, text []byte) (*Roster, error) {
 	r := new(Roster)
-	if err := json.Unmarshal(text, r); err != nil || r.Version == 0 {
-		return nil, fmt.Errorf("%s is not a roster, or is damaged; give the file that `fedcomm roster` made", path)
-	}
-	if r.Version != version {
+	// Unmarshal goes on past a field of another type, so a later format still gives its version.
+	switch err := json.Unmarshal(text, r); {
+	case r.Version > version:
 		return nil, fmt.Errorf("%s is a roster of version %d, and this fedcomm reads version %d; upgrade fedcomm", path, r.Version, version)
+	case err != nil || r.Version != version:
+		return nil, fmt.Errorf("%s is not a roster, or is damaged; give the file that `fedcomm roster` made", path)
 	}
 	if err := r.check(); err != nil {
 		return nil, fmt.Errorf("roster %s: %w", path, err)
@@ -76,22 +79,38 @@ func parse(path string, text []byte) (*Roster, error) {
 
 // Save writes the roster atomically. It replaces no file but another roster.
 func (r *Roster) Save(path string) error {
-	if old, err := readText(path); err == nil && len(old) > 0 && !strings.Contains(string(old), `"parties"`) {
+	if !replaceable(path) {
 		return fmt.Errorf("%s exists and is not a roster; choose another path", path)
 	}
 	text, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, append(text, '\n'), 0o644)
+	if err := renameio.WriteFile(path, append(text, '\n'), 0o644); err != nil {
+		return fmt.Errorf("cannot write the roster %s: %w; choose a folder that exists and that this user can write to", path, err)
+	}
+	return nil
+}
+
+// replaceable reports whether path holds nothing, or a roster, even a damaged one.
+func replaceable(path string) bool {
+	file, err := os.Stat(path)
+	if err != nil {
+		return true // if it is not merely absent, the write says why
+	}
+	if !file.Mode().IsRegular() {
+		return false
+	}
+	old, err := readText(path)
+	return err == nil && (len(old) == 0 || bytes.Contains(old, []byte(`"hub"`)) && bytes.Contains(old, []byte(`"parties"`)))
 }
 
 func (r *Roster) check() error {
 	if err := checkAddress(r.Address); err != nil {
 		return err
 	}
-	if len(r.Parties) < 1 || len(r.Parties) > MaxParties {
-		return fmt.Errorf("it lists %d parties; list 1 to %d", len(r.Parties), MaxParties)
+	if len(r.Parties) < 1 || len(r.Parties) > maxParties {
+		return fmt.Errorf("it lists %d parties; list 1 to %d", len(r.Parties), maxParties)
 	}
 	names, owners := map[string]bool{}, map[string]string{}
 	for _, m := range r.members() {

@@ -37,7 +37,7 @@ func TestEachWayOfBeingMisconfiguredHasItsOwnMessage(t *testing.T) {
 	stranger, err := roster.Generate(dir, "stranger")
 	must(t, err)
 	strangerKey, strangerPublic := roster.KeyFiles(dir, "stranger")
-	stopped := newServer(t, "127.0.0.1", 1, hub.Limits{})
+	stopped := newServer(t, 1, hub.Limits{})
 	stopped.stop()
 
 	for name, c := range map[string]struct {
@@ -51,6 +51,7 @@ func TestEachWayOfBeingMisconfiguredHasItsOwnMessage(t *testing.T) {
 		"a different roster":             {edited(t, good, func(r *roster.Roster) { slices.Reverse(r.Parties) }), nil, []string{"different roster", "fingerprint"}},
 		"a closed port":                  {stopped.Files, nil, []string{"cannot reach the hub at " + stopped.Address, "refused", "check that the hub is running"}},
 		"the hub's key":                  {good, []string{"key", good.HubKey}, []string{"is the hub's key"}},
+		"a missing key":                  {good, []string{"key", filepath.Join(dir, "absent.key")}, []string{"absent.key", "set COMMUNICATOR_KEY"}},
 		"a public key":                   {good, []string{"key", strangerPublic}, []string{"is a public key"}},
 		"another rank":                   {good, []string{"rank", "1"}, []string{"the roster gives party-0 rank 0"}},
 		"another world size":             {good, []string{"world_size", "3"}, []string{"the roster lists 2 parties"}},
@@ -70,7 +71,7 @@ func TestOneRosterServesANameAndBothKindsOfAddress(t *testing.T) {
 	if err != nil {
 		testenv.Missing(t, "IPv6 on loopback")
 	}
-	s := newServer(t, "127.0.0.1", 1, hub.Limits{})
+	s := newServer(t, 1, hub.Limits{})
 	_, port, _ := net.SplitHostPort(s.Address)
 	sumAll(t, join(t, s.Files, "job", "by address"), 3)
 	sumAll(t, join(t, s.Files, "job", "by name", "address", "localhost:"+port), 3)
@@ -187,7 +188,6 @@ func TestPayloadsPastGRPCsLimitPassThroughPluginAndHubBothWays(t *testing.T) {
 	comms, ctx := join(t, start(t, 2), "in_process", "off"), bounded(t)
 	period := make([]byte, 1<<20+7)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(period)
-	whole := bytes.Repeat(period, 256)
 	for _, n := range []int{0, 4<<20 + 1, 256 << 20} {
 		// A broadcast carries it there, and a message back.
 		must(t, each(comms, func(c *communicator.Comm) error {
@@ -198,11 +198,19 @@ func TestPayloadsPastGRPCsLimitPassThroughPluginAndHubBothWays(t *testing.T) {
 				}
 				return communicator.Send(ctx, c, buf, 0, 0)
 			}
-			if err := communicator.Broadcast(ctx, c, whole[:n], 0); err != nil {
+			for part := range slices.Chunk(buf, len(period)) {
+				copy(part, period)
+			}
+			if err := communicator.Broadcast(ctx, c, buf, 0); err != nil {
 				return err
 			}
+			clear(buf)
 			got, err := communicator.Receive(ctx, c, buf, 1, 0)
-			if err == nil && !bytes.Equal(buf[:got], whole[:n]) {
+			same := got == n
+			for part := range slices.Chunk(buf, len(period)) {
+				same = same && bytes.HasPrefix(period, part)
+			}
+			if err == nil && !same {
 				return errWrong
 			}
 			return err
