@@ -26,15 +26,14 @@ func Load(path string) (*Model, error) {
 // Decode is the inverse of [Model.Encode]. A model that it accepts is safe to predict with.
 func Decode(data []byte) (*Model, error) {
 	var f file
-	if err := json.Unmarshal(data, &f); err != nil {
-		return nil, fmt.Errorf("this is not a model, or it is damaged (%w); give the file that fedcomm train wrote", err)
-	}
-	switch version := f.Learner.Attributes[formatAttribute]; version {
-	case formatVersion:
-	case "":
-		return nil, errors.New("this is not a model from fedcomm train")
-	default:
+	err := json.Unmarshal(data, &f) // it reads on past a field of another type, which a later format may have
+	switch version := f.Learner.Attributes[formatAttribute]; {
+	case version != formatVersion && version != "":
 		return nil, fmt.Errorf("the model has format %.20q and this fedcomm reads format %s; upgrade fedcomm", version, formatVersion)
+	case err != nil:
+		return nil, fmt.Errorf("this is not a model, or it is damaged (%w); give the file that fedcomm train wrote", err)
+	case version == "":
+		return nil, errors.New("this is not a model from fedcomm train; give the file that it wrote, or use the program that made this one")
 	}
 	m, err := f.decode()
 	if err != nil {
