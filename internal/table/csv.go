@@ -17,61 +17,6 @@ import (
 	"golang.org/x/text/transform"
 )
 
-func newCSVReader(in io.Reader, separator rune) *csv.Reader {
-	r := csv.NewReader(in)
-	r.Comma, r.FieldsPerRecord, r.ReuseRecord = separator, -1, true
-	r.TrimLeadingSpace = separator != '\t' // it would swallow empty cells
-	return r
-}
-
-// maxRowBytes keeps a quote that is never closed from drawing the whole file into memory.
-const maxRowBytes = 16 << 20
-
-// A rowReader splits text into rows of limited length.
-type rowReader struct {
-	*csv.Reader
-	text *io.LimitedReader
-}
-
-func newRowReader(in io.Reader, separator rune) rowReader {
-	text := &io.LimitedReader{R: in}
-	return rowReader{newCSVReader(text, separator), text}
-}
-
-func (r rowReader) Read() ([]string, error) {
-	r.text.N = maxRowBytes
-	cells, err := r.Reader.Read()
-	if _, malformed := errors.AsType[*csv.ParseError](err); r.text.N == 0 && !malformed {
-		return nil, fmt.Errorf("a row is longer than the %d MiB allowed; check the file's line ends", maxRowBytes>>20)
-	}
-	return cells, err
-}
-
-// lineEnds turns CR and CRLF into LF. encoding/csv does not know the bare CR of Excel's "CSV (Macintosh)".
-type lineEnds struct {
-	io.Reader
-	afterCR bool
-}
-
-func (l *lineEnds) Read(p []byte) (int, error) {
-	n, err := l.Reader.Read(p)
-	if !l.afterCR && bytes.IndexByte(p[:n], '\r') < 0 {
-		return n, err
-	}
-	kept := 0
-	for _, c := range p[:n] {
-		skip := c == '\n' && l.afterCR
-		if l.afterCR = c == '\r'; l.afterCR {
-			c = '\n'
-		}
-		if !skip {
-			p[kept] = c
-			kept++
-		}
-	}
-	return kept, err
-}
-
 // A batch is one chunk's rows, on their way from the goroutine that splits lines to one that reads numbers.
 type batch struct {
 	cells  []string // row after row, for the chosen columns

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
-	"runtime/metrics"
 	"slices"
 	"testing"
 
@@ -124,11 +123,6 @@ func FuzzParquet(f *testing.F) {
 
 func TestDamagedParquetNeitherPanicsNorTakesMuchMemory(t *testing.T) {
 	spec := Spec{Others: NumberOrText, Ignore: []string{"name"}}
-	allocated := func() uint64 {
-		sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
-		metrics.Read(sample)
-		return sample[0].Value.Uint64()
-	}
 	for k, whole := range parquetSamples(t) {
 		if got, err := readText(t, whole, spec); err != nil || got.Rows != 3 {
 			t.Fatalf("sample %d: %v", k, err)

@@ -37,7 +37,7 @@ func findHeader(start []byte, wanted []string) (layout, error) {
 	offset, line := 0, 0
 	for text := range bytes.Lines(start) {
 		for i, separator := range separators {
-			cells, _ := newCSVReader(bytes.NewReader(start[offset:]), separator.mark).Read() // a title need not be valid CSV
+			cells, _ := newRowReader(bytes.NewReader(start[offset:]), separator.mark).Read() // a title need not be valid CSV
 			if score := headerScore(cells, keys); score > bestScore {
 				best, bestScore = layout{i, offset, line}, score
 			}

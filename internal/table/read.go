@@ -18,7 +18,10 @@ const MaxRows = 1<<30 - 1
 
 const maxColumns = 50_000
 
-var errTooManyRows = fmt.Errorf("the file has more than the %d rows allowed; use a sample of them", MaxRows)
+var (
+	errTooManyRows    = fmt.Errorf("the file has more than the %d rows allowed; use a sample of them", MaxRows)
+	errTooManyColumns = fmt.Errorf("the file has more than the %d columns allowed; check its line ends, or save it with fewer", maxColumns)
+)
 
 const notUTF8 = `holds text that is not UTF-8; save the file as "CSV UTF-8"`
 
@@ -85,7 +88,7 @@ type reader struct {
 // chooseColumns applies the spec to the file's header.
 func (r *reader) chooseColumns(header []string) error {
 	if len(header) > maxColumns {
-		return fmt.Errorf("the file has %d columns, and the limit is %d; save it with fewer", len(header), maxColumns)
+		return errTooManyColumns
 	}
 	if slices.ContainsFunc(header, func(name string) bool { return !utf8.ValidString(name) }) {
 		return errors.New("the header " + notUTF8)

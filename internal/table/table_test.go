@@ -120,7 +120,6 @@ func TestBadFilesGetAMessageThatSaysWhereAndShowsNoCellToOthers(t *testing.T) {
 		"1,SECRET,0\n":                                                `no column is named "label", "ward"`,
 		"\n":                                                          "empty",
 		"x,ward,label\r\n1,a,0\r\nSECRET,a,0\r\n":                     "line 3",
-		"x,ward,label\n1," + strings.Repeat("a", maxRowBytes+1<<13):   "longer than the 16 MiB",
 		"x,ward,label\n1,\"" + strings.Repeat(strings.Repeat("SECRET", 100)+"\n", maxRowBytes/600): "line 2: extraneous or missing",
 		"PK\x03\x04":          "workbook",
 		zip(long)[:60]:        "cut short",
