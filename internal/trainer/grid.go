@@ -44,7 +44,7 @@ func valueOf(key uint32) float32 {
 }
 
 func newGrid() *grid {
-	g := new(grid)
+	g := &grid{cells: make([]cell, 0, 1<<topBits)}
 	g.addCells(0, 1<<topBits, 32-topBits)
 	return g
 }
@@ -100,32 +100,35 @@ func (g *grid) walk(p *packer, rows int64) {
 	}
 }
 
-// leaves returns the undivided cells that can hold a number, in order.
-func (g *grid) leaves() (leaves []uint32) {
-	var visit func(first, n uint32)
-	visit = func(first, n uint32) {
+// eachLeaf visits the undivided cells that can hold a number, in order.
+func (g *grid) eachLeaf(visit func(i uint32)) {
+	var descend func(first, n uint32)
+	descend = func(first, n uint32) {
 		for i := first; i < first+n; i++ {
 			if g.cells[i].mask == 0 {
-				leaves = append(leaves, i)
+				visit(i)
 			} else {
-				visit(g.cells[i].first, 1<<divideBits)
+				descend(g.cells[i].first, 1<<divideBits)
 			}
 		}
 	}
-	visit(nanCells, 1<<topBits-2*nanCells)
-	return leaves
+	descend(nanCells, 1<<topBits-2*nanCells)
 }
 
 func (g *grid) filled() (cells []uint32, rows int64) {
-	cells = slices.DeleteFunc(g.leaves(), func(i uint32) bool { return g.counts[i] == 0 })
-	for _, i := range cells {
-		rows += g.counts[i]
-	}
+	g.eachLeaf(func(i uint32) {
+		if n := g.counts[i]; n != 0 {
+			cells, rows = append(cells, i), rows+n
+		}
+	})
 	return cells, rows
 }
 
 // divide divides the fullest cells, and reports whether there were any.
 func (g *grid) divide(bins int) bool {
+	if g.fresh == len(g.cells) {
+		return false // no count has changed since it last found none
+	}
 	g.fresh = len(g.cells)
 	full, rows := g.filled()
 	floor := int64(privacyFloor)
@@ -162,7 +165,7 @@ func (g *grid) cut(bins int) (edges []float32, rows []int64) {
 
 	edges, rows = []float32{-math.MaxFloat32}, []int64{0}
 	var held int64 // the current bin's rows, with no cell counted for more than a share
-	for _, i := range g.leaves() {
+	g.eachLeaf(func(i uint32) {
 		if weight := min(g.counts[i], share); weight > 0 {
 			open := int64(bins - len(edges) + 1)
 			if held > 0 && open > 1 && (len(filled) <= bins || weight == share || (2*held+weight)*open > 2*left) {
@@ -173,7 +176,7 @@ func (g *grid) cut(bins int) (edges []float32, rows []int64) {
 			rows[len(rows)-1] += g.counts[i]
 		}
 		g.cells[i].bin = uint8(len(edges) - 1)
-	}
+	})
 	for i := range nanCells {
 		g.cells[i].bin, g.cells[1<<topBits-1-i].bin = uint8(len(edges)), uint8(len(edges))
 	}
