@@ -1,7 +1,6 @@
 package trainer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/fedcomm/fedcomm/internal/model"
 	"github.com/fedcomm/fedcomm/internal/table"
@@ -50,6 +47,14 @@ func (j *job) agree(ctx context.Context) error {
 			problems = append(problems, fmt.Sprintf("--%s is %s", flag, values))
 		}
 	}
+	for rank, h := range all {
+		unknown := slices.DeleteFunc(slices.Sorted(maps.Keys(h.Flags)), func(flag string) bool { _, known := mine.Flags[flag]; return known })
+		if len(unknown) > 0 {
+			problems = append(problems, fmt.Sprintf("%s has %s among its flags, which this fedcomm lacks, so upgrade fedcomm",
+				j.comm.Describe(rank), table.QuoteNames(unknown)))
+			break
+		}
+	}
 	if values := j.differences(all, func(h hello) string { return strings.Join(h.Categorical, ",") }); values != "" {
 		problems = append(problems, "--categorical is "+values)
 	}
@@ -57,11 +62,9 @@ func (j *job) agree(ctx context.Context) error {
 		return errors.New("all parties must have the same columns and training flags, but:\n  " + strings.Join(problems, "\n  "))
 	}
 
-	spelling := map[string]string{}
+	spelling := spellings{}
 	for _, h := range all {
-		for _, name := range h.Features {
-			spelling[table.Key(name)] = max(spelling[table.Key(name)], name) // prefers lower case, whoever has it
-		}
+		spelling.add(h.Features)
 	}
 	for _, name := range all[0].Features {
 		key := table.Key(name)
@@ -114,6 +117,9 @@ func (j *job) columnProblems(all []hello) []string {
 		shared := rank == 0
 		for _, name := range h.Features {
 			key := table.Key(name)
+			if has[rank][key] { // no file can, and each repeat at rank 0 would take a column of memory at every party
+				return []string{fmt.Sprintf("%s names the feature %.80q twice; check that it runs fedcomm train", j.comm.Describe(rank), name)}
+			}
 			if holders[key]++; holders[key] == 1 {
 				names = append(names, name)
 			}
@@ -180,42 +186,4 @@ func (j *job) agreeCategories(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// sortNames sorts by value if all names are numbers, and otherwise by bytes. It drops repeats.
-func sortNames(names []string) []string {
-	slices.Sort(names)
-	names = slices.Compact(names)
-	values := map[string]float64{}
-	for _, name := range names {
-		v, err := strconv.ParseFloat(name, 64)
-		if err != nil || table.NumberName(v) != name {
-			return names
-		}
-		values[name] = v
-	}
-	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(values[a], values[b]) })
-	return names
-}
-
-// lookAlikes returns two names that differ only in letter case, letter width or closing punctuation, or nil.
-func lookAlikes(names []string) []string {
-	seen := map[string]string{}
-	for _, name := range names {
-		key := strings.TrimRight(table.Key(norm.NFKC.String(name)), ".,;: ")
-		if other, ok := seen[key]; ok {
-			return []string{other, name}
-		}
-		seen[key] = name
-	}
-	return nil
-}
-
-// mergeCases keeps one spelling of names that differ only in letter case, whatever their order.
-func mergeCases(names []string) []string {
-	spelling := map[string]string{}
-	for _, name := range names {
-		spelling[table.Key(name)] = max(spelling[table.Key(name)], name)
-	}
-	return sortNames(slices.Collect(maps.Values(spelling)))
 }

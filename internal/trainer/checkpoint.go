@@ -44,7 +44,9 @@ func (j *job) resume(ctx context.Context) error {
 	now.Flags, now.OwnRows, now.model = j.Flags(), digests{j.train.digest(), j.valid.digest()}, j.model
 	saved, err := readCheckpoint(c.path)
 	if err == nil && saved != nil {
-		err = saved.ownChanges(now)
+		if err = saved.ownChanges(now); err == nil && saved.rounds() > j.Rounds {
+			err = errDamaged
+		}
 	}
 	if err != nil {
 		return refuse(err)

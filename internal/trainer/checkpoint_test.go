@@ -99,6 +99,9 @@ func TestACheckpointThatDoesNotFitIsRefusedAndKept(t *testing.T) {
 	edit := func(path string, change func(string) string) {
 		put(t, path, change(files(t, filepath.Dir(path))[path]))
 	}
+	stopped, dir := checkpointed(t, model.Binary)
+	interrupt(t, stopped, 3)
+	saved := files(t, dir)
 	extraRow := "\n1,2,30,0,ward 1,1,0"
 	for want, change := range map[string]func(parties []*party, path string){
 		"--lambda ": func(parties []*party, _ string) {
@@ -129,7 +132,9 @@ func TestACheckpointThatDoesNotFitIsRefusedAndKept(t *testing.T) {
 		`--checkpoint is "true" at rank 0`: func(parties []*party, _ string) { parties[1].options.Checkpoint = "" },
 	} {
 		parties, dir := checkpointed(t, model.Binary)
-		interrupt(t, parties, 3)
+		for path, content := range saved {
+			put(t, filepath.Join(dir, filepath.Base(path)), content)
+		}
 		change(parties, filepath.Join(dir, "rank-1.checkpoint"))
 		before := files(t, dir)
 		mustRefuse(t, parties, want)
@@ -137,6 +142,17 @@ func TestACheckpointThatDoesNotFitIsRefusedAndKept(t *testing.T) {
 			t.Errorf("%s: the checkpoints changed", want)
 		}
 	}
+}
+
+func TestACheckpointWithMoreRoundsThanItsFlagsAllowIsDamaged(t *testing.T) {
+	p := labelled("0", "1")
+	p.params.Rounds, p.options.Checkpoint = 3, t.TempDir()
+	mustTrain(t, p)
+	for path, content := range files(t, p.options.Checkpoint) {
+		put(t, path, rewritten(content, `"rounds":"3"`, `"rounds":"2"`))
+	}
+	p.params.Rounds = 2
+	mustRefuse(t, []*party{p}, "damaged")
 }
 
 func TestACheckpointMayLackANewerFlagOrHaveANewerField(t *testing.T) {

@@ -97,7 +97,7 @@ func checkLabels(t *table.Table, p Params) error {
 		switch y := float64(label.At(row)); {
 		case math.IsNaN(y):
 			return t.ErrorAt(row, label.Name, "has no label; fill it in or delete the row")
-		case math.Abs(y) > maxLabel:
+		case float32(math.Abs(y)) > maxLabel:
 			return t.ErrorAt(row, label.Name, fmt.Sprintf("holds a label beyond %g; use a larger unit", maxLabel))
 		}
 		if weight != nil && !(weight.At(row) >= 0 && weight.At(row) <= maxWeight) {

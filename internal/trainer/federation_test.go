@@ -23,6 +23,8 @@ type party struct {
 	params      Params
 	options     Options
 	comm        *communicator.Comm
+	alter       func(*Data) // if set, it changes what was read
+	says        any         // if set, the party announces this and does not train
 
 	result *Result
 	err    error
@@ -120,9 +122,17 @@ func run(t tester, parties ...*party) {
 			defer cancel()
 			var data *Data
 			p.result, p.comm = nil, comm
+			if p.says != nil {
+				_, _ = announce(ctx, &link{comm: comm}, p.says)
+				p.err = comm.Barrier(ctx)
+				return
+			}
 			if data, p.err = Load(ctx, source, p.params, 2); p.err != nil {
 				Abort(comm, p.err)
 				return
+			}
+			if p.alter != nil {
+				p.alter(data)
 			}
 			p.result, p.err = Train(ctx, comm, data, p.params, p.options)
 		})

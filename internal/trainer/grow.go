@@ -3,15 +3,11 @@ package trainer
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"slices"
 
 	"github.com/fedcomm/fedcomm/internal/model"
 )
-
-// maxLevelBytes is the most memory that the histograms of one level may take.
-const maxLevelBytes = 8 << 30
 
 // A growing tree is one of a round's. They all grow in the same calls, level by level.
 type growing struct {
@@ -110,12 +106,11 @@ func (j *job) grow(ctx context.Context, roots []*node, s scales) ([]model.Tree, 
 	}
 	for level, depth := roots, 1; len(level) > 0; depth++ {
 		families := j.splitLevel(level, &u, depth == j.MaxDepth)
-		if bytes := 2 * len(families) * j.histogramBins * 16; bytes > maxLevelBytes {
-			return nil, fmt.Errorf("the histograms at depth %d would take %d GiB, and the limit is %d; lower --max-depth, --max-bins or the number of columns",
-				depth, bytes>>30, maxLevelBytes>>30)
+		err := j.checkLevel(depth, 2*len(families))
+		if err != nil {
+			return nil, err
 		}
 		j.partitionLevel(families)
-		var err error
 		if level, err = j.sumLevel(ctx, families, s); err != nil {
 			return nil, err
 		}

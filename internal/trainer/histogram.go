@@ -1,6 +1,8 @@
 package trainer
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"sync"
 )
@@ -12,6 +14,23 @@ type slot struct{ feature, offset uint32 }
 type histogram struct {
 	sums []pair
 	rows []int64 // nil unless leaves have a minimum number of rows
+}
+
+// maxLevelBytes is the most memory that the histograms of one level may take.
+const maxLevelBytes = 8 << 30
+
+// checkLevel refuses a level of that many nodes if it is too large. All parties come to the same answer.
+func (j *job) checkLevel(depth, nodes int) error {
+	bytes := nodes * j.histogramBins * 16
+	if bytes <= maxLevelBytes {
+		return nil
+	}
+	remedy := "--max-depth, --max-bins or the number of columns"
+	if depth == 0 {
+		remedy = "--max-bins, or the number of columns or classes"
+	}
+	return fmt.Errorf("the histograms at depth %d would take %.1f GiB, and the limit is %d; lower %s",
+		depth, math.Ceil(float64(bytes)/(1<<30)*10)/10, maxLevelBytes>>30, remedy)
 }
 
 func (j *job) newHistogram() *histogram {

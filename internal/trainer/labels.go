@@ -95,9 +95,9 @@ func (j *job) unionOfClasses(ctx context.Context, label *table.Column) ([]string
 	if err != nil {
 		return nil, err
 	}
-	spellings := sortNames(slices.Concat(all...))
-	classes := mergeCases(spellings)
-	if len(classes) < len(spellings) {
+	names := sortNames(slices.Concat(all...))
+	classes := mergeCases(names)
+	if len(classes) < len(names) {
 		j.note("labels that differ only in letter case count as one class")
 	}
 	if alike := lookAlikes(classes); alike != nil && j.Objective == "" {

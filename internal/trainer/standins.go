@@ -14,6 +14,9 @@ import (
 // the grid cell that each value falls in. They come in order, with NaN last, and are the same at
 // every party. The grid is fine enough for that many bins. Columns must hold no infinity.
 func StandIns(ctx context.Context, comm *communicator.Comm, columns, standIns [][]float32, bins int) error {
+	if bins < 1 {
+		return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, "the number of bins must be at least 1, not %d", bins)
+	}
 	if len(columns) == 0 {
 		return nil
 	}

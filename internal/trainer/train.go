@@ -151,6 +151,9 @@ func (j *job) prepare(ctx context.Context) error {
 		}
 		j.histogramBins += len(b.rows)
 	}
+	if err := j.checkLevel(0, len(j.base)); err != nil {
+		return err
+	}
 	for _, b := range j.train.blocks {
 		b.gradients, b.order = matrix[pair](len(j.base), b.rows), matrix[uint16](len(j.base), b.rows)
 	}
@@ -185,6 +188,9 @@ func (j *job) boost(ctx context.Context) error {
 		})
 		if err != nil {
 			return err
+		}
+		if j.EarlyStopping > 0 && valid.weight == 0 {
+			return errors.New("--early-stopping needs validation rows, and every one has weight 0; check --weight")
 		}
 		if round > 0 {
 			r := j.roundOf(round, train, valid)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -214,6 +215,9 @@ func TestLabelsThatMakeNoSenseAreRefused(t *testing.T) {
 	mustRefuse(t, with(labelled("a", "b", "c"), func(p *party) { p.params.Objective = model.Binary }), "two classes")
 	mustRefuse(t, with(labelled("a", "b"), func(p *party) { p.valid = "x,y\n1,c" }), "line 2", "no training row")
 	mustRefuse(t, with(labelled("a", "b"), func(p *party) { p.params.EarlyStopping = 3 }), "--valid")
+	mustRefuse(t, with(labelled(), func(p *party) {
+		p.data, p.valid, p.params.Weight, p.params.EarlyStopping = "x,w,y\n1,1,a\n2,1,b", "x,w,y\n1,0,a", "w", 3
+	}), "--early-stopping", "weight 0")
 }
 
 func TestPartiesThatDifferAreAllToldWhoAndHow(t *testing.T) {
@@ -230,6 +234,25 @@ func TestPartiesThatDifferAreAllToldWhoAndHow(t *testing.T) {
 	parties = []*party{labelled("0", "1"), labelled("0", "1")}
 	parties[1].data = strings.Replace(parties[1].data, "x", "z", 1)
 	mustRefuse(t, parties, "vertical splits", "not supported")
+}
+
+func TestAHelloFromAnotherReleaseOrProgramIsRefusedByName(t *testing.T) {
+	flags := func(more map[string]string) map[string]string {
+		maps.Copy(more, labelled().params.Flags())
+		more["checkpoint"] = "false"
+		return more
+	}
+	for want, says := range map[string]any{
+		`protocol is "2" at rank 0; "1" at rank 1`: hello{Version: 2},
+		"rank 0 is not running this version":       []int{1},
+		`rank 0 has "alpha" among its flags`:       hello{Version: 1, Flags: flags(map[string]string{"alpha": "1"}), Features: []string{"x"}},
+		`rank 0 names the feature "X" twice`:       hello{Version: 1, Flags: flags(map[string]string{}), Features: []string{"x", "X"}},
+	} {
+		honest := labelled("0", "1")
+		if run(t, &party{says: says}, honest); !strings.Contains(fmt.Sprint(honest.err), want) {
+			t.Errorf("got %v, want %q in it", honest.err, want)
+		}
+	}
 }
 
 func TestOnePartysBadFileEndsTheJobAndShowsNoCell(t *testing.T) {
@@ -266,7 +289,7 @@ func TestExtremeLabelsAndWeightsStayFinite(t *testing.T) {
 		for i, weight := range []string{"1e20", "1e-38"} {
 			cells := strings.Split(rows[i], ",")
 			if cells[5] = weight; objective == model.Regression {
-				cells[6] = "-9e29"
+				cells[6] = "-1e30"
 			}
 			rows[i] = strings.Join(cells, ",")
 		}
