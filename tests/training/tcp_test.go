@@ -11,16 +11,33 @@ import (
 	"testing"
 )
 
+// freeAddress returns a port in TIME_WAIT. Rank 0 can bind it, but Linux will not give it to a process that asks for any port.
+func (d desk) freeAddress() string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		d.Fatal(err)
+	}
+	defer listener.Close()
+	client, err := new(net.Dialer).DialContext(d.Context(), "tcp", listener.Addr().String())
+	if err != nil {
+		d.Fatal(err)
+	}
+	defer client.Close()
+	server, err := listener.Accept()
+	if err != nil {
+		d.Fatal(err)
+	}
+	defer server.Close() // the end that closes first is the one that waits
+	return listener.Addr().String()
+}
+
 // cluster starts four ranks over tcp with no launcher, which would stop the
 // survivors of a failure itself. It returns rank 0's log as it is written.
 func (d desk) cluster(flags string) (ranks []*exec.Cmd, progress io.Reader, logs []*bytes.Buffer) {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil || free.Close() != nil {
-		d.Fatal(err)
-	}
+	address := d.freeAddress()
 	for rank := range 4 {
 		cmd := d.command(fmt.Sprintf("train --data site-{rank}.csv --label diagnosis --model model.json %s communicator=tcp "+
-			"communicator_address=%v communicator_world_size=4 communicator_rank=%d", flags, free.Addr(), rank))
+			"communicator_address=%v communicator_world_size=4 communicator_rank=%d", flags, address, rank))
 		ranks, logs = append(ranks, cmd), append(logs, new(bytes.Buffer))
 		if rank > 0 {
 			cmd.Stderr = logs[rank]
@@ -55,8 +72,8 @@ func TestEveryRankOfAClusterNamesTheOneWithAMalformedLine(t *testing.T) {
 func TestEveryRankOfAClusterNamesAKilledTrainer(t *testing.T) {
 	d := newDesk(t)
 	d.write("site-3.csv", d.read("site-2.csv"))
-	ranks, progress, logs := d.cluster("--rounds 5000 --learning-rate 0.001")
-	for lines := bufio.NewScanner(progress); lines.Scan() && !strings.Contains(lines.Text(), "/5000"); {
+	ranks, progress, logs := d.cluster("--rounds 1000000 --learning-rate 0.001")
+	for lines := bufio.NewScanner(progress); lines.Scan() && !strings.Contains(lines.Text(), "/1000000"); {
 	}
 	if err := ranks[3].Process.Kill(); err != nil {
 		t.Fatal(err)
