@@ -61,15 +61,6 @@ func federation(t *testing.T, n int) (*throwaway.Federation, func(more ...string
 	}
 }
 
-func unusedAddress(t *testing.T) string {
-	address, release, err := relay.Reserve()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(release)
-	return address
-}
-
 func TestReadyPartyLearnsItsPlaceAndRoundTripWithoutJoining(t *testing.T) {
 	t.Parallel()
 	f, with := federation(t, 3)
@@ -114,10 +105,10 @@ func TestEachFaultIsNamedWithItsRemedy(t *testing.T) {
 		return s.Listener.Addr().String()
 	}
 	at := func(address string) []string { return with("COMMUNICATOR_ADDRESS=" + address) }
-	emptyBalancer := must(relay.Start(unusedAddress(t), relay.Link{}))
+	emptyBalancer := must(relay.Start(testenv.FreeAddress(t, "127.0.0.1"), relay.Link{}))
 	t.Cleanup(emptyBalancer.Close)
 	proxy := httptest.NewServer(&relay.Proxy{Login: "me:" + secret, Routes: map[string]string{
-		"hub.test:9091": f.Address, "inspected.test:9091": web(&tls.Config{}, false), "down.test:9091": unusedAddress(t),
+		"hub.test:9091": f.Address, "inspected.test:9091": web(&tls.Config{}, false), "down.test:9091": testenv.FreeAddress(t, "127.0.0.1"),
 	}})
 	t.Cleanup(proxy.Close)
 	via := func(login, host string) []string {
@@ -154,7 +145,7 @@ func TestEachFaultIsNamedWithItsRemedy(t *testing.T) {
 		"another roster":     {with(reordered), 1, `FAIL +hub .*different roster`},
 		"not yet a member":   {with(newMember, "COMMUNICATOR_KEY="+other.Keys[1]), 1, `FAIL +hub .*does not know this party's key`},
 		"impossible name":    {append(at("hub..test:9091"), "GODEBUG=netdns=go"), 1, `FAIL +hub +cannot look up`}, // refused without a query
-		"hub is down":        {at(unusedAddress(t)), 1, `FAIL +hub +nothing listens`},
+		"hub is down":        {at(testenv.FreeAddress(t, "127.0.0.1")), 1, `FAIL +hub +nothing listens`},
 		"empty balancer":     {at(emptyBalancer.Address()), 1, `FAIL +hub .*does not finish TLS`},
 		"plain web server":   {at(web(nil, false)), 1, `FAIL +hub .*does not speak TLS`},
 		"terminator":         {at(web(&tls.Config{}, true)), 1, terminator + `.*plain TCP`},
@@ -165,8 +156,8 @@ func TestEachFaultIsNamedWithItsRemedy(t *testing.T) {
 		"proxy wants login":  {via("", "hub.test"), 1, `407.*Fix: put a valid login`},
 		"proxy forbids":      {via(login, "forbidden.test"), 1, `403.*Fix: .*allow CONNECT to forbidden.test:9091`},
 		"proxy finds no hub": {via(login, "down.test"), 1, `502.*Fix: it cannot reach the hub`},
-		"proxy is down":      {append(at("hub.test:9091"), "HTTPS_PROXY=http://"+login+unusedAddress(t)), 1, `cannot get through the proxy`},
-		"SOCKS proxy":        {append(at("hub.test:9091"), "HTTPS_PROXY=socks5://"+login+unusedAddress(t)), 1, `FAIL +proxy`},
+		"proxy is down":      {append(at("hub.test:9091"), "HTTPS_PROXY=http://"+login+testenv.FreeAddress(t, "127.0.0.1")), 1, `cannot get through the proxy`},
+		"SOCKS proxy":        {append(at("hub.test:9091"), "HTTPS_PROXY=socks5://"+login+testenv.FreeAddress(t, "127.0.0.1")), 1, `FAIL +proxy`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -177,7 +168,7 @@ func TestEachFaultIsNamedWithItsRemedy(t *testing.T) {
 
 func TestClusterRankProvesItsTokenAndLeavesTheJobAlone(t *testing.T) {
 	t.Parallel()
-	job := []string{"COMMUNICATOR=tcp", "COMMUNICATOR_ADDRESS=" + unusedAddress(t), "COMMUNICATOR_TOKEN=" + secret, "OMPI_COMM_WORLD_SIZE=2"}
+	job := []string{"COMMUNICATOR=tcp", "COMMUNICATOR_ADDRESS=" + testenv.FreeAddress(t, "127.0.0.1"), "COMMUNICATOR_TOKEN=" + secret, "OMPI_COMM_WORLD_SIZE=2"}
 	rank := func(r string, more ...string) []string {
 		return slices.Concat(job, more, []string{"OMPI_COMM_WORLD_RANK=" + r})
 	}

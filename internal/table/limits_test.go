@@ -1,13 +1,20 @@
 package table
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"runtime/metrics"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/zstd"
+	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 )
@@ -60,6 +67,40 @@ func TestFilesPastALimitAreRefusedInBoundedMemory(t *testing.T) {
 		_, err := readText(t, c.content, testSpec)
 		if took := (allocated() - before) >> 20; !strings.Contains(fmt.Sprint(err), c.want) || took > c.mebibytes {
 			t.Errorf("%s: took %d MiB and got %v, want %q", name, took, err, c.want)
+		}
+	}
+}
+
+func TestAPageIsNotUnpackedPastItsStatedSize(t *testing.T) {
+	const size = 32 << 20
+	for codec, open := range map[format.CompressionCodec]func(io.Writer) io.WriteCloser{
+		format.Gzip:   func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) },
+		format.Brotli: func(w io.Writer) io.WriteCloser { return brotli.NewWriterLevel(w, 1) },
+		format.Zstd: func(w io.Writer) io.WriteCloser { // a stream does not state its size
+			stream, _ := zstd.NewWriter(w)
+			return stream
+		},
+	} {
+		var page bytes.Buffer
+		w := open(&page)
+		if _, err := w.Write(make([]byte, size)); errors.Join(err, w.Close()) != nil {
+			t.Fatal(codec, err)
+		}
+		before := allocated()
+		if _, ok := decompress(codec, page.Bytes(), 100); ok || allocated()-before > size/2 {
+			t.Errorf("%v: accepted: %t, after %d MiB", codec, ok, (allocated()-before)>>20)
+		}
+		if out, ok := decompress(codec, page.Bytes(), size); !ok || len(out) != size {
+			t.Errorf("%v: an honest page is refused", codec)
+		}
+	}
+}
+
+func TestRepeatedPrefixesCountTowardsAPagesLimit(t *testing.T) {
+	for rows, want := range map[int32]bool{1024: true, 1025: false} {
+		lengths, err := parquet.DeltaBinaryPacked.EncodeInt32(nil, slices.Repeat([]int32{1 << 20}, int(rows)))
+		if got := valuesFit(slices.Repeat(lengths, 2), format.DeltaByteArray, rows); err != nil || got != want {
+			t.Errorf("%d prefixes of 1 MiB: accepted: %t, %v", rows, got, err)
 		}
 	}
 }

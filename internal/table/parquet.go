@@ -100,7 +100,9 @@ func (r *reader) eachValue(ctx context.Context, file parquetFile, c *parquet.Col
 	if !c.Leaf() || c.Repeated() {
 		return &Error{Path: r.Path, Column: c.Name(), Problem: "holds lists or records; flatten it, or leave it out with --ignore"}
 	}
-	if err := checkPages(file.bytes, file.Metadata(), c); err != nil {
+	if err := checkPages(file.bytes, file.Metadata(), c); errors.Is(err, errPageSize) {
+		return &Error{Path: r.Path, Column: c.Name(), Problem: err.Error()}
+	} else if err != nil {
 		return r.damagedParquet(err)
 	}
 	pages := c.Pages()

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"io"
 
-	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
-	"github.com/pierrec/lz4/v4"
 )
 
 // The Parquet library allocates whatever a file's lengths ask for, so a damaged byte could use up all memory,
@@ -17,7 +15,12 @@ import (
 
 const plainDictionary = format.PlainDictionary //nolint:staticcheck // writers still use it
 
-var errLength = errors.New("a length in it is impossible")
+const maxPage = 1 << 30
+
+var (
+	errLength   = errors.New("a length in it is impossible")
+	errPageSize = errors.New("a page of it unpacks to over 1 GiB, which is the limit; write the file again with smaller row groups")
+)
 
 // boundedLists refuses a list with more items than there are bytes.
 type boundedLists struct {
@@ -91,7 +94,10 @@ func checkPages(file *io.SectionReader, footer *format.FileMetaData, c *parquet.
 			if size < 0 || size > len(data) {
 				return errLength
 			}
-			values, ok := checkPage(c, &header, data[:size])
+			if header.UncompressedPageSize > maxPage {
+				return errPageSize
+			}
+			values, ok := checkPage(c, &header, data[:size], left)
 			if left -= int64(values); !ok || values < 0 {
 				return errLength
 			}
@@ -104,8 +110,8 @@ func checkPages(file *io.SectionReader, footer *format.FileMetaData, c *parquet.
 	return nil
 }
 
-// checkPage returns the number of rows in a page.
-func checkPage(c *parquet.Column, h *format.PageHeader, page []byte) (rows int32, ok bool) {
+// checkPage returns the number of rows in a page, of which there may be no more than left.
+func checkPage(c *parquet.Column, h *format.PageHeader, page []byte, left int64) (rows int32, ok bool) {
 	codec, size := c.Compression().CompressionCodec(), int(h.UncompressedPageSize)
 	var levels []byte
 	var encoding format.Encoding
@@ -136,27 +142,7 @@ func checkPage(c *parquet.Column, h *format.PageHeader, page []byte) (rows int32
 		levels = page[from:to]
 		page, ok = decompress(codec, page[to:], size-to)
 	}
-	return rows, ok && runsFit(levels, 1, rows) && valuesFit(page, encoding, rows)
-}
-
-func decompress(codec format.CompressionCodec, page []byte, size int) ([]byte, bool) {
-	var frame zstd.Header
-	switch snappySize, _ := binary.Uvarint(page); {
-	case codec == format.Uncompressed || len(page) == 0 && size == 0:
-		return page, true
-	// No format can expand by more than these factors.
-	case size < 0,
-		codec == format.Snappy && snappySize > 32*uint64(len(page)),
-		codec == format.Zstd && (frame.Decode(page) != nil || frame.FrameContentSize > 32768*uint64(len(page))),
-		codec == format.Lz4Raw && size > 255*len(page):
-		return nil, false
-	case codec == format.Lz4Raw: // the library answers every error by doubling its buffer
-		out := make([]byte, size)
-		n, err := lz4.UncompressBlock(page, out)
-		return out, err == nil && n == size
-	}
-	out, err := parquet.LookupCompressionCodec(codec).Decode(nil, page)
-	return out, err == nil && len(out) == size
+	return rows, ok && int64(rows) <= left && runsFit(levels, 1, rows) && valuesFit(page, encoding, rows)
 }
 
 // cutSized splits off a part that starts with its length.
@@ -185,9 +171,19 @@ func valuesFit(page []byte, encoding format.Encoding, rows int32) bool {
 	case format.DeltaByteArray: // the lengths of prefixes, then those of suffixes
 		rest, ok := skipDeltas(page, rows)
 		_, alsoOK := skipDeltas(rest, rows)
-		return ok && alsoOK
+		return ok && alsoOK && prefixesFit(page[:len(page)-len(rest)])
 	}
 	return true
+}
+
+// prefixesFit bounds what values repeat of those before them, which takes no room in the file.
+func prefixesFit(encoded []byte) bool {
+	lengths, err := parquet.DeltaBinaryPacked.DecodeInt32(nil, encoded)
+	total := 0
+	for _, n := range lengths {
+		total += max(int(n), 0)
+	}
+	return err == nil && total <= maxPage
 }
 
 // runsFit reports whether run-length encoded data holds no more than that many values, and some padding.

@@ -92,7 +92,7 @@ var built struct {
 	done bool
 }
 
-// FreeAddress returns an address on host that a Go program can listen on, and that for a minute
+// FreeAddress returns an address on host that a Go program can listen on, and that until the test ends
 // Linux gives to nobody who asks for any port.
 func FreeAddress(t testing.TB, host string) string {
 	t.Helper()
@@ -101,17 +101,17 @@ func FreeAddress(t testing.TB, host string) string {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	// A connection that this end closes first leaves the port in TIME_WAIT.
+	// An open connection holds the port.
 	client, err := net.DialTimeout("tcp", listener.Addr().String(), 10*time.Second)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer client.Close()
+	t.Cleanup(func() { _ = client.Close() })
 	server, err := listener.Accept()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer server.Close()
+	t.Cleanup(func() { _ = server.Close() })
 	return listener.Addr().String()
 }
 

@@ -113,6 +113,8 @@ func (j *job) setClasses(classes []string) error {
 		m.Objective = model.Multiclass
 	}
 	switch positive := classIndex(classes, table.Name(j.PositiveClass)); {
+	case len(classes) == 0:
+		return errors.New("the parties' counts show rows but no labels, so one sent false counts; check that all run a released fedcomm")
 	case len(classes) == 1:
 		return fmt.Errorf("every row has the label %q, so there is nothing to learn; check --label", classes[0])
 	case len(classes) > model.MaxNames:

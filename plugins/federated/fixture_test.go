@@ -16,6 +16,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/factory"
 	"github.com/fedcomm/fedcomm/internal/relay"
+	"github.com/fedcomm/fedcomm/internal/testenv"
 	"github.com/fedcomm/fedcomm/internal/throwaway"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
@@ -171,10 +172,9 @@ type server struct {
 
 func newServer(t testing.TB, parties int, limits hub.Limits) *server {
 	t.Helper()
-	address, release, err := relay.Reserve()
-	must(t, err)
-	t.Cleanup(release)
+	address := testenv.FreeAddress(t, "127.0.0.1")
 	s := &server{t: t, stop: func() {}}
+	var err error
 	s.Files, err = throwaway.Write(t.TempDir(), address, parties)
 	must(t, err)
 	s.options = hub.Options{Rosters: []string{s.Roster}, Key: s.HubKey, Limits: limits}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
+	"github.com/fedcomm/fedcomm/internal/testenv"
 )
 
 // open joins all ranks, which are closed when the test ends.
@@ -137,7 +138,7 @@ func TestAFrozenRankIsNamedAndCannotBeReplaced(t *testing.T) {
 func TestACutLinkFailsTheJobThoughBothEndsLive(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, 2, settings{"shared_memory": "off"})
-	target := freeAddress(t, "127.0.0.1")
+	target := testenv.FreeAddress(t, "127.0.0.1")
 	j.own[1] = settings{"listen": target, "advertise": serve(t, func(conn net.Conn) {
 		if far, err := net.Dial("tcp", target); err == nil {
 			defer far.Close()

@@ -5,43 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/factory"
+	"github.com/fedcomm/fedcomm/internal/testenv"
 )
 
 type settings = map[string]string
-
-func freeAddress(t testing.TB, host string) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	// A connection that this end closes first leaves the port in TIME_WAIT. Rank 0 can
-	// still bind it, but Linux will not give it to a rank that asks for any port.
-	client, err := net.DialTimeout("tcp", listener.Addr().String(), 10*time.Second)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer client.Close()
-	server, err := listener.Accept()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer server.Close()
-	return listener.Addr().String()
-}
 
 // job starts ranks through the factory, each with its own plugin process.
 type job struct {
@@ -54,7 +31,7 @@ type job struct {
 
 func newJob(t testing.TB, size int, common settings) *job {
 	j := &job{size: size, own: map[int]settings{}, common: settings{
-		"communicator": "tcp", "world_size": strconv.Itoa(size), "address": freeAddress(t, "127.0.0.1"),
+		"communicator": "tcp", "world_size": strconv.Itoa(size), "address": testenv.FreeAddress(t, "127.0.0.1"),
 		"token": "a test's secret", "join_timeout": "60s",
 	}}
 	maps.Copy(j.common, common)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
+	"github.com/fedcomm/fedcomm/internal/testenv"
 )
 
 func (j *job) sums(t *testing.T) {
@@ -106,7 +107,7 @@ func TestListenersStayInThePortRange(t *testing.T) {
 
 func TestAWrongAdvertisedAddressIsNamedToAll(t *testing.T) {
 	j := newJob(t, 4, nil)
-	closed := freeAddress(t, "127.0.0.1")
+	closed := testenv.FreeAddress(t, "127.0.0.1")
 	j.own[2] = settings{"advertise": closed}
 	j.refused(t, []int{0, 1, 2, 3}, communicator.ErrPeerLost, "rank 2", closed, "COMMUNICATOR_ADVERTISE")
 }
@@ -137,7 +138,7 @@ func TestARankOfAnotherJobIsRefusedAndTheJobGoesOn(t *testing.T) {
 }
 
 func TestIPv6(t *testing.T) {
-	newJob(t, 3, settings{"address": freeAddress(t, "::1"), "shared_memory": "off"}).sums(t)
+	newJob(t, 3, settings{"address": testenv.FreeAddress(t, "::1"), "shared_memory": "off"}).sums(t)
 }
 
 func TestLoopbackNeedsNoToken(t *testing.T) {
@@ -253,7 +254,7 @@ func visit(t *testing.T, address string) error {
 
 func TestStrangersDoNotDisturbTheJob(t *testing.T) {
 	j := newJob(t, 2, settings{"shared_memory": "off"})
-	j.own[1] = settings{"listen": freeAddress(t, "127.0.0.1")}
+	j.own[1] = settings{"listen": testenv.FreeAddress(t, "127.0.0.1")}
 	err := commtest.Each(j.size, func(rank int) error {
 		if rank == 1 {
 			intruder := &job{common: j.common, own: map[int]settings{1: {"token": "a wrong guess"}}, logger: j.logger}

@@ -12,13 +12,14 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/internal/keyvalue"
+	"github.com/fedcomm/fedcomm/internal/testenv"
 	"github.com/fedcomm/fedcomm/plugins"
 	"github.com/fedcomm/fedcomm/plugins/tcp"
 )
 
 func TestEachRunOfAJobHasAStoreOfItsOwn(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	address := freeAddress(t, "127.0.0.1")
+	address := testenv.FreeAddress(t, "127.0.0.1")
 	for run := range 2 {
 		err := commtest.Each(3, func(rank int) error {
 			backend, err := tcp.New(t.Context(), plugins.Config{Rank: rank, Size: 3, Settings: settings{"COMMUNICATOR_ADDRESS": address}})

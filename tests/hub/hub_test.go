@@ -17,7 +17,6 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
-	"github.com/fedcomm/fedcomm/internal/relay"
 	"github.com/fedcomm/fedcomm/internal/testenv"
 )
 
@@ -71,9 +70,7 @@ func TestAHubProcessReloadsStopsCleanlyAndIsRefilledAfterBeingKilled(t *testing.
 		return c
 	}
 
-	address, release, err := relay.Reserve()
-	must(err)
-	defer release()
+	address := testenv.FreeAddress(t, "127.0.0.1")
 	roster := "roster --hub hub.pub --address " + address
 	for _, line := range []string{"keygen hub", "keygen a", "keygen b", "keygen c", roster + " --out one.json a.pub", roster + " --out two.json b.pub"} {
 		run(0, line)

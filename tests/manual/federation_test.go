@@ -19,7 +19,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/fedcomm/fedcomm/internal/relay"
 	"github.com/fedcomm/fedcomm/internal/testenv"
 	"github.com/fedcomm/fedcomm/internal/throwaway"
 )
@@ -69,9 +68,7 @@ func serve(t *testing.T, hub *exec.Cmd) {
 
 func TestThreePartiesFollowTheGuideToOneModel(t *testing.T) {
 	root, path := testenv.Root(t), "PATH="+filepath.Dir(testenv.Fedcomm(t))+":"+os.Getenv("PATH")
-	address, release, err := relay.Reserve()
-	check(t, err)
-	defer release()
+	address := testenv.FreeAddress(t, "127.0.0.1")
 	page := strings.NewReplacer("hub.example.org:9091", address, "127.0.0.1:9092", "127.0.0.1:0").Replace(read(t, root, "docs", "federation.md"))
 
 	// Each has a folder of its own, and gets only the files that the page says are sent.

@@ -5,36 +5,17 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"net"
 	"os/exec"
 	"strings"
 	"testing"
-)
 
-// freeAddress returns a port in TIME_WAIT. Rank 0 can bind it, but Linux will not give it to a process that asks for any port.
-func (d desk) freeAddress() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		d.Fatal(err)
-	}
-	defer listener.Close()
-	client, err := new(net.Dialer).DialContext(d.Context(), "tcp", listener.Addr().String())
-	if err != nil {
-		d.Fatal(err)
-	}
-	defer client.Close()
-	server, err := listener.Accept()
-	if err != nil {
-		d.Fatal(err)
-	}
-	defer server.Close() // the end that closes first is the one that waits
-	return listener.Addr().String()
-}
+	"github.com/fedcomm/fedcomm/internal/testenv"
+)
 
 // cluster starts four ranks over tcp with no launcher, which would stop the
 // survivors of a failure itself. It returns rank 0's log as it is written.
 func (d desk) cluster(flags string) (ranks []*exec.Cmd, progress io.Reader, logs []*bytes.Buffer) {
-	address := d.freeAddress()
+	address := testenv.FreeAddress(d, "127.0.0.1")
 	for rank := range 4 {
 		cmd := d.command(fmt.Sprintf("train --data site-{rank}.csv --label diagnosis --model model.json %s communicator=tcp "+
 			"communicator_address=%v communicator_world_size=4 communicator_rank=%d", flags, address, rank))

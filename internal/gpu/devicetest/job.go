@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/factory"
+	"github.com/fedcomm/fedcomm/internal/testenv"
 	"github.com/fedcomm/fedcomm/internal/throwaway"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
@@ -76,12 +76,7 @@ func (j Job) meetingPlace(t *testing.T) func(rank int) map[string]string {
 		t.Cleanup(func() { _ = federation.Close() })
 		return federation.Settings
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	address := listener.Addr().String()
+	address := testenv.FreeAddress(t, "127.0.0.1")
 	return func(rank int) map[string]string {
 		return map[string]string{"communicator": j.Type, "rank": strconv.Itoa(rank), "world_size": strconv.Itoa(j.Size), "address": address, "token": t.Name()}
 	}
