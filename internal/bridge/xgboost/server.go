@@ -79,7 +79,7 @@ func (b *Bridge) newServer() *grpc.Server {
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(math.MaxInt32), grpc.WaitForHandlers(true), grpc.NumStreamWorkers(1),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window), grpc.ReadBufferSize(buffer), grpc.WriteBufferSize(buffer),
-		grpc.ForceServerCodecV2(newCodec()), experimental.BufferPool(pool.Bytes),
+		experimental.BufferPool(pool.Bytes),
 	}
 	if b.options.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(b.options.TLS)))
