@@ -50,8 +50,8 @@ func (p *Plan) Span(j, block int) (lo, hi int) {
 // share is n*j/count, in a form that cannot overflow.
 func (p *Plan) share(n, j int) int { return n/p.count*j + n%p.count*j/p.count }
 
-// ErrMisuse reports a backend that took or released chunks out of turn.
-var ErrMisuse = errors.New("the backend took or released a chunk out of turn; report this to its author")
+// errMisuse reports a backend that took or released chunks out of turn.
+var errMisuse = errors.New("the backend took or released a chunk out of turn; report this to its author")
 
 // Cursor tracks which chunks a backend holds.
 type Cursor struct {
@@ -71,7 +71,7 @@ func (c *Cursor) Start(window int) {
 // Take claims the next chunk, and returns its block list for the caller to fill.
 func (c *Cursor) Take() (j int, blocks [][]byte, err error) {
 	if c.Taken == c.count || c.Taken-c.Released == len(c.held) {
-		return 0, nil, ErrMisuse
+		return 0, nil, errMisuse
 	}
 	j = c.Taken
 	c.Taken++
@@ -91,20 +91,12 @@ func (c *Cursor) Pack(j int, blocks [][]byte, mem []byte) {
 	}
 }
 
-// Oldest returns the blocks of the chunk that Release gives up next, or nil.
-func (c *Cursor) Oldest() [][]byte {
-	if c.Released == c.Taken {
-		return nil
-	}
-	return c.held[c.Released%len(c.held)]
-}
-
 // Release gives up the oldest chunk held.
 func (c *Cursor) Release() error {
 	if c.Released == c.Taken {
-		return ErrMisuse
+		return errMisuse
 	}
-	clear(c.Oldest()) // or the list would keep the caller's buffer alive
+	clear(c.held[c.Released%len(c.held)]) // or the list would keep the caller's buffer alive
 	c.Released++
 	return nil
 }

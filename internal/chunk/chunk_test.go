@@ -54,10 +54,10 @@ func TestMisuseIsCaught(t *testing.T) {
 	s := Slices{Data: make([]byte, 30)}
 	s.Reset(1, 30, nil, 10)
 	s.Start(2)
-	if err := s.Release(); !errors.Is(err, ErrMisuse) {
+	if err := s.Release(); !errors.Is(err, errMisuse) {
 		t.Errorf("releasing nothing gave %v", err)
 	}
-	for i, want := range []error{nil, nil, ErrMisuse} {
+	for i, want := range []error{nil, nil, errMisuse} {
 		if _, err := s.Next(); !errors.Is(err, want) {
 			t.Errorf("taking chunk %d in a window of 2 gave %v", i, err)
 		}

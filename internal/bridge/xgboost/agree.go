@@ -16,8 +16,8 @@ type Route string
 
 // The routes, best first.
 const (
-	Federated Route = "federated"
-	Rabit     Route = "rabit"
+	federatedRoute Route = "federated"
+	rabitRoute     Route = "rabit"
 )
 
 // protocol is the version of what bridges say to each other.
@@ -54,7 +54,7 @@ func (b *Bridge) agree(ctx context.Context) error {
 
 // chooseRoutes finds the routes that all workers can take, from each rank's hello. Every rank comes to the same verdict.
 func (b *Bridge) chooseRoutes(texts [][]byte) error {
-	b.routes = []Route{Federated, Rabit}
+	b.routes = []Route{federatedRoute, rabitRoute}
 	var first hello // that gives a version
 	var firstRank int
 	for rank, text := range texts {
@@ -75,7 +75,7 @@ func (b *Bridge) chooseRoutes(texts [][]byte) error {
 					h.Version, b.comm.Describe(firstRank), first.Version)
 			}
 			if !r.before(3, 3) { // their sketches go from worker to worker, which the federated client cannot do
-				b.routes = slices.DeleteFunc(b.routes, func(r Route) bool { return r == Federated })
+				b.routes = slices.DeleteFunc(b.routes, func(r Route) bool { return r == federatedRoute })
 			}
 		}
 		if len(h.Routes) > 0 {
@@ -91,7 +91,7 @@ func (b *Bridge) chooseRoutes(texts [][]byte) error {
 				"allow_peer_visible=True (or --allow-peer-visible). To have histograms masked, every party needs XGBoost's federated client, which is in the Linux wheel xgboost==3.2.0")
 		}
 	}
-	if b.Route() == Rabit {
+	if b.Route() == rabitRoute {
 		return b.refusal
 	}
 	return nil
@@ -107,7 +107,7 @@ func (b *Bridge) begin(route Route) error {
 	b.arrived.Store(true)
 	b.tunnels.Load().finish()
 	byRabit := make([]uint8, b.comm.Size())
-	if route == Rabit {
+	if route == rabitRoute {
 		byRabit[b.comm.Rank()] = 1
 	}
 	if err := communicator.Allgather(b.ctx, b.comm, byRabit); err != nil {
@@ -116,7 +116,7 @@ func (b *Bridge) begin(route Route) error {
 	if rabit, other := slices.Index(byRabit, 1), slices.Index(byRabit, 0); rabit >= 0 && other >= 0 {
 		return b.blame(communicator.ErrMismatch, rabit, "the XGBoost of %s came by the rabit route, but that of %s by the federated route; give all the same dmlc_communicator", b.comm.Describe(other))
 	}
-	if route == Rabit && b.refusal != nil {
+	if route == rabitRoute && b.refusal != nil {
 		return b.refusal
 	}
 	if b.starts++; b.starts == 1 {
@@ -128,7 +128,7 @@ func (b *Bridge) begin(route Route) error {
 
 func (b *Bridge) whoSeesWhat(route Route) string {
 	const sketches = "its sketches show real feature values to the other ranks"
-	if route == Federated {
+	if route == federatedRoute {
 		return "XGBoost takes the federated route: " + bridge.Histograms(b.comm) + "; " + sketches
 	}
 	hub := ""

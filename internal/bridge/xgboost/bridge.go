@@ -106,7 +106,7 @@ func (b *Bridge) Route() Route { return b.routes[0] }
 
 // Arguments returns what a worker gives XGBoost's communicator to take a route.
 func (b *Bridge) Arguments(route Route) map[string]any {
-	if route == Federated {
+	if route == federatedRoute {
 		return map[string]any{
 			"dmlc_communicator": "federated", "federated_rank": b.comm.Rank(), "federated_world_size": b.comm.Size(),
 			"federated_server_address": b.serverAddress(),

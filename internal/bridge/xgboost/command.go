@@ -84,7 +84,7 @@ func (b *Bridge) unused() bool {
 
 // variables holds both routes' arguments, in upper case.
 func (b *Bridge) variables() (variables []string) {
-	for _, route := range []Route{Federated, Rabit} {
+	for _, route := range []Route{federatedRoute, rabitRoute} {
 		for key, value := range b.Arguments(route) {
 			if key != "dmlc_communicator" {
 				variables = append(variables, fmt.Sprintf("%s=%v", strings.ToUpper(key), value))

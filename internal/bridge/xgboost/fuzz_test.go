@@ -56,7 +56,7 @@ func FuzzHello(f *testing.F) {
 			if e, ok := errors.AsType[*communicator.Error](err); !ok || e.Rank < 0 {
 				t.Fatalf("%v names no rank", err)
 			}
-		} else if route := b.Route(); route != Federated && route != Rabit {
+		} else if route := b.Route(); route != federatedRoute && route != rabitRoute {
 			t.Fatalf("the route is %q", route)
 		}
 	})

@@ -124,7 +124,7 @@ func (s server) admitCall(r request) error {
 	case int(r.GetRank()) != s.comm.Rank():
 		return s.refuse(communicator.ErrInvalid, "the XGBoost of %s calls itself rank %d; let the script take federated_rank from the variable FEDERATED_RANK", r.GetRank())
 	case number == 0:
-		return s.begin(Federated)
+		return s.begin(federatedRoute)
 	case number != expected:
 		return s.refuse(communicator.ErrMismatch, "the XGBoost of %s made call %d when call %d was due; give each worker a bridge of its own", number, expected)
 	}

@@ -61,7 +61,7 @@ func (b *Bridge) obey(c command, conn net.Conn, current *tunnels) {
 	case startCommand:
 		b.turn.Lock()
 		defer b.turn.Unlock()
-		if err := b.begin(Rabit); err != nil {
+		if err := b.begin(rabitRoute); err != nil {
 			b.cancel(err)
 		} else if err := b.admit(conn, c.Port); err != nil {
 			b.abort(fmt.Errorf("cannot link to this machine's XGBoost worker: %w", err))

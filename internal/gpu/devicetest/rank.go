@@ -97,12 +97,12 @@ func Sum(length int) communicator.Call {
 	return communicator.Call{Kind: communicator.KindAllreduce, Type: communicator.Int64, Operator: communicator.Sum, Length: length}
 }
 
-// Margin is the space that CheckAt needs on each side of a buffer.
-const Margin = 72
+// margin is the space that CheckAt needs on each side of a buffer.
+const margin = 72
 
 // Check makes a call in an allocation of its own, and checks the result.
 func (r Rank) Check(ctx context.Context, call communicator.Call) error {
-	p, err := r.GPU.Alloc(max(call.Length*call.Type.Size(), 0) + 2*Margin)
+	p, err := r.GPU.Alloc(max(call.Length*call.Type.Size(), 0) + 2*margin)
 	if err != nil {
 		return err
 	}
@@ -112,14 +112,14 @@ func (r Rank) Check(ctx context.Context, call communicator.Call) error {
 // CheckAt makes a call in the memory at p, and checks the result and the margins.
 func (r Rank) CheckAt(ctx context.Context, call communicator.Call, p adapter.Pointer) error {
 	s := sample.New(call, r.Host.Rank(), r.Host.Size())
-	guard := bytes.Repeat([]byte{0xa5}, Margin)
+	guard := bytes.Repeat([]byte{0xa5}, margin)
 	space := slices.Concat(guard, make([]byte, call.Length*call.Type.Size()), guard)
-	buf := space[Margin : len(space)-Margin]
+	buf := space[margin : len(space)-margin]
 	s.Fill(buf)
 	if err := r.GPU.Write(p, space); err != nil {
 		return err
 	}
-	if err := r.Device.Do(ctx, call, p+Margin, adapter.DefaultStream); err != nil {
+	if err := r.Device.Do(ctx, call, p+margin, adapter.DefaultStream); err != nil {
 		return err
 	}
 	if err := r.GPU.Read(space, p); err != nil {
