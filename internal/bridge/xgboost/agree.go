@@ -1,6 +1,7 @@
 package xgboost
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -20,8 +21,12 @@ const (
 	rabitRoute     Route = "rabit"
 )
 
-// protocol is the version of what bridges say to each other.
-const protocol = 1
+const (
+	// protocol is the version of what bridges say to each other.
+	protocol = 1
+	// A hello is JSON, padded with spaces to this length in every version.
+	helloSize = 1 << 10
+)
 
 type hello struct {
 	Protocol int
@@ -45,11 +50,17 @@ func (b *Bridge) agree(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	texts, err := communicator.Exchange(ctx, b.comm, mine)
-	if err != nil {
+	if len(mine) > helloSize {
+		err := b.blame(communicator.ErrInvalid, b.comm.Rank(), "%s takes %d bytes to describe its XGBoost, and the limit is %d; give just its version number and routes", len(mine), helloSize)
+		b.comm.Abort(err)
 		return err
 	}
-	return b.chooseRoutes(texts)
+	all := bytes.Repeat([]byte{' '}, helloSize*b.comm.Size())
+	copy(all[helloSize*b.comm.Rank():], mine)
+	if err := communicator.Allgather(ctx, b.comm, all); err != nil {
+		return err
+	}
+	return b.chooseRoutes(slices.Collect(slices.Chunk(all, helloSize)))
 }
 
 // chooseRoutes finds the routes that all workers can take, from each rank's hello. Every rank comes to the same verdict.
@@ -60,7 +71,7 @@ func (b *Bridge) chooseRoutes(texts [][]byte) error {
 	for rank, text := range texts {
 		var h hello
 		if err := json.Unmarshal(text, &h); err != nil || h.Protocol != protocol {
-			return b.blame(communicator.ErrMismatch, rank, "%s runs another version of fedcomm's XGBoost bridge; install the same fedcomm everywhere")
+			return b.blame(communicator.ErrMismatch, rank, "%s speaks version %d of fedcomm's XGBoost bridge, and this rank version %d; install the same fedcomm everywhere", h.Protocol, protocol)
 		}
 		if h.Version != "" {
 			if first.Version == "" {

@@ -1,10 +1,14 @@
 package xgboost
 
-// The tests with real XGBoost are in python/tests. These make the calls that it never does.
+// The tests with use XGBoost are in python/tests. These make the calls that it never does.
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"math"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -101,5 +105,66 @@ func TestTheTrackerHangsUpOnStrangersAndGoesOn(t *testing.T) {
 	})
 	if err := errors.Join(closed[:]...); err != nil {
 		t.Fatal(err)
+	}
+}
+
+// beside starts a bridge at rank 0, and has rank 1 play one that opens with hello.
+func beside(t *testing.T, hello string, use func(b *Bridge) error, played func(c *communicator.Comm) error) error {
+	comms := commtest.Memory(2)
+	defer func() { _ = commtest.Each(2, func(rank int) error { return comms[rank].Close() }) }()
+	var result error
+	_ = commtest.Each(2, func(rank int) error { // rank 1 may fail with rank 0
+		if rank == 0 {
+			var b *Bridge
+			if b, result = Start(t.Context(), comms[0], Options{}); result == nil {
+				result = errors.Join(use(b), b.Close())
+			}
+			return nil
+		}
+		c, err := comms[1].Group(t.Context(), "xgboost", []int{0, 1})
+		if err != nil {
+			return err
+		}
+		return errors.Join(communicator.Allgather(t.Context(), c, fmt.Appendf(nil, "%1024s%-1024s", "", hello)), played(c))
+	})
+	return result
+}
+
+func wantBlame(t *testing.T, err error, code communicator.Code, rank int, words string) {
+	t.Helper()
+	if e, ok := errors.AsType[*communicator.Error](err); !ok || e.Code != code || e.Rank != rank || !strings.Contains(e.Message, words) {
+		t.Errorf("got %v, want %q of rank %d with %q", err, code, rank, words)
+	}
+}
+
+func TestABridgeOfAnotherVersionIsNamed(t *testing.T) {
+	err := beside(t, `{"Routes":7,"Protocol":99}`, func(*Bridge) error { return nil }, func(*communicator.Comm) error { return nil })
+	wantBlame(t, err, communicator.ErrMismatch, 1, "version 99 of fedcomm's XGBoost bridge, and this rank version 1")
+}
+
+func TestLengthsPastTheLimitsAreRefusedBeforeTheyTakeMemory(t *testing.T) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+
+	alone := commtest.Memory(1)[0]
+	defer alone.Close()
+	_, err := Start(t.Context(), alone, Options{Version: strings.Repeat("3", helloSize)})
+	wantBlame(t, err, communicator.ErrInvalid, 0, "the limit is 1024")
+
+	err = beside(t, `{"Protocol":1}`, func(b *Bridge) error {
+		_, _ = server{Bridge: b}.Broadcast(t.Context(), &pb.BroadcastRequest{Root: 1}) // Close gives the cause
+		return nil
+	}, func(c *communicator.Comm) error {
+		return errors.Join(communicator.Allgather(t.Context(), c, []uint8{0, 0}), communicator.Broadcast(t.Context(), c, []uint32{math.MaxInt32 + 1}, 1))
+	})
+	wantBlame(t, err, communicator.ErrInvalid, 1, "broadcasts 2147483648 bytes")
+
+	if err := readMessage(bytes.NewReader([]byte{0xff, 0xff, 0xff, 0xff}), new(command)); err == nil || !strings.Contains(err.Error(), "4294967295 bytes") {
+		t.Errorf("a tracker's message past the limit gave %v", err)
+	}
+
+	runtime.ReadMemStats(&after)
+	if took := after.TotalAlloc - before.TotalAlloc; took > 64<<20 {
+		t.Errorf("refusing took %d bytes", took)
 	}
 }
