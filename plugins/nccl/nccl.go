@@ -109,12 +109,14 @@ func (b *backend) Info() communicator.Info {
 
 func (b *backend) Extend(ctx context.Context, text, reply []byte) (int, error) {
 	var r remote.Request
-	if err := json.Unmarshal(text, &r); err != nil || r.Version != remote.Version {
+	err := json.Unmarshal(text, &r)
+	if r.Version != remote.Version {
 		return 0, communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank,
-			"the nccl plugin takes requests of version %d, and got another; use the same version of fedcomm for the program and the plugin", remote.Version)
+			"the nccl plugin takes requests of version %d, and got one of version %d; use the same version of fedcomm for the program and the plugin", remote.Version, r.Version)
 	}
 	w := b.worker
 	switch {
+	case err != nil:
 	case r.Probe != nil:
 		return copy(reply, w.nccl.version), w.do(ctx, func(context.Context) error { return w.choose(b.gpus, *r.Probe) })
 	case r.NewID != nil:

@@ -91,3 +91,15 @@ func TestASystemErrorPointsAtASmallDevShm(t *testing.T) {
 		t.Errorf("a large /dev/shm is blamed: %s", text)
 	}
 }
+
+func TestARequestOfAnotherVersionOrPastTheLimitsIsRefused(t *testing.T) {
+	for request, words := range map[string]string{
+		`{"Probe":7,"Version":99}`: "version 1, and got one of version 99",
+		`{"Probe":7,"Version":1}`:  "makes no sense",
+		`{"Version":1,"Open":{"Devices":["a"],"Streams":1000000000000}}`: "makes no sense",
+	} {
+		if _, err := new(backend).Extend(t.Context(), []byte(request), nil); err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("%s gave %v, want %q", request, err, words)
+		}
+	}
+}

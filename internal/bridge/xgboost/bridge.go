@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"net"
@@ -95,8 +96,9 @@ func (b *Bridge) listen() (err error) {
 	}
 	if b.tracker, err = net.Listen("tcp", loopback+":0"); err != nil {
 		_ = b.server.Close()
+		return fmt.Errorf("cannot listen as XGBoost's tracker: %w; check that loopback is up, and this process's limit on open files", err)
 	}
-	return err
+	return nil
 }
 
 func portOf(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }

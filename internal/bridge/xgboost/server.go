@@ -41,7 +41,7 @@ func ServerTLS(keyFile, certFile, clientCertFile string) (*tls.Config, error) {
 	}
 	text, err := os.ReadFile(clientCertFile)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot read the client's certificate: %w; give --client-cert a readable PEM file", err)
 	}
 	clients := x509.NewCertPool()
 	if !clients.AppendCertsFromPEM(text) {
