@@ -39,6 +39,13 @@ func start() (rank, size int, err error) {
 	return int(r), int(s), err
 }
 
+// gatherByte returns every rank's byte.
+func gatherByte(mine byte, rank, size int) ([]byte, error) {
+	all := make([]byte, size)
+	all[rank] = mine
+	return all, check(C.lib_allgather(address(all), 1, 1))
+}
+
 // place gives this rank's place among those of its host.
 func place() (rank, size int, err error) {
 	var r, s C.int

@@ -18,6 +18,9 @@ import (
 )
 
 const (
+	// protocol is the version of the notes, the gates and the choice of MPI's calls.
+	protocol = 1
+
 	defaultJoinTimeout = 5 * time.Minute
 	// chunkSize leaves MPI whole messages to tune, up to where its speed is flat.
 	chunkSize = 16 << 20
@@ -115,6 +118,9 @@ func (b *backend) join(config plugins.Config) error {
 		return invalid("%s makes this process rank %d of %d, which is not what a launcher asked for; "+
 			"start the job with that library's mpirun, or with srun and its --mpi option, and leave COMMUNICATOR_RANK unset", version(), rank, size)
 	}
+	if err := agree(rank, size); err != nil {
+		return err
+	}
 	localRank, localSize, err := place()
 	if err != nil {
 		return err
@@ -127,6 +133,19 @@ func (b *backend) join(config plugins.Config) error {
 	}
 	b.peers = make([]peer, size)
 	b.world.backend, b.world.collective.rank = b, rank
+	return nil
+}
+
+// agree compares the ranks' protocols. In every version it is the first call after start.
+func agree(rank, size int) error {
+	all, err := gatherByte(protocol, rank, size)
+	if err != nil {
+		return err
+	}
+	if other := slices.IndexFunc(all, func(theirs byte) bool { return theirs != protocol }); other >= 0 {
+		return communicator.Errorf(communicator.ErrUnsupported, other,
+			"rank %d speaks version %d of the mpi plugin's protocol, and rank %d version %d; install one version on all nodes", other, all[other], rank, protocol)
+	}
 	return nil
 }
 

@@ -12,11 +12,8 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 )
 
-// A note is the version, a kind, two numbers and a body.
-const (
-	noteVersion = 1
-	noteHead    = 2 + 8 + 8
-)
+// A note is a kind, two numbers and a body.
+const noteHead = 1 + 8 + 8
 
 // The kinds of note, with what their numbers hold.
 const (
@@ -45,7 +42,7 @@ func (b *backend) tell(to int, kind byte, first, second uint64, body []byte) {
 		return
 	}
 	o := newOperation(noteHead + len(body))
-	note := binary.LittleEndian.AppendUint64(append(o.bytes()[:0], noteVersion, kind), first)
+	note := binary.LittleEndian.AppendUint64(append(o.bytes()[:0], kind), first)
 	copy(o.bytes()[len(binary.LittleEndian.AppendUint64(note, second)):], body)
 	if err := o.send(to); err != nil {
 		b.lose(to, "cannot be reached: "+err.Error())
@@ -114,12 +111,12 @@ func (b *backend) progress() {
 
 func (b *backend) read(o operation) {
 	note, from, p := o.bytes(), o.peer(), &b.peers[o.peer()]
-	if len(note) < noteHead || note[0] != noteVersion {
+	if len(note) < noteHead {
 		o.free()
-		b.fail(communicator.Errorf(communicator.ErrUnsupported, from, "rank %d runs another version of the mpi plugin; install one version on all nodes", from))
+		b.fail(communicator.Errorf(communicator.ErrFailed, from, "rank %d sent a note that makes no sense; install one build of the mpi plugin on all nodes", from))
 		return
 	}
-	kind, first, second, body := note[1], binary.LittleEndian.Uint64(note[2:]), binary.LittleEndian.Uint64(note[10:]), note[noteHead:]
+	kind, first, second, body := note[0], binary.LittleEndian.Uint64(note[1:]), binary.LittleEndian.Uint64(note[9:]), note[noteHead:]
 	if b.pulse.hear(from); kind != noteHeartbeat {
 		b.active = time.Now()
 	}

@@ -55,6 +55,11 @@ func TestOpenMPI(t *testing.T) {
 		refuse(t, "set COMMUNICATOR_ADDRESS", mpirun("tcp", "2", trainer...)...)
 		refuse(t, "start the job with that library's mpirun", append(isolated("COMMUNICATOR=mpi"), trainer...)...)
 	})
+	t.Run("a rank of another version is named", func(t *testing.T) {
+		future := filepath.Join(t.TempDir(), "future")
+		succeed(t, "mpicc", "-o", future, "tests/plugins/testdata/future.c")
+		refuse(t, "rank 1 speaks version 99 of the mpi plugin's protocol, and rank 0 version 1", mpirun("mpi", "1", fedcomm, "bench", ":", "-n", "1", future)...)
+	})
 	t.Run("ranks that skip MPI are a timeout", func(t *testing.T) {
 		bench := []string{fedcomm, "bench", "communicator_join_timeout=1", ":", "-n", "1", "sleep", "60"}
 		refuse(t, "MPI did not start within 1s", mpirun("mpi", "1", bench...)...)
