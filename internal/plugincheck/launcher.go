@@ -78,7 +78,9 @@ func (j *job) launch(ctx context.Context, size int, extra []string) ([][]string,
 			return nil, fmt.Errorf("%s started %d of %d ranks and ended (%v); check --launcher\n%s", words[0], i, size, <-ended, &output) //nolint:errorlint // may be nil
 		}
 		j.cleanups = append(j.cleanups, func() { _ = conn.Close() })
-		if err := gob.NewDecoder(conn).Decode(&environments[i]); err != nil {
+		unhook := context.AfterFunc(ctx, func() { _ = conn.Close() })
+		err = gob.NewDecoder(conn).Decode(&environments[i])
+		if unhook(); err != nil {
 			return nil, fmt.Errorf("a rank under %s ended early: %w; check --launcher", words[0], err)
 		}
 	}
