@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -151,6 +152,27 @@ func TestOpeningAndClosingLeaksNothing(t *testing.T) {
 		f, m := held()
 		return runtime.NumGoroutine() <= goroutines && f <= files && m <= mappings
 	})
+}
+
+func TestTheLastLaneWorksAndOneMoreIsRefused(t *testing.T) {
+	p, err := Start(t.Context(), testCommand("plain", false))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = p.Stop() }()
+	b, err := p.Join(t.Context(), Config{Logger: p.log})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.shared.ids = slices.Repeat([]bool{true}, maxLanes-1)
+	last, err := b.(communicator.Collectives).OpenGroup(t.Context(), communicator.Membership{Ranks: []int{0, 1}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantError(t, b.Send(t.Context(), 1, 0, nil), communicator.ErrInvalid, "16384 groups, sends and receives")
+	if err := errors.Join(last.Close(), b.Send(t.Context(), 1, 0, nil)); err != nil {
+		t.Errorf("after closing a group: %v", err)
+	}
 }
 
 // The test plays a plugin that writes nonsense to the mapping.

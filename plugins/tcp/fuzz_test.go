@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -85,8 +86,14 @@ func TestFramesPastTheLimitsEndTheLink(t *testing.T) {
 		"makes no sense":              frame(frameCredit, 1, nil),
 	} {
 		b, stop := offline(0)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
 		if err := b.read(b.peers[1], bytes.NewReader(stream)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)
+		}
+		runtime.ReadMemStats(&after)
+		if took := after.TotalAlloc - before.TotalAlloc; took > 64<<20 {
+			t.Errorf("refusing with %q took %d bytes", want, took)
 		}
 		stop()
 	}

@@ -2,10 +2,12 @@ package handshake
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"io"
+	"runtime"
 	"slices"
 	"testing"
 )
@@ -90,5 +92,22 @@ func TestARecordedHandshakeCannotBePlayedAgain(t *testing.T) {
 		if _, err := Accept(&script{pending: slices.Clone(theirs), rest: replay}, token, new(string)); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
+	}
+}
+
+func TestALengthPastTheLimitIsRefusedBeforeItTakesMemory(t *testing.T) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for _, length := range []uint32{longest + 1, 1<<32 - 1} {
+		head := func([]byte) []byte {
+			return append(binary.LittleEndian.AppendUint32(nil, length), make([]byte, sha256.Size)...)
+		}
+		if _, err := Accept(&script{pending: greeting(), rest: head}, token, new(string)); !errors.Is(err, ErrStranger) {
+			t.Errorf("a hello of %d bytes gave %v", length, err)
+		}
+	}
+	runtime.ReadMemStats(&after)
+	if took := after.TotalAlloc - before.TotalAlloc; took > 1<<20 {
+		t.Errorf("refusing took %d bytes", took)
 	}
 }
