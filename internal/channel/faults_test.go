@@ -72,14 +72,30 @@ func TestAFailedStartNamesItsCause(t *testing.T) {
 func TestTheStartLimitDoesNotBoundJoining(t *testing.T) {
 	t.Parallel()
 	c := testCommand("late", false)
-	c.StartLimit = 2500 * time.Millisecond
-	mustOpen(t, c)
+	c.StartLimit = time.Second
+	p, err := Start(t.Context(), c)
+	for errors.Is(err, communicator.ErrTimeout) && c.StartLimit < time.Minute { // the machine is busy
+		c.StartLimit *= 2
+		p, err = Start(t.Context(), c)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	b, err := p.Join(t.Context(), Config{Logger: c.Logger, Timeout: c.StartLimit})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = b.Close()
 }
 
 func TestAContextEndsJoining(t *testing.T) {
+	p, err := Start(t.Context(), testCommand("late", false))
+	if err != nil {
+		t.Fatal(err)
+	}
 	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 	defer cancel()
-	_, err := open(ctx, testCommand("late", false), nil, 0)
+	_, err = p.Join(ctx, Config{Logger: p.log, Timeout: time.Minute})
 	wantError(t, err, context.DeadlineExceeded)
 }
 
@@ -119,10 +135,13 @@ func TestAFrozenPluginIsKilled(t *testing.T) {
 
 func TestAPluginThatIgnoresCancellationIsKilled(t *testing.T) {
 	onBothChannels(t, func(t *testing.T, command func(string) Command) {
-		comm := mustOpen(t, command("plain"))
-		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		wantError(t, communicator.Allreduce(ctx, comm, []int8{1}, ignoresContext), context.DeadlineExceeded)
+		// The plugin prints its one line from inside the call.
+		c := command("plain")
+		c.Logger = hclog.New(&hclog.LoggerOptions{Output: ringing(cancel), Level: hclog.Info})
+		comm := mustOpen(t, c)
+		wantError(t, communicator.Allreduce(ctx, comm, []int8{1}, ignoresContext), context.Canceled)
 		wantReaped(t, comm.Info().Process)
 	})
 }

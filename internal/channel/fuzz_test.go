@@ -19,7 +19,7 @@ func bytesOf[T any](value *T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
 }
 
-// ringing plays the other process, each time that it is rung.
+// ringing is called at each write. As a bell, it plays the other process.
 type ringing func()
 
 func (r ringing) Write(id []byte) (int, error) {

@@ -92,12 +92,12 @@ func TestAnIdlePluginUsesNoCPU(t *testing.T) {
 	if err := communicator.Send(t.Context(), comm, []byte{1}, 1, 0); err != nil {
 		t.Fatal(err)
 	}
-	time.Sleep(200 * time.Millisecond)
-	before := ticks()
-	time.Sleep(2 * time.Second)
-	if used := ticks() - before; used > 2 { // polling would use 200
-		t.Errorf("the plugin used %d clock ticks in 2 s", used)
-	}
+	// The work of starting may run on into the first period.
+	eventually(t, "2 s in which the plugin uses no CPU", func() bool {
+		before := ticks()
+		time.Sleep(2 * time.Second)
+		return ticks()-before <= 2 // polling would use 200
+	})
 }
 
 func TestCallsDoNotAllocateInTheHost(t *testing.T) {

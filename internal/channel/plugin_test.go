@@ -50,8 +50,8 @@ func servePlugin(mode string) {
 			for _, w := range []io.Writer{stdout, os.Stdout, os.Stderr} {
 				fmt.Fprint(w, strings.Repeat("x", 4<<20), strings.Repeat("a line of output\n", 1000))
 			}
-		case "late":
-			time.Sleep(3 * time.Second)
+		case "late": // by the length of the calls' timeout
+			time.Sleep(config.Timeout)
 		case "refusing":
 			return nil, communicator.Errorf(communicator.ErrPeerLost, 5, "rank 5 is gone")
 		}
@@ -130,6 +130,7 @@ func (mirrorGroup) Run(ctx context.Context, call *communicator.Call, chunks comm
 		<-ctx.Done()
 		return ctx.Err()
 	case ignoresContext:
+		fmt.Fprintln(os.Stderr, "ignoring the context")
 		time.Sleep(time.Hour)
 	case crashes:
 		panic("the backend has a bug")

@@ -100,6 +100,7 @@ func (b *backend) findKeeper() {
 		b.post(p)
 		b.await(b.ctx, p, func() bool { return !p.sending || len(p.conns) > 0 })
 		if !p.left && len(p.conns) > 0 {
+			b.log.Debug("linked to the lowest rank that remains", "peer", p.rank)
 			return
 		}
 		b.keeper = max(b.keeper, p.rank+1)

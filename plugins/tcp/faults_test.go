@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -65,7 +66,7 @@ func TestARankKilledInTheMiddleOfACallIsTheCauseForAll(t *testing.T) {
 		comms := newJob(t, c.size, settings{"shared_memory": c.sharedMemory}).open(t)
 		const delay = 200 * time.Millisecond
 		time.AfterFunc(delay, func() { signal(t, comms[c.victim], syscall.SIGKILL) })
-		ctx, cancel := context.WithTimeout(t.Context(), delay+5*time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second) // keepalives would take 30 s
 		err := commtest.Each(c.size, func(rank int) error {
 			err := reduceUntilFailure(ctx, comms[rank])
 			_ = comms[rank].Close() // its links close too, and must not draw the blame
@@ -82,12 +83,17 @@ func TestARankKilledInTheMiddleOfACallIsTheCauseForAll(t *testing.T) {
 
 func TestADeathIsNoticedAfterRankZeroHasLeft(t *testing.T) {
 	t.Parallel()
-	comms := newJob(t, 5, nil).open(t)
+	j := newJob(t, 5, nil)
+	comms := j.open(t)
 	// So far rank 1 has links to rank 0 alone, and no rank waits for it.
 	if err := comms[0].Close(); err != nil {
 		t.Fatal(err)
 	}
-	time.Sleep(2 * time.Second)
+	for began := time.Now(); strings.Count(j.log.String(), "lowest rank that remains: peer=1") < 3; time.Sleep(10 * time.Millisecond) {
+		if time.Since(began) > time.Minute {
+			t.Fatalf("ranks 2 to 4 have not all linked to rank 1:\n%s", &j.log)
+		}
+	}
 	signal(t, comms[1], syscall.SIGKILL)
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()

@@ -22,6 +22,10 @@ func (j *job) sums(t *testing.T) {
 	j.each(t, func(c *communicator.Comm) error { return sum(t.Context(), c) })
 }
 
+// startTogether is for a start that fails. Rank 0 then waits only 3 s for the
+// others, and on a busy machine plugin processes can start further apart than that.
+func (j *job) startTogether() { j.common["in_process"] = "on" }
+
 // serve handles each connection to a new loopback port, until the test ends.
 func serve(t *testing.T, handle func(conn net.Conn)) (address string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -101,6 +105,7 @@ func TestListenersStayInThePortRange(t *testing.T) {
 	}
 
 	j.common["ports"] = fmt.Sprint(first, "-", first+1)
+	j.startTogether()
 	j.refused(t, []int{0, 1, 2, 3}, communicator.ErrInvalid, j.common["ports"], "COMMUNICATOR_PORTS")
 }
 
@@ -108,6 +113,7 @@ func TestAWrongAdvertisedAddressIsNamedToAll(t *testing.T) {
 	j := newJob(t, 4, nil)
 	closed := freeAddress(t, "127.0.0.1")
 	j.own[2] = settings{"advertise": closed}
+	j.startTogether()
 	j.refused(t, []int{0, 1, 2, 3}, communicator.ErrPeerLost, "rank 2", closed, "COMMUNICATOR_ADVERTISE")
 }
 
@@ -203,6 +209,7 @@ func TestAMissingRankIsNamedInAWarningAndThenInTheTimeout(t *testing.T) {
 func TestRanksThatDisagreeOnTheWorldSizeAllFail(t *testing.T) {
 	j := newJob(t, 3, nil)
 	j.own[1] = settings{"world_size": "4"}
+	j.startTogether()
 	j.refused(t, []int{0, 1, 2}, communicator.ErrMismatch, "rank 1 has a world of 4", "rank 0 has 3")
 }
 
