@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -91,12 +92,12 @@ func TestAnIdlePluginUsesNoCPU(t *testing.T) {
 	if err := communicator.Send(t.Context(), comm, []byte{1}, 1, 0); err != nil {
 		t.Fatal(err)
 	}
-	time.Sleep(200 * time.Millisecond)
-	before := ticks()
-	time.Sleep(2 * time.Second)
-	if used := ticks() - before; used > 2 { // polling would use 200
-		t.Errorf("the plugin used %d clock ticks in 2 s", used)
-	}
+	// The work of starting may run on into the first period.
+	eventually(t, "2 s in which the plugin uses no CPU", func() bool {
+		before := ticks()
+		time.Sleep(2 * time.Second)
+		return ticks()-before <= 2 // polling would use 200
+	})
 }
 
 func TestCallsDoNotAllocateInTheHost(t *testing.T) {
@@ -151,6 +152,27 @@ func TestOpeningAndClosingLeaksNothing(t *testing.T) {
 		f, m := held()
 		return runtime.NumGoroutine() <= goroutines && f <= files && m <= mappings
 	})
+}
+
+func TestTheLastLaneWorksAndOneMoreIsRefused(t *testing.T) {
+	p, err := Start(t.Context(), testCommand("plain", false))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = p.Stop() }()
+	b, err := p.Join(t.Context(), Config{Logger: p.log})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.shared.ids = slices.Repeat([]bool{true}, maxLanes-1)
+	last, err := b.(communicator.Collectives).OpenGroup(t.Context(), communicator.Membership{Ranks: []int{0, 1}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantError(t, b.Send(t.Context(), 1, 0, nil), communicator.ErrInvalid, "16384 groups, sends and receives")
+	if err := errors.Join(last.Close(), b.Send(t.Context(), 1, 0, nil)); err != nil {
+		t.Errorf("after closing a group: %v", err)
+	}
 }
 
 // The test plays a plugin that writes nonsense to the mapping.

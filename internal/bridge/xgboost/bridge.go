@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"net"
@@ -95,8 +96,9 @@ func (b *Bridge) listen() (err error) {
 	}
 	if b.tracker, err = net.Listen("tcp", loopback+":0"); err != nil {
 		_ = b.server.Close()
+		return fmt.Errorf("cannot listen as XGBoost's tracker: %w; check that loopback is up, and this process's limit on open files", err)
 	}
-	return err
+	return nil
 }
 
 func portOf(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }
@@ -106,7 +108,7 @@ func (b *Bridge) Route() Route { return b.routes[0] }
 
 // Arguments returns what a worker gives XGBoost's communicator to take a route.
 func (b *Bridge) Arguments(route Route) map[string]any {
-	if route == Federated {
+	if route == federatedRoute {
 		return map[string]any{
 			"dmlc_communicator": "federated", "federated_rank": b.comm.Rank(), "federated_world_size": b.comm.Size(),
 			"federated_server_address": b.serverAddress(),

@@ -41,7 +41,7 @@ func ServerTLS(keyFile, certFile, clientCertFile string) (*tls.Config, error) {
 	}
 	text, err := os.ReadFile(clientCertFile)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot read the client's certificate: %w; give --client-cert a readable PEM file", err)
 	}
 	clients := x509.NewCertPool()
 	if !clients.AppendCertsFromPEM(text) {
@@ -79,7 +79,7 @@ func (b *Bridge) newServer() *grpc.Server {
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(math.MaxInt32), grpc.WaitForHandlers(true), grpc.NumStreamWorkers(1),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window), grpc.ReadBufferSize(buffer), grpc.WriteBufferSize(buffer),
-		grpc.ForceServerCodecV2(newCodec()), experimental.BufferPool(pool.Bytes),
+		experimental.BufferPool(pool.Bytes),
 	}
 	if b.options.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(b.options.TLS)))
@@ -124,7 +124,7 @@ func (s server) admitCall(r request) error {
 	case int(r.GetRank()) != s.comm.Rank():
 		return s.refuse(communicator.ErrInvalid, "the XGBoost of %s calls itself rank %d; let the script take federated_rank from the variable FEDERATED_RANK", r.GetRank())
 	case number == 0:
-		return s.begin(Federated)
+		return s.begin(federatedRoute)
 	case number != expected:
 		return s.refuse(communicator.ErrMismatch, "the XGBoost of %s made call %d when call %d was due; give each worker a bridge of its own", number, expected)
 	}
