@@ -47,6 +47,9 @@ const (
 	NCCLMapping     = "COMMUNICATOR_NCCL_MAPPING"
 )
 
+// ClusterJoinTimeout is the default limit on joining, for all but federated.
+const ClusterJoinTimeout = 5 * time.Minute
+
 // Setting is one row of the table.
 type Setting struct {
 	Name    string

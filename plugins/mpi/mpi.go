@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/internal/spin"
 	"github.com/fedcomm/fedcomm/plugins"
 )
@@ -21,7 +22,6 @@ const (
 	// protocol is the version of the notes, the gates and the choice of MPI's calls.
 	protocol = 1
 
-	defaultJoinTimeout = 5 * time.Minute
 	// chunkSize leaves MPI whole messages to tune, up to where its speed is flat.
 	chunkSize = 16 << 20
 	// yields is how often a waiter gives up its core before it starts to sleep.
@@ -55,7 +55,7 @@ func New(ctx context.Context, config plugins.Config) (communicator.Backend, erro
 			b.finished <- b.finish()
 		}
 	}()
-	limit := cmp.Or(config.JoinTimeout, defaultJoinTimeout)
+	limit := cmp.Or(config.JoinTimeout, settings.ClusterJoinTimeout)
 	select {
 	case err := <-joined:
 		if err != nil {

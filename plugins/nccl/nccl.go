@@ -38,8 +38,7 @@ const (
 	// linger is how long the host waits for Abort before it kills the plugin.
 	linger = 3500 * time.Millisecond
 	// closeLimit is how long Close waits for NCCL, whose work is done by then.
-	closeLimit     = 1500 * time.Millisecond
-	defaultIDLimit = 5 * time.Minute
+	closeLimit = 1500 * time.Millisecond
 )
 
 // host is what the tcp backend offers.
@@ -81,7 +80,7 @@ func New(ctx context.Context, config plugins.Config) (communicator.Backend, erro
 		return nil, err
 	}
 	b.host, b.worker = joined.(host), newWorker(l, core)
-	b.ids = idStore{store: b.host, limit: cmp.Or(config.JoinTimeout, defaultIDLimit), make: b.newID}
+	b.ids = idStore{store: b.host, limit: cmp.Or(config.JoinTimeout, settings.ClusterJoinTimeout), make: b.newID}
 	return b, nil
 }
 

@@ -12,11 +12,10 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/plugins"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/link"
 )
-
-const defaultJoinTimeout = 5 * time.Minute
 
 type options struct {
 	rank, size                 int
@@ -54,18 +53,18 @@ func invalid(format string, args ...any) *communicator.Error {
 }
 
 func parseOptions(config plugins.Config) (options, error) {
-	settings := config.Settings
+	given := config.Settings
 	o := options{
-		rank: config.Rank, size: config.Size, token: settings["COMMUNICATOR_TOKEN"], job: settings["COMMUNICATOR_JOB"],
-		sharedMemory: link.CanShare && settings["COMMUNICATOR_SHARED_MEMORY"] != "off",
-		joinTimeout:  cmp.Or(config.JoinTimeout, defaultJoinTimeout),
+		rank: config.Rank, size: config.Size, token: given["COMMUNICATOR_TOKEN"], job: given["COMMUNICATOR_JOB"],
+		sharedMemory: link.CanShare && given["COMMUNICATOR_SHARED_MEMORY"] != "off",
+		joinTimeout:  cmp.Or(config.JoinTimeout, settings.ClusterJoinTimeout),
 	}
 	var errs [5]error
 	o.host, errs[0] = os.Hostname()
-	o.address, errs[1] = parseEndpoint(settings, "COMMUNICATOR_ADDRESS")
-	o.listen, errs[2] = parseEndpoint(settings, "COMMUNICATOR_LISTEN")
-	o.advertise, errs[3] = parseEndpoint(settings, "COMMUNICATOR_ADVERTISE")
-	o.firstPort, o.lastPort, errs[4] = parsePorts(settings["COMMUNICATOR_PORTS"])
+	o.address, errs[1] = parseEndpoint(given, "COMMUNICATOR_ADDRESS")
+	o.listen, errs[2] = parseEndpoint(given, "COMMUNICATOR_LISTEN")
+	o.advertise, errs[3] = parseEndpoint(given, "COMMUNICATOR_ADVERTISE")
+	o.firstPort, o.lastPort, errs[4] = parsePorts(given["COMMUNICATOR_PORTS"])
 	if err := errors.Join(errs[:]...); err != nil {
 		return o, err
 	}
@@ -98,8 +97,8 @@ func (o options) offLoopback() string {
 }
 
 // parseEndpoint reads HOST, HOST:PORT or :PORT.
-func parseEndpoint(settings map[string]string, name string) (endpoint, error) {
-	text := settings[name]
+func parseEndpoint(given map[string]string, name string) (endpoint, error) {
+	text := given[name]
 	bare := strings.TrimSuffix(strings.TrimPrefix(text, "["), "]")
 	if _, err := netip.ParseAddr(bare); err == nil || !strings.Contains(text, ":") {
 		return endpoint{Host: bare}, nil

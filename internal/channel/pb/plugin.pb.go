@@ -31,7 +31,7 @@ const (
 	TransferRequest_ACTION_UNSPECIFIED TransferRequest_Action = 0
 	TransferRequest_ACTION_SEND        TransferRequest_Action = 1
 	TransferRequest_ACTION_RECEIVE     TransferRequest_Action = 2
-	TransferRequest_ACTION_EXTEND      TransferRequest_Action = 3
+	TransferRequest_ACTION_EXTEND      TransferRequest_Action = 3 // only for fedcomm's own nccl plugin; others fail it as unsupported
 )
 
 // Enum value maps for TransferRequest_Action.
