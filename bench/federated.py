@@ -60,7 +60,7 @@ def bench(dtype: str, sizes: list[int], budget: float) -> list[str]:
 
 
 def ours(parties: int, dtype: str, masks: str, sizes: list[int], budget: float) -> dict[int, float]:
-    command = [str(FEDCOMM), "run", f"--ranks={parties}", *bench(dtype, sizes, budget)]
+    command = [str(FEDCOMM), "run", f"--world-size={parties}", *bench(dtype, sizes, budget)]
     env = environment(COMMUNICATOR_SECURE_AGGREGATION=masks, COMMUNICATOR_LOG_LEVEL="error")
     return medians(subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout)
 

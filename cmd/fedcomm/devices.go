@@ -68,7 +68,7 @@ func printDevices(out io.Writer, dev *factory.DeviceComm) error {
 
 // deviceFlag adds --device, which sets *ordinal.
 func deviceFlag(cmd *cobra.Command, ordinal **int) {
-	cmd.Flags().Func("device", "hold the buffer on the GPU with this `ordinal`, or with auto on the rank's default GPU", func(text string) error {
+	cmd.Flags().Func("device", "hold the buffer on the GPU with this `ORDINAL`, or with auto on the rank's default GPU", func(text string) error {
 		n, err := strconv.Atoi(text)
 		if text == "auto" {
 			n = factory.DefaultDevice

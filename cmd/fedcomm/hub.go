@@ -20,7 +20,6 @@ func init() { commands = append(commands, hubCommand) }
 func hubCommand() *cobra.Command {
 	options, listen, statusAddress := hub.Options{Limits: hub.DefaultLimits()}, "", ""
 	limits := &options.Limits
-	jobMiB, totalMiB := uint32(limits.JobMemory>>20), uint32(limits.Memory>>20)
 	cmd := &cobra.Command{
 		Use:   "hub --roster FILE --key FILE",
 		Short: "Run the server that a federation's parties dial",
@@ -33,7 +32,7 @@ running jobs go on if it is started again within the grace period.`,
 			hangUps := make(chan os.Signal, 1)
 			signal.Notify(hangUps, syscall.SIGHUP)
 			log := hclog.New(&hclog.LoggerOptions{Name: "hub", TimeFormat: "2006-01-02 15:04:05"})
-			options.Logger, limits.JobMemory, limits.Memory = log, int(jobMiB)<<20, int(totalMiB)<<20
+			options.Logger = log
 			h, err := hub.New(options)
 			if err != nil {
 				return err
@@ -65,15 +64,15 @@ running jobs go on if it is started again within the grace period.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&options.Rosters, "roster", nil, "roster `file`; give it again for each further federation")
-	flags.StringVar(&options.Key, "key", "", "the hub's private key `file`")
+	flags.StringArrayVar(&options.Rosters, "roster", nil, "roster `FILE`; give it again for each further federation")
+	flags.StringVar(&options.Key, "key", "", "the hub's private key `FILE`")
 	flags.StringVar(&listen, "listen", "", "`HOST:PORT` to bind (default: the roster's port on every interface, or its address if that is loopback)")
 	flags.StringVar(&statusAddress, "status", "", "`HOST:PORT` for a live page, /metrics and /healthz, with no login (default: off)")
 	flags.DurationVar(&limits.Grace, "grace", limits.Grace, "how long a job waits for a party, or for the hub, that has no link")
 	flags.IntVar(&limits.Jobs, "max-jobs", limits.Jobs, "jobs at once, for each roster")
 	flags.IntVar(&limits.Groups, "max-groups", limits.Groups, "groups open at once, in each job")
-	flags.Uint32Var(&jobMiB, "max-job-memory", jobMiB, "`MiB` of payload held for one job")
-	flags.Uint32Var(&totalMiB, "max-memory", totalMiB, "`MiB` of payload held for all jobs")
+	sizeFlag(cmd, "max-job-memory", &limits.JobMemory, "`SIZE` of the payload held for one job")
+	sizeFlag(cmd, "max-memory", &limits.Memory, "`SIZE` of the payload held for all jobs")
 	flags.IntVar(&limits.Unauthenticated, "max-unauthenticated", limits.Unauthenticated, "connections that have not yet proved a key")
 	_, _ = cmd.MarkFlagRequired("roster"), cmd.MarkFlagRequired("key") // both exist
 	return cmd

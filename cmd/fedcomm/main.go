@@ -30,6 +30,7 @@ func main() {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetFlagErrorFunc(suggestFlag)
 	// Whatever fails before a command starts to run is wrong usage.
 	running := false
 	for _, build := range commands {

@@ -59,7 +59,7 @@ marked with its rank. When one rank fails, all are stopped.`,
 			return job.Run(cmd.Context())
 		},
 	}
-	cmd.Flags().IntVarP(&job.Ranks, "ranks", "n", 0, "number of ranks")
+	cmd.Flags().IntVarP(&job.Ranks, "world-size", "n", 0, "number of ranks")
 	cmd.Flags().SetInterspersed(false)
 	return cmd
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/internal/site"
 	"github.com/fedcomm/fedcomm/internal/trainer"
@@ -48,13 +49,7 @@ must have the same features and give the same flags, apart from paths, --ignore,
 				return usagef("give the file to write with --model, or use --check")
 			}
 			debug.SetGCPercent(20) // the heap is large arrays without pointers, so collecting often costs little
-			t.WarnOfMissingFiles()
-			comm, err := connect(cmd, args)
-			if err != nil {
-				return err
-			}
-			err = t.Run(cmd.Context(), comm)
-			return cmp.Or(err, comm.Close())
+			return t.Run(cmd.Context(), func() (*communicator.Comm, error) { return connect(cmd, args) })
 		},
 	}
 	f := cmd.Flags()

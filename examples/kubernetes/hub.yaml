@@ -38,7 +38,7 @@ spec:
             - --key=/secrets/hub.key
             - --listen=:9091
             - --status=:9092 # has no login, so the Service leaves it out
-            - --max-memory=1024
+            - --max-memory=1GiB
           ports:
             - {name: parties, containerPort: 9091}
             - {name: status, containerPort: 9092}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 
 	"github.com/fedcomm/fedcomm/internal/roster"
@@ -21,8 +20,8 @@ const namedParties = 8
 
 func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
 	rosterFile, keyFile := config.Settings[settings.Roster], config.Settings["COMMUNICATOR_KEY"]
-	if rosterFile == "" || keyFile == "" {
-		e.fail("settings", roster.ErrUnset)
+	if err := roster.CheckSet(rosterFile, keyFile); err != nil {
+		e.fail("settings", err)
 		return
 	}
 	r, err := roster.Load(rosterFile)
@@ -43,8 +42,8 @@ func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
 		return
 	}
 	e.pass("key", "this party is %s, rank %d of %d", r.Parties[id.Rank].Name, id.Rank, len(r.Parties))
-	if file, err := os.Stat(keyFile); err == nil && file.Mode().Perm()&0o004 != 0 {
-		e.warn("key", "the mode of %s lets every user read it; run chmod 600 on it", keyFile)
+	if err := roster.Exposed(keyFile); err != nil {
+		e.warn("key", "%v", err)
 	}
 	_, address, err := roster.FromSettings(config.Settings, config.Rank, config.Size)
 	if err != nil {

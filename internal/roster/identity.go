@@ -45,16 +45,26 @@ func WithPathAdvice(err error, setting string) error {
 	return err
 }
 
-// ErrUnset reports settings that lack the roster or the key.
-var ErrUnset = errors.New("the federated communicator needs COMMUNICATOR_ROSTER and COMMUNICATOR_KEY; " +
-	"make them with `fedcomm keygen` and `fedcomm roster`, or try it on one machine with `fedcomm run`")
+// CheckSet reports settings that lack the roster or the key.
+func CheckSet(rosterFile, keyFile string) error {
+	switch {
+	case rosterFile == "" && keyFile == "":
+		return errors.New("the federated communicator needs COMMUNICATOR_ROSTER and COMMUNICATOR_KEY; " +
+			"make them with `fedcomm keygen` and `fedcomm roster`, or try it on one machine with `fedcomm run`")
+	case rosterFile == "":
+		return errors.New("COMMUNICATOR_ROSTER is not set; set it to the federation's roster file, as made by `fedcomm roster`")
+	case keyFile == "":
+		return errors.New("COMMUNICATOR_KEY is not set; set it to this party's .key file, whose .pub file went into the roster")
+	}
+	return nil
+}
 
 // FromSettings loads the identity that settings name, and finds the hub's address. It
 // refuses a rank or a world size that contradicts the roster; -1 and 0 mean none is set.
 func FromSettings(settings map[string]string, rank, size int) (id Identity, address string, err error) {
 	rosterFile, keyFile := settings["COMMUNICATOR_ROSTER"], settings["COMMUNICATOR_KEY"]
-	if rosterFile == "" || keyFile == "" {
-		return id, "", ErrUnset
+	if err := CheckSet(rosterFile, keyFile); err != nil {
+		return id, "", err
 	}
 	if id, err = LoadIdentity(rosterFile, keyFile); err != nil {
 		return id, "", err

@@ -116,6 +116,14 @@ func LoadKey(path string) (ed25519.PrivateKey, error) {
 	return parseKey(path, text)
 }
 
+// Exposed returns a warning if every user can read a key file. A group may, as Kubernetes needs that.
+func Exposed(path string) error {
+	if file, err := os.Stat(path); err == nil && file.Mode().Perm()&0o004 != 0 {
+		return fmt.Errorf("the mode of %s lets every user read it; run chmod 600 on it", path)
+	}
+	return nil
+}
+
 func parseKey(path string, text []byte) (ed25519.PrivateKey, error) {
 	if strings.Contains(string(text), publicLabel) {
 		return nil, fmt.Errorf("%s is a public key; give the .key file that `fedcomm keygen` made beside it", path)

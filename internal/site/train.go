@@ -3,6 +3,7 @@
 package site
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,23 +55,30 @@ func (t Training) Validate() error {
 	return err
 }
 
-// WarnOfMissingFiles speaks before the wait for the other parties, who can be told only after it.
-func (t Training) WarnOfMissingFiles() {
-	for _, path := range []string{t.Data, t.Valid} {
-		if _, err := os.Stat(path); err != nil && path != "" && !strings.Contains(path, "{rank}") {
-			say(t.Log, "warning: %v; correct the path, or the job will fail as soon as all parties have joined\n", err)
-		}
+// Run joins the other parties, trains with them, and writes the model, the run record and a summary.
+func (t Training) Run(ctx context.Context, connect func() (*communicator.Comm, error)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	joined := make(chan struct{})
+	early := t.readAhead(ctx, joined)
+	comm, err := connect()
+	if close(joined); err != nil {
+		return err
 	}
+	return cmp.Or(t.ForRank(comm.Rank()).train(ctx, comm, early), comm.Close())
 }
 
-// Run trains with comm's other ranks, and writes the model, the run record and a summary.
-func (t Training) Run(ctx context.Context, comm *communicator.Comm) error {
-	t = t.ForRank(comm.Rank())
+func (t Training) train(ctx context.Context, comm *communicator.Comm, early func() rows) error {
 	started := time.Now()
 	destination, err := t.destination()
-	var data *trainer.Data
+	var read rows
 	if err == nil {
-		data, err = trainer.Load(ctx, t.Source, t.Params, t.Threads)
+		if early == nil {
+			read = t.read(ctx)
+		} else {
+			read = early()
+		}
+		err = read.err
 	}
 	if err != nil {
 		if trainer.Abort(comm, err); comm.Size() > 1 {
@@ -78,7 +86,7 @@ func (t Training) Run(ctx context.Context, comm *communicator.Comm) error {
 		}
 		return err
 	}
-	read := time.Since(started)
+	data := read.data
 	for _, warning := range t.warnings(data) {
 		say(t.Log, "%s\n", warning)
 	}
@@ -90,7 +98,7 @@ func (t Training) Run(ctx context.Context, comm *communicator.Comm) error {
 	}
 	result, err := trainer.Train(ctx, comm, data, t.Params, options)
 	progress.close()
-	record := t.record(comm, data, result.Traffic, started, read)
+	record := t.record(comm, data, result.Traffic, started, read.took)
 	if err != nil {
 		if comm.Size() > 1 { // what has left the site counts for its auditors, model or not
 			record.Failure = err.Error()
@@ -134,7 +142,7 @@ func (t Training) destination() (string, error) {
 	}
 	trial, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)))
 	if err != nil {
-		return "", fmt.Errorf("cannot write --model %s: %w", t.Model, errors.Unwrap(err))
+		return "", fmt.Errorf("cannot write --model %s: %w; create its folder, or choose another path", t.Model, errors.Unwrap(err))
 	}
 	return path, trial.Cleanup()
 }

@@ -11,6 +11,8 @@ import (
 	"os"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/agnivade/levenshtein"
 )
 
 // MaxRows is the most rows that a file may have.
@@ -132,13 +134,26 @@ func (r *reader) chooseColumns(header []string) error {
 	}
 	if absent != nil {
 		// In a file without a header, these "names" are the first row's cells.
-		return &Error{Path: r.Path, Problem: "no column is named " + QuoteNames(absent), Detail: "the header has " + QuoteNames(header)}
+		return &Error{Path: r.Path, Problem: "no column is named " + QuoteNames(absent), Detail: "the header has " + QuoteNames(header) + suggest(absent[0], header)}
 	}
 	for _, name := range r.spec.Keep {
 		r.keep = append(r.keep, position[Key(name)])
 	}
 	r.Kept, r.pieces = make([][]string, len(r.keep)), make([][]piece, len(r.Columns))
 	return nil
+}
+
+// suggest asks after the first name in header that is within two slips of the absent one.
+func suggest(absent string, header []string) string {
+	if absent = Key(absent); len(absent) > 100 { // comparing takes the square of the length
+		return ""
+	}
+	for _, name := range header {
+		if key := Key(name); len(key) <= len(absent)+2 && levenshtein.ComputeDistance(absent, key) <= min(2, len(absent)/3) {
+			return fmt.Sprintf("; did you mean %q?", tidy(name))
+		}
+	}
+	return ""
 }
 
 func (s Spec) required() []string {

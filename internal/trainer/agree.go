@@ -141,11 +141,13 @@ func (j *job) columnProblems(all []hello) []string {
 				extra = append(extra, name)
 			}
 		}
-		if lacks != nil {
+		if lacks != nil && extra != nil {
+			problems = append(problems, fmt.Sprintf("%s lacks %s, but has %s; it can rename a column that is the same thing, "+
+				"and otherwise add an empty column or use --ignore", j.comm.Describe(rank), table.QuoteNames(lacks), table.QuoteNames(extra)))
+		} else if lacks != nil {
 			problems = append(problems, fmt.Sprintf("%s lacks %s; it can add an empty column, or the others can use --ignore",
 				j.comm.Describe(rank), table.QuoteNames(lacks)))
-		}
-		if extra != nil {
+		} else if extra != nil {
 			problems = append(problems, fmt.Sprintf("%s has %s, which most parties lack; it can use --ignore",
 				j.comm.Describe(rank), table.QuoteNames(extra)))
 		}

@@ -225,7 +225,7 @@ func TestPartiesThatDifferAreAllToldWhoAndHow(t *testing.T) {
 	parties := fresh()
 	parties[2].params.MaxDepth = 3
 	parties[1].data = strings.Replace(parties[1].data, "age", "years", 1)
-	mustRefuse(t, parties, `--max-depth is "4" at rank 0, rank 1; "3" at rank 2`, `rank 1 lacks "age"`, `rank 1 has "years"`)
+	mustRefuse(t, parties, `--max-depth is "4" at rank 0, rank 1; "3" at rank 2`, `rank 1 lacks "age", but has "years"; it can rename`)
 
 	parties = fresh()
 	parties[0].params.Categorical = []string{"ward", "Age"}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -146,6 +147,9 @@ var ErrUnreachable = errors.New("cannot reach the hub")
 
 func unreachable(ctx context.Context, address string, err error) error {
 	reason := status.Convert(err).Message()
+	if _, cause, ok := strings.Cut(reason, "Error while dialing: "); ok { // what comes before is gRPC's wrapping
+		reason = strings.TrimSuffix(cause, `"`)
+	}
 	if ctx.Err() != nil {
 		reason = "no answer in time"
 	}

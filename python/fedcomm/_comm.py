@@ -14,7 +14,7 @@ import numpy.typing as npt
 
 from ._buffers import Memory, device_of, memory_of, operator_number
 from ._errors import Error, InvalidError, UnsupportedError
-from ._library import HANDLE, INT, POINTER, SIZE, TEXT, function, integer, limited, token
+from ._library import HANDLE, INT, POINTER, SIZE, TEXT, function, integer, limited, token, whole
 
 _connect = function("connect", POINTER, POINTER, POINTER, HANDLE)
 _group = function("group", HANDLE, TEXT, POINTER, SIZE, POINTER, HANDLE)
@@ -208,7 +208,7 @@ class Comm:
 
     def alloc(self, count: int, dtype: npt.DTypeLike = np.float64) -> npt.NDArray[Any]:
         """Return zeros that calls use without copying them to the plugin. Allocating is slow, so keep the array."""
-        size, address = int(count) * np.dtype(dtype).itemsize, POINTER()
+        size, address = whole("count", count) * np.dtype(dtype).itemsize, POINTER()
         if not 0 <= size < 1 << 40:
             raise InvalidError(f"cannot allocate {count} elements; ask for 0 bytes to 1 TiB")
         _alloc(self._handle, size, ctypes.byref(address))

@@ -57,9 +57,16 @@ def function(name: str, *argument_types: Any) -> Callable[..., None]:
     return call
 
 
+def whole(name: str, value: int) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is a {type(value).__name__}; give an int") from None
+
+
 def integer(name: str, value: int) -> int:
     """Check an argument for a C int, which ctypes would silently wrap."""
-    value = operator.index(value)
+    value = whole(name, value)
     if not 0 <= value < 2**31:
         raise InvalidError(f"{name} is {value}; give a number from 0 to 2**31 - 1")
     return value

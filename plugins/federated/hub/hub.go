@@ -50,7 +50,10 @@ func New(options Options) (*Hub, error) {
 	h := &Hub{options: options, log: cmp.Or(options.Logger, hclog.NewNullLogger()), directory: &directory{}}
 	h.door = hubstate.NewDoor(h.describe)
 	if h.key, err = roster.LoadKey(options.Key); err != nil {
-		return nil, err
+		return nil, roster.WithPathAdvice(err, "--key")
+	}
+	if err := roster.Exposed(options.Key); err != nil {
+		h.log.Warn(err.Error())
 	}
 	h.table = match.New(match.Limits{Jobs: limits.Jobs, Groups: limits.Groups, JobMemory: limits.JobMemory, Memory: limits.Memory, Grace: limits.Grace}, h.log)
 	if err := h.Reload(); err != nil {

@@ -45,7 +45,7 @@ func (l Limits) complete() (Limits, error) {
 		cmp.Or(l.Memory, d.Memory), cmp.Or(l.Unauthenticated, d.Unauthenticated), cmp.Or(l.Grace, d.Grace),
 	}
 	if min(l.Jobs, l.Groups, l.Unauthenticated) < 0 || l.Grace < 0 || min(l.JobMemory, l.Memory) < leastMemory {
-		return l, fmt.Errorf("the hub's limits must be positive, and those on memory at least %d MiB", leastMemory>>20)
+		return l, fmt.Errorf("the hub's limits must be positive, and those on memory at least %dMiB; correct the --max flags", leastMemory>>20)
 	}
 	return l, nil
 }
