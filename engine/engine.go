@@ -147,15 +147,15 @@ func (e *Engine) meet(ctx context.Context, comm *communicator.Comm, o Options) (
 		separate = 1
 	}
 	fields := []string{"the engine's protocol version", "the fusion threshold", "the cycle time in nanoseconds", "the cache size", "the number of communicators for negotiation"}
-	mine := []int64{protocolVersion, int64(o.FusionThreshold), int64(o.CycleTime), int64(o.CacheSize), separate}
-	all := slices.Repeat(mine, comm.Size())
+	mine := [helloFields]int64{protocolVersion, int64(o.FusionThreshold), int64(o.CycleTime), int64(o.CacheSize), separate}
+	all := slices.Repeat(mine[:], comm.Size())
 	started := time.Now()
 	if err := communicator.Allgather(ctx, e.data, all); err != nil {
 		return 0, err
 	}
 	roundTrip = time.Since(started)
 	for i, value := range all {
-		if rank, field := i/len(mine), i%len(mine); value != all[field] {
+		if rank, field := i/len(mine), i%len(mine); field < len(fields) && value != all[field] {
 			return 0, e.blame(communicator.ErrMismatch, rank, "ranks disagree: %s is %d on %s, but %d on %s; give every rank the same options and version of fedcomm",
 				fields[field], all[field], comm.Describe(0), value, comm.Describe(rank))
 		}

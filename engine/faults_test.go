@@ -85,6 +85,21 @@ func TestRanksMustAgreeOnTheOptions(t *testing.T) {
 	}))
 }
 
+func TestAnEngineOfAnotherVersionIsNamed(t *testing.T) {
+	comms := memory(t, 2, communicator.Options{})
+	must(t, commtest.Each(2, func(rank int) error {
+		if rank == 0 {
+			_, err := engine.New(bounded(t), comms[0], engine.Options{})
+			return expect(err, communicator.ErrMismatch, 1, "protocol version is 1 on rank 0, but 2 on rank 1")
+		}
+		group, err := comms[1].Group(bounded(t), "engine", []int{0, 1})
+		if err != nil {
+			return err
+		}
+		return communicator.Allgather(bounded(t), group, []int64{16: 2, 31: 7})
+	}))
+}
+
 func TestAStallIsWarnedOfAndThenTimesOut(t *testing.T) {
 	onFakeClock(t, func(t *testing.T) {
 		var log bytes.Buffer

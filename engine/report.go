@@ -7,8 +7,12 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 )
 
-// protocolVersion covers all that engines send each other.
-const protocolVersion = 1
+const (
+	// protocolVersion covers all that engines send each other.
+	protocolVersion = 1
+	// helloFields is the length of the first call in every version, so that any two can compare theirs.
+	helloFields = 16
+)
 
 // flags are a rank's state in a cycle.
 type flags byte

@@ -88,7 +88,8 @@ func exchangeCards(ctx context.Context, comm *communicator.Comm, mine card) ([]c
 	cards := make([]card, comm.Size())
 	for rank := range cards {
 		if err := json.Unmarshal(all[rank*cardSize:][:cardSize], &cards[rank]); err != nil || cards[rank].Version != cardVersion {
-			return nil, blame(comm, communicator.ErrMismatch, rank, "%s describes its GPU in another format; run the same version of fedcomm on every rank", comm.Describe(rank))
+			return nil, blame(comm, communicator.ErrMismatch, rank, "%s describes its GPU in format %d, and this rank reads format %d; run the same version of fedcomm on every rank",
+				comm.Describe(rank), cards[rank].Version, cardVersion)
 		}
 		// These go into the map, which people print.
 		for _, text := range []*string{&cards[rank].UUID, &cards[rank].Name, &cards[rank].Driver, &cards[rank].NCCL} {

@@ -21,7 +21,9 @@ func TestAWrongFlagOrSettingGetsItsRemedy(t *testing.T) {
 		trainOneSite + "--roster r.json":           "set the variable COMMUNICATOR_ROSTER",
 		trainOneSite + "--frobnicate":              "unknown flag: --frobnicate\n",
 		trainOneSite + "--label diagnosys --check": `did you mean "diagnosis"?`,
+		trainOneSite + "--token secret":            "so set the variable COMMUNICATOR_TOKEN",
 
+		"run -n 2 --communicator tcp bench":                        "so set the variable COMMUNICATOR",
 		"doctor communicator=federated communicator_roster=r.json": "COMMUNICATOR_KEY is not set",
 		"hub --roster r.json --key none.key":                       "set --key to a file",
 		"hub --roster r.json --key none.key --max-memory 1024":     "at least 16MiB",

@@ -28,12 +28,21 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	given := strings.ReplaceAll(strings.ToLower(unknown.GetSpecifiedName()), "_", "-")
 	for _, s := range settings.Table {
 		key := strings.ToLower(s.Name)
-		if long := strings.ReplaceAll(key, "_", "-"); strings.Contains(cmd.Use, "SETTING") && (long == given || long == "communicator-"+given) {
+		long, takesArguments := strings.ReplaceAll(key, "_", "-"), strings.Contains(cmd.Use, "SETTING")
+		switch {
+		case long != given && long != "communicator-"+given:
+		case takesArguments && !s.Secret: // other users can see arguments
 			return fmt.Errorf("%w; that is a setting, so write %s=VALUE, or set the variable %s", err, key, s.Name)
+		case takesArguments || cmd.Name() == "run":
+			return fmt.Errorf("%w; that is a setting, so set the variable %s", err, s.Name)
 		}
 	}
 	var names []string
-	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden {
+			names = append(names, f.Name)
+		}
+	})
 	if ours, ok := xgboostNames[given]; ok {
 		given = ours
 	}

@@ -56,7 +56,11 @@ func (c Check) Run(ctx context.Context, cases []commtest.Case, out io.Writer) er
 	if failed > 0 {
 		return fmt.Errorf("the %s plugin failed %d of %d cases; repeat one with --run", c.Name, failed, len(cases))
 	}
-	_, err := fmt.Fprintf(out, "The %s plugin passed %d of %d cases.\n", c.Name, len(cases), len(commtest.Cases()))
+	verdict := fmt.Sprintf("The %s plugin passed %d of %[2]d cases.", c.Name, len(cases))
+	if left := len(commtest.Cases()) - len(cases); left > 0 {
+		verdict += fmt.Sprintf(" --run left out %d more.", left)
+	}
+	_, err := fmt.Fprintln(out, verdict)
 	return err
 }
 

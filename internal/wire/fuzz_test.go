@@ -2,7 +2,6 @@ package wire
 
 import (
 	"bytes"
-	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -48,8 +47,10 @@ func FuzzFrame(f *testing.F) {
 		}
 
 		body := frame.Body.Bytes
-		_, _ = ReadJoin(frame)
-		_ = json.Unmarshal(body, new(Welcome))
+		if join, refusal := ReadJoin(frame); refusal == nil &&
+			(frame.Kind != KindJoin || frame.Index != Version || len(body) > maxJoin || !slices.Contains([]Purpose{ToWork, ToProbe, ToReport}, join.Purpose)) {
+			t.Fatalf("it is taken for the greeting %+v", join)
+		}
 		if c := ReadCause(body, size).Err(); c.Rank < communicator.NoRank || c.Rank >= size || strings.ContainsAny(c.Message, "\x1b\r\u009b") {
 			t.Fatalf("the cause is %#v", c)
 		}

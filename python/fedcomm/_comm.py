@@ -128,6 +128,8 @@ class Comm:
 
     def describe(self, rank: int) -> str:
         """Name a rank of this group for people, such as "st-marys (rank 2)"."""
+        if not 0 <= whole("rank", rank) < self.size:
+            raise InvalidError(f"there is no rank {rank}; give one from 0 to {self.size - 1}")
         return self._descriptions[rank]
 
     def close(self) -> None:

@@ -7,6 +7,7 @@ import (
 	"go/types"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -38,6 +39,12 @@ func goSurface(t *testing.T) (surface []string) {
 					surface = append(surface, strings.TrimPrefix(path, module)+": "+name+line)
 				}
 			}
+		}
+	}
+	// The mpi package compiles only where there is MPI, so its source is read.
+	for _, file := range must(filepath.Glob("../../plugins/mpi/*.go")) {
+		for _, match := range regexp.MustCompile(`(?m)^((?:func|type|var|const) [A-Z].*?)(?: \{.*)?$`).FindAllStringSubmatch(string(must(os.ReadFile(file))), -1) {
+			surface = append(surface, "plugins/mpi: "+parameterName.ReplaceAllString(match[1], "$1"))
 		}
 	}
 	return surface

@@ -1,6 +1,6 @@
 package xgboost
 
-// The tests with use XGBoost are in python/tests. These make the calls that it never does.
+// The tests with real XGBoost are in python/tests. These make the calls that it never does.
 
 import (
 	"bytes"

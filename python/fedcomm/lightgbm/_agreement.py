@@ -17,7 +17,8 @@ def _announce(comm: Comm, mine: dict[str, Any]) -> list[dict[str, Any]]:
     for rank, text in enumerate(comm.exchange(json.dumps(mine | {"protocol": _PROTOCOL}).encode())):
         card = json.loads(text)
         if card.get("protocol") != _PROTOCOL:
-            raise _mismatch(comm, rank, "runs another version of fedcomm.lightgbm; install the same one everywhere")
+            versions = f"speaks version {card.get('protocol')!r} of fedcomm.lightgbm, and this rank version {_PROTOCOL}"
+            raise _mismatch(comm, rank, f"{versions}; install the same fedcomm everywhere")
         if "problem" in card:
             problem = repr(card["problem"])[1:-1]  # another party's text must not drive this terminal
             raise InvalidError(f"at {comm.describe(rank)}, {problem}", comm.world_ranks[rank])

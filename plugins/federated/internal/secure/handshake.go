@@ -20,6 +20,8 @@ import (
 )
 
 const (
+	// wire.Version covers this package too: the hub has compared it before any hello. A change
+	// here that does not raise it would look to the parties like a hub that alters data.
 	suite = "fedcomm secure aggregation v1: Ed25519, ML-KEM-768+X25519, HKDF-SHA256, AES-256"
 
 	// reach is how many members on each side share a mask with one. Any 2*reach-1

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"io"
@@ -109,5 +110,20 @@ func TestALengthPastTheLimitIsRefusedBeforeItTakesMemory(t *testing.T) {
 	runtime.ReadMemStats(&after)
 	if took := after.TotalAlloc - before.TotalAlloc; took > 1<<20 {
 		t.Errorf("refusing took %d bytes", took)
+	}
+}
+
+// Ranks of different releases must read each other's first bytes.
+func TestVersionOneKeepsItsBytes(t *testing.T) {
+	var sent bytes.Buffer
+	s := Session{conn: &sent, token: "token", challenges: []byte("challenges")}
+	if err := s.write(dialler, 7); err != nil {
+		t.Fatal(err)
+	}
+	if want := "01000000904815d825197dd1f07aaccbe10a54e2735bfa40c0084bc92839e78e6bfae72837"; hex.EncodeToString(sent.Bytes()) != want {
+		t.Errorf("a message is %x, but was %s", sent.Bytes(), want)
+	}
+	if first := greeting(); len(first) != 44 || !bytes.HasPrefix(first, []byte("fedcomm-tcp\x01")) {
+		t.Errorf("the greeting is %q", first)
 	}
 }
