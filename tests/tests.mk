@@ -18,10 +18,11 @@ test-earlier:
 	go test -count=1 ./tests/promises -run TestReleases -earlier $(TOOLS)/earlier/fedcomm
 
 # Runs each fuzz target for FUZZTIME. Go saves a failing input under testdata/fuzz: commit it with the fix.
+# Shrinking each new input is cut short, or it would take nearly all the time of the slower targets.
 FUZZTIME ?= 5m
 fuzz:
 	git grep -o '^func Fuzz\w*' '*_test.go' | while IFS=': ' read -r file _ target; do \
-		go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) </dev/null || exit; \
+		go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x </dev/null || exit; \
 	done
 
 record-surface: $(VENV)/ready
