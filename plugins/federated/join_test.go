@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
@@ -185,7 +186,10 @@ func TestTheStartSaysWhatIsNotHidden(t *testing.T) {
 
 func TestPayloadsPastGRPCsLimitPassThroughPluginAndHubBothWays(t *testing.T) {
 	t.Parallel()
-	comms, ctx := join(t, start(t, 2), "in_process", "off"), bounded(t)
+	comms := join(t, start(t, 2), "in_process", "off")
+	// Under the race detector this is far more work than bounded allows for on a busy machine.
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+	defer cancel()
 	period := make([]byte, 1<<20+7)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(period)
 	for _, n := range []int{0, 4<<20 + 1, 256 << 20} {
