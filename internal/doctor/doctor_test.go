@@ -135,7 +135,7 @@ func TestEachFaultIsNamedWithItsRemedy(t *testing.T) {
 		"broken plugin":      {[]string{"COMMUNICATOR=broken", "COMMUNICATOR_PLUGIN_PATH=" + plugins}, 1, `FAIL +plugin .*no such library`},
 		"another's plugin":   {[]string{"COMMUNICATOR=mine", "COMMUNICATOR_PLUGIN_PATH=" + plugins, "COMMUNICATOR_MINE_PASSWORD=" + secret}, 0, `ok +plugin .*WARN +job`},
 		"wrong checksum":     {with("COMMUNICATOR_PLUGIN_SHA256=" + strings.Repeat("0", 64)), 1, `FAIL +plugin .*SHA-256.*ok +hub`},
-		"no roster":          {with("COMMUNICATOR_ROSTER="), 1, `FAIL +settings.*fedcomm keygen`},
+		"no roster":          {with("COMMUNICATOR_ROSTER="), 1, `FAIL +settings +COMMUNICATOR_ROSTER is not set.*fedcomm roster`},
 		"missing roster":     {with("COMMUNICATOR_ROSTER=/absent.json"), 1, `FAIL +roster .*Fix: set COMMUNICATOR_ROSTER`},
 		"key of a stranger":  {with("COMMUNICATOR_KEY=" + other.Keys[1]), 1, `ok +roster.*FAIL +key .*not in the roster`},
 		"contradicted rank":  {with("COMMUNICATOR_RANK=2"), 1, `FAIL +settings.*Fix: remove COMMUNICATOR_RANK`},

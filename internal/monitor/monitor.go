@@ -48,6 +48,7 @@ type Monitor struct {
 	mu      sync.Mutex
 	done    uint64 // calls completed, which is the number of the next
 	running bool
+	failed  bool           // the last call ended without completing
 	notice  *notice        // the one with the lowest From
 	peers   map[int]uint64 // who to tell, and the lowest From that each knows of
 	traces  map[uint64]chan trace
@@ -85,7 +86,7 @@ func (m *Monitor) Await(peer int) { m.waiting.Store(int64(peer)) }
 func (m *Monitor) Finish(completed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.running = false; completed {
+	if m.running, m.failed = false, !completed; completed {
 		m.done++
 		m.apply()
 	}

@@ -63,7 +63,8 @@ func (m *Monitor) answer(probe trace) {
 	case m.done > probe.Call || slices.Contains(probe.Path, m.rank):
 		// The bytes that the ranks on the path wait for are on their way.
 		report.Blamed, report.Final = Nobody, true
-	case !m.running || peer == Nobody:
+	// Ranks time out together. One that has just given up waiting is not the cause.
+	case !m.running && !m.failed || peer == Nobody:
 		report.Blamed, report.Final = m.rank, true
 	default:
 		report.Blamed = peer

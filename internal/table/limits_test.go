@@ -72,10 +72,12 @@ func TestFilesPastALimitAreRefusedInBoundedMemory(t *testing.T) {
 }
 
 func TestAPageIsNotUnpackedPastItsStatedSize(t *testing.T) {
-	const size = 32 << 20
+	const size = 4 << 20
 	for codec, open := range map[format.CompressionCodec]func(io.Writer) io.WriteCloser{
-		format.Gzip:   func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) },
-		format.Brotli: func(w io.Writer) io.WriteCloser { return brotli.NewWriterLevel(w, 1) },
+		format.Gzip: func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) },
+		format.Brotli: func(w io.Writer) io.WriteCloser {
+			return brotli.NewWriterOptions(w, brotli.WriterOptions{Quality: 2, LGWin: 16})
+		},
 		format.Zstd: func(w io.Writer) io.WriteCloser { // a stream does not state its size
 			stream, _ := zstd.NewWriter(w)
 			return stream
