@@ -79,8 +79,13 @@ func (m *Monitor) Begin(ctx context.Context) error {
 	return context.Cause(m.ctx)
 }
 
-// Await records the peer that the running call is waiting for, or Nobody.
-func (m *Monitor) Await(peer int) { m.waiting.Store(int64(peer)) }
+// Await records the peer that the running call is waiting for, or Nobody. The
+// record outlasts the group's end, which wakes the call, since peers may still ask.
+func (m *Monitor) Await(peer int) {
+	if m.ctx.Err() == nil {
+		m.waiting.Store(int64(peer))
+	}
+}
 
 // Finish marks the end of a call.
 func (m *Monitor) Finish(completed bool) {

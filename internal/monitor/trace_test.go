@@ -33,6 +33,8 @@ func TestARankThatHasJustTimedOutPassesTheBlameOn(t *testing.T) {
 		}
 		monitors[rank].Await(awaited)
 	}
+	monitors[0].cancel(errors.New("timed out"))
+	monitors[0].Await(Nobody)
 	monitors[0].Finish(false)
 	if got := monitors[2].Missing(t.Context()); !slices.Equal(got, []int{1}) {
 		t.Errorf("rank 2 blames %v, want rank 1", got)
