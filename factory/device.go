@@ -1,12 +1,15 @@
 package factory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/adapter"
 	"github.com/fedcomm/fedcomm/communicator"
@@ -119,19 +122,26 @@ func (d *devices) make(ctx context.Context, comm *communicator.Comm, ordinal int
 	device, nccl := d.device, d.nccl
 	d.mu.Unlock()
 	var options adapter.Options
+	level := hclog.Info
 	if made.Transport == transportNCCL {
 		var names []string
 		for _, c := range cards {
 			names = append(names, c.UUID)
 		}
-		if options.Direct, err = nccl.Open(ctx, comm, names); err != nil {
+		options.Direct, err = nccl.Open(ctx, comm, names)
+		if failure, ok := errors.AsType[*remote.StartError](err); ok {
+			level = hclog.Warn
+			obstacle := blame(comm, communicator.ErrUnsupported, failure.Rank, "NCCL cannot start on %s: %v", comm.Describe(failure.Rank), failure)
+			made.Transport, made.Reason, err = withoutNCCL(comm, obstacle)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	if made.Comm, err = adapter.New(ctx, comm, device, options); err != nil {
 		return nil, err
 	}
-	comm.Options().Logger.Info("device calls use "+made.Transport, "reason", made.Reason, "gpu", made.Ordinal)
+	comm.Options().Logger.Log(level, "device calls use "+made.Transport, "reason", made.Reason, "gpu", made.Ordinal)
 	return made, nil
 }
 
@@ -204,7 +214,12 @@ func (d *devices) startNCCL(ctx context.Context, comm *communicator.Comm, stream
 	if d.nccl != nil {
 		return nil
 	}
-	options := remote.Options{Streams: streams, Store: comm.Info().Name == "nccl", Copy: d.values[settings.NCCLMapping].Text == "off"}
+	options := remote.Options{
+		Streams:    streams,
+		StartLimit: cmp.Or(d.values.Duration(settings.JoinTimeout), settings.ClusterJoinTimeout),
+		Store:      comm.Info().Name == "nccl",
+		Copy:       d.values[settings.NCCLMapping].Text == "off",
+	}
 	var link *communicator.Comm
 	if options.Store {
 		link, err = comm.Group(ctx, "nccl plugin", []int{comm.Rank()})
@@ -218,13 +233,8 @@ func (d *devices) startNCCL(ctx context.Context, comm *communicator.Comm, stream
 }
 
 func (d *devices) startHelper(ctx context.Context, options communicator.Options) (*communicator.Comm, error) {
-	// A pinned checksum holds for this plugin too.
-	kept := []string{
-		settings.Timeout, settings.PluginPath, settings.PluginSHA256, settings.StartTimeout, settings.Channel,
-		settings.InProcess, settings.DeviceCore, settings.NCCLLibrary,
-	}
 	values := maps.Clone(d.values)
-	maps.DeleteFunc(values, func(name string, _ settings.Value) bool { return !slices.Contains(kept, name) })
+	maps.DeleteFunc(values, func(name string, _ settings.Value) bool { return !slices.Contains(settings.ForNCCL, name) })
 	values[settings.Type] = settings.Value{Text: "nccl", Source: "the plugin for device calls"}
 	config := configure(values, options)
 	config.Rank, config.Size = 0, 1

@@ -19,7 +19,7 @@ const (
 	transportNCCL    = "nccl"
 	transportAdapter = "adapter"
 
-	cardVersion = 1
+	cardVersion = 2
 	cardSize    = 1024
 )
 
@@ -138,16 +138,21 @@ func choose(comm *communicator.Comm, cards []card, m DeviceMap) (transport, reas
 		return transportAdapter, "there is only one rank", nil
 	}
 	if obstacle := obstacleToNCCL(comm, cards, m); obstacle != nil {
-		if name == "nccl" {
-			return "", "", communicator.Errorf(obstacle.Code, obstacle.Rank, "NCCL cannot run, because %v; COMMUNICATOR=tcp works without it", obstacle)
-		}
-		return transportAdapter, obstacle.Message, nil
+		return withoutNCCL(comm, obstacle)
 	}
 	if rank := slices.IndexFunc(cards, func(c card) bool { return c.Streams != cards[0].Streams }); rank >= 0 {
 		return "", "", blame(comm, communicator.ErrMismatch, rank, "%s is %d on %s, but %d on %s; give every rank the same",
 			settings.NCCLStreams, cards[0].Streams, comm.Describe(0), cards[rank].Streams, comm.Describe(rank))
 	}
 	return transportNCCL, "every rank has NCCL and a GPU of its own", nil
+}
+
+// withoutNCCL chooses the adapter, unless the job has asked for NCCL by name.
+func withoutNCCL(comm *communicator.Comm, obstacle *communicator.Error) (transport, reason string, err error) {
+	if comm.Info().Name == "nccl" {
+		return "", "", communicator.Errorf(obstacle.Code, obstacle.Rank, "%v; COMMUNICATOR=tcp works without NCCL", obstacle)
+	}
+	return transportAdapter, obstacle.Message, nil
 }
 
 func obstacleToNCCL(comm *communicator.Comm, cards []card, m DeviceMap) *communicator.Error {

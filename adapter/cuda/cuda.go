@@ -139,6 +139,11 @@ type attributes struct{ memoryType, id, ordinal, exportable, start, size uint64 
 
 func (d *Device) attributes(p adapter.Pointer) (*attributes, error) {
 	a := new(attributes)
+	return a, d.do("look up a pointer", func() result { return a.read(p) })
+}
+
+// read needs no current context.
+func (a *attributes) read(p adapter.Pointer) result {
 	names := [...]int32{attributeMemoryType, attributeBufferID, attributeOrdinal, attributeExportable, attributeRangeStart, attributeRangeSize}
 	var values [len(names)]unsafe.Pointer
 	for i, value := range [...]*uint64{&a.memoryType, &a.id, &a.ordinal, &a.exportable, &a.start, &a.size} {
@@ -147,7 +152,7 @@ func (d *Device) attributes(p adapter.Pointer) (*attributes, error) {
 	var pinner runtime.Pinner
 	pinner.Pin(a)
 	defer pinner.Unpin()
-	return a, d.do("look up a pointer", func() result { return cu.pointerAttributes(uint32(len(names)), &names[0], &values[0], p) })
+	return cu.pointerAttributes(uint32(len(names)), &names[0], &values[0], p)
 }
 
 // Pin implements [adapter.Device].

@@ -165,3 +165,11 @@ func (driver) Open(ordinal int) (gpu.Device, error) {
 	}
 	return sharing{d}, nil
 }
+
+func (driver) Holder(p adapter.Pointer) (ordinal int, found bool) {
+	a := new(attributes)
+	if load() != nil || a.read(p) != success {
+		return 0, false
+	}
+	return int(a.ordinal), a.memoryType == memoryTypeDevice
+}

@@ -23,6 +23,8 @@ type Driver interface {
 	List() ([]Info, error)
 	// Open retains a GPU's primary context, which the CUDA runtime also uses.
 	Open(ordinal int) (Device, error)
+	// Holder returns the ordinal of the GPU whose memory p points into, if there is one.
+	Holder(p adapter.Pointer) (ordinal int, found bool)
 }
 
 // CUDA is the driver, once adapter/cuda has been imported.
@@ -32,8 +34,9 @@ type absent struct{}
 
 var errAbsent = errors.New("this program was built without CUDA; import github.com/fedcomm/fedcomm/adapter/cuda, or use a fedcomm built without -tags nocuda")
 
-func (absent) List() ([]Info, error)    { return nil, errAbsent }
-func (absent) Open(int) (Device, error) { return nil, errAbsent }
+func (absent) List() ([]Info, error)              { return nil, errAbsent }
+func (absent) Open(int) (Device, error)           { return nil, errAbsent }
+func (absent) Holder(adapter.Pointer) (int, bool) { return 0, false }
 
 // Allocation is the whole of one device allocation.
 type Allocation struct {

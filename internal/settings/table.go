@@ -43,9 +43,14 @@ const (
 	DeviceTransport = "COMMUNICATOR_DEVICE_TRANSPORT"
 	DeviceCore      = "COMMUNICATOR_DEVICE_CORE"
 	NCCLLibrary     = "COMMUNICATOR_NCCL_LIBRARY"
+	NCCLPath        = "COMMUNICATOR_NCCL_PATH"
 	NCCLStreams     = "COMMUNICATOR_NCCL_STREAMS"
 	NCCLMapping     = "COMMUNICATOR_NCCL_MAPPING"
 )
+
+// ForNCCL lists the settings that hold for an nccl plugin in a world of its own.
+// A pinned checksum is one of them.
+var ForNCCL = []string{Timeout, PluginPath, PluginSHA256, StartTimeout, Channel, InProcess, DeviceCore, NCCLLibrary, NCCLPath, NCCLStreams}
 
 // ClusterJoinTimeout is the default limit on joining, for all but federated.
 const ClusterJoinTimeout = 5 * time.Minute
@@ -99,9 +104,11 @@ var Table = []Setting{
 	{Name: DeviceCore, clean: integer(0, 1023),
 		Meaning: "The CPU core on which CUDA and NCCL start, and so run their helper threads. Default: no change."},
 	{Name: NCCLLibrary,
-		Meaning: "The path of `libnccl.so.2`. Default: the system's, or else the active Python environment's."},
+		Meaning: "The path of `libnccl.so.2`. Default: the system's, or else one in `COMMUNICATOR_NCCL_PATH`, or else the active Python environment's."},
+	{Name: NCCLPath,
+		Meaning: "Folders, separated by colons, in which to look for `libnccl.so.2` if the system has none. The Python package adds those of its own environment."},
 	{Name: NCCLStreams, clean: integer(1, 16),
-		Meaning: "The number of NCCL communicators, each with its own stream, that share a large call. Default 1. All ranks must agree."},
+		Meaning: "The number of NCCL communicators, each with its own stream, that share a large call. Default 1. All ranks must agree, and more than 1 needs NCCL 2.26."},
 	{Name: NCCLMapping, clean: onOff,
 		Meaning: "`on` (default) maps the trainer's device memory into the nccl plugin; `off` copies it through a staging buffer."},
 	{Name: Timeout, clean: duration,

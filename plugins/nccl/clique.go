@@ -3,7 +3,6 @@ package nccl
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/fedcomm/fedcomm/adapter"
@@ -15,14 +14,27 @@ import (
 // smallestShare is the fewest bytes that are worth a stream of their own.
 const smallestShare = 1 << 20
 
-// clique is a group's NCCL communicators. Its methods run on the worker's thread,
-// in the GPU's context.
+// clique is a group's NCCL communicators. Once it has started, its methods run on
+// the worker's thread, in the GPU's context.
 type clique struct {
 	nccl       *library
-	device     gpu.Device
+	id         uint64
 	rank, size int
-	lanes      []*lane
+
+	device  gpu.Device
+	lanes   []*lane
+	scratch adapter.Pointer
+	phase   phase
 }
+
+// phase is how far a clique's last call has come.
+type phase int
+
+const (
+	idle      phase = iota
+	launching       // a non-blocking communicator may yet queue a kernel
+	running
+)
 
 // lane is one NCCL communicator and its stream.
 type lane struct {
@@ -31,64 +43,63 @@ type lane struct {
 	destroy func() error
 }
 
-func (c *clique) open(ids []uniqueID) error {
-	for _, id := range ids {
-		stream, destroy, err := c.device.NewStream()
-		if err != nil {
-			return err
-		}
-		l := &lane{stream: stream, destroy: destroy}
-		c.lanes = append(c.lanes, l)
-		if err := c.nccl.check(c.nccl.commInitRank(&l.comm, int32(c.size), id, int32(c.rank)), "join the other ranks"); err != nil {
-			return err
-		}
-	}
-	return nil
+// run makes a call in place, and waits for it.
+func (c *clique) run(ctx context.Context, call *communicator.Call, at adapter.Pointer) error {
+	shares := max(1, call.Length*call.Type.Size()/smallestShare)
+	return c.runOn(ctx, c.lanes[:min(len(c.lanes), shares)], call, at)
 }
 
-// close aborts the communicators. Destroying them would wait for other ranks, and
-// nothing is lost: a call returns only once it is done on all of them.
-func (c *clique) close() (err error) {
-	for _, l := range c.lanes {
-		if l.comm != 0 {
-			err = errors.Join(err, c.nccl.check(c.nccl.commAbort(l.comm), "stop"))
+func (c *clique) runOn(ctx context.Context, lanes []*lane, call *communicator.Call, at adapter.Pointer) error {
+	c.phase = launching
+	for i, l := range lanes {
+		r := c.launch(call, at, l, i, len(lanes))
+		if err := c.settle(ctx, l, r, "start a call"); err != nil {
+			return err
 		}
 	}
-	for _, l := range c.lanes {
-		// An aborted kernel takes a moment to end. Those who wait for this have limits.
-		err = errors.Join(err, poll.Until(context.Background(), func() (bool, error) { return c.device.Idle(l.stream) }), l.destroy())
+	c.phase = running
+	err := poll.Until(ctx, func() (bool, error) { return c.finished(lanes) })
+	if err == nil {
+		c.phase = idle
 	}
 	return err
 }
 
-// run makes a call in place, and waits for it.
-func (c *clique) run(ctx context.Context, call *communicator.Call, at adapter.Pointer) error {
-	bytes := call.Length * call.Type.Size()
-	lanes := c.lanes[:min(len(c.lanes), max(1, bytes/smallestShare))]
-	for i, l := range lanes {
-		if err := c.nccl.check(c.launch(call, at, l, i, len(lanes)), "start a call"); err != nil {
-			return err
-		}
+// settle waits until NCCL has done what it answered with r. NCCL_COMM_BLOCKING=0
+// makes it answer first, and nothing may be asked of the communicator meanwhile.
+func (c *clique) settle(ctx context.Context, l *lane, r result, doing string) error {
+	if r.failed() {
+		return c.nccl.check(r, doing)
 	}
 	return poll.Until(ctx, func() (bool, error) {
-		done := true
-		for _, l := range lanes {
-			// An error can also end the kernel, so it is asked for after the stream's state.
-			idle, err := c.device.Idle(l.stream)
-			if err != nil {
-				return false, err
-			}
-			var state result
-			if r := c.nccl.getAsyncError(l.comm, &state); r != success {
-				state = r
-			}
-			if state != success && state != inProgress {
-				return false, c.nccl.check(state, "finish a call")
-			}
-			done = done && idle
+		state := c.state(l)
+		if state == inProgress {
+			return false, nil
 		}
-		return done, nil
+		return true, c.nccl.check(state, doing)
 	})
+}
+
+func (c *clique) state(l *lane) (state result) {
+	r := c.nccl.getAsyncError(l.comm, &state)
+	return cmp.Or(r, state)
+}
+
+func (c *clique) finished(lanes []*lane) (bool, error) {
+	done := true
+	for _, l := range lanes {
+		// An error can also end the kernel, so it is asked for after the stream's state.
+		ended, err := c.device.Idle(l.stream)
+		if err != nil {
+			return false, err
+		}
+		state := c.state(l)
+		if state.failed() {
+			return false, c.nccl.check(state, "finish a call")
+		}
+		done = done && ended
+	}
+	return done, nil
 }
 
 // launch queues a lane's share of a call: part i of n, of every block.
@@ -125,7 +136,7 @@ func (c *clique) launch(call *communicator.Call, at adapter.Pointer, l *lane, i,
 	start := 0
 	for root, length := range call.Counts {
 		switch p, count := share(start, length); {
-		case count == 0 || r != success:
+		case count == 0 || r.failed():
 		case call.Kind.Reduces():
 			r = c.nccl.reduce(p, p, count, t, op, int32(root), l.comm, l.stream)
 		default:
@@ -133,5 +144,9 @@ func (c *clique) launch(call *communicator.Call, at adapter.Pointer, l *lane, i,
 		}
 		start += length
 	}
-	return cmp.Or(r, c.nccl.groupEnd())
+	end := c.nccl.groupEnd()
+	if r.failed() {
+		return r
+	}
+	return end
 }

@@ -1,10 +1,8 @@
 package nccl
 
 import (
-	"cmp"
 	"fmt"
-	"os"
-	"path/filepath"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/ebitengine/purego"
@@ -14,8 +12,6 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/gpu/remote"
 )
-
-const libraryName = "libnccl.so.2"
 
 type (
 	result    int32   // ncclResult_t
@@ -33,6 +29,15 @@ const (
 	inProgress  result = 7
 )
 
+// These are version codes.
+const (
+	firstWithGroupedAborts   = 22500
+	firstWithOrderedLaunches = 22600
+)
+
+// failed reports an error. A non-blocking communicator's call may be in progress instead.
+func (r result) failed() bool { return r != success && r != inProgress }
+
 var (
 	dataTypes = map[communicator.Type]dataType{
 		communicator.Int8: 0, communicator.Uint8: 1, communicator.Int32: 2, communicator.Uint32: 3, communicator.Int64: 4,
@@ -43,6 +48,7 @@ var (
 
 // library is a loaded NCCL. It is never unloaded, since its threads may outlive us.
 type library struct {
+	code    int32 // such as 22809
 	version string
 
 	getVersion     func(version *int32) result
@@ -61,15 +67,11 @@ type library struct {
 	broadcast      func(from, to adapter.Pointer, n uintptr, t dataType, root int32, comm handle, s adapter.Stream) result
 }
 
-// load opens NCCL at path, or with no path wherever it is installed.
-func load(path string) (*library, error) {
-	const mode = purego.RTLD_NOW | purego.RTLD_LOCAL
-	opened, err := purego.Dlopen(cmp.Or(path, libraryName), mode)
-	if wheel := inPython(); err != nil && path == "" && wheel != "" {
-		opened, err = purego.Dlopen(wheel, mode)
-	}
+// load finds NCCL as the settings say, and binds its functions.
+func load(values map[string]string) (*library, error) {
+	opened, err := open(values)
 	if err != nil {
-		return nil, fmt.Errorf("cannot load NCCL (%w); install libnccl2 or the nvidia-nccl-cu12 wheel, or give its path in COMMUNICATOR_NCCL_LIBRARY", err)
+		return nil, err
 	}
 	l := &library{}
 	for name, function := range map[string]any{
@@ -85,23 +87,11 @@ func load(path string) (*library, error) {
 		}
 		purego.RegisterFunc(function, address)
 	}
-	var version int32
-	if err := l.check(l.getVersion(&version), "report its version"); err != nil {
+	if err := l.check(l.getVersion(&l.code), "report its version"); err != nil {
 		return nil, err
 	}
-	l.version = fmt.Sprintf("%d.%d.%d", version/10000, version/100%100, version%100)
+	l.version = fmt.Sprintf("%d.%d.%d", l.code/10000, l.code/100%100, l.code%100)
 	return l, nil
-}
-
-// inPython finds the NCCL that pip has put in the active Python environment.
-func inPython() string {
-	for _, prefix := range []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX")} {
-		found, _ := filepath.Glob(filepath.Join(prefix, "lib/python*/site-packages/nvidia/nccl/lib", libraryName))
-		if filepath.IsAbs(prefix) && len(found) > 0 {
-			return found[0]
-		}
-	}
-	return ""
 }
 
 // sharedMemorySize is a variable for tests. It returns 0 if there is no /dev/shm.
@@ -119,6 +109,9 @@ func (l *library) check(r result, doing string) error {
 	cause, remedy := l.getErrorString(r), "set NCCL_DEBUG=INFO and COMMUNICATOR_LOG_LEVEL=debug to see more, or do without NCCL by setting COMMUNICATOR=tcp and COMMUNICATOR_DEVICE_TRANSPORT=adapter"
 	if last := l.getLastError(0); last != "" {
 		cause += ": " + last
+	}
+	if strings.Contains(cause, "driver version is insufficient") {
+		remedy = "install an NCCL that is built for this driver's CUDA, which nvidia-smi shows, and give its path in COMMUNICATOR_NCCL_LIBRARY"
 	}
 	// Docker's default of 64 MiB is the usual cause of a system error.
 	if size := sharedMemorySize(); r == systemError && size < 1<<30 {

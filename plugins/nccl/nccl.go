@@ -52,6 +52,7 @@ type backend struct {
 	host
 	log       hclog.Logger
 	inProcess bool
+	streams   int
 	gpus      []gpu.Info
 	worker    *worker
 	ids       idStore
@@ -65,10 +66,17 @@ func New(ctx context.Context, config plugins.Config) (communicator.Backend, erro
 	if err != nil {
 		core = affinity.Anywhere // the factory has refused any value but a number
 	}
+	b.streams, err = strconv.Atoi(config.Settings[settings.NCCLStreams])
+	if err != nil {
+		b.streams = 1
+	}
+	if !config.InProcess {
+		setEnvironment(b.streams)
+	}
 	var l *library
 	err = affinity.Run(core, func() (err error) {
 		if b.gpus, err = gpu.CUDA.List(); err == nil {
-			l, err = load(config.Settings[settings.NCCLLibrary])
+			l, err = load(config.Settings)
 		}
 		return err
 	})
@@ -117,7 +125,12 @@ func (b *backend) Extend(ctx context.Context, text, reply []byte) (int, error) {
 	switch {
 	case err != nil:
 	case r.Probe != nil:
+		if err := w.nccl.checkStreams(b.streams); err != nil {
+			return 0, err
+		}
 		return copy(reply, w.nccl.version), w.do(ctx, func(context.Context) error { return w.choose(b.gpus, *r.Probe) })
+	case r.Prepare != nil:
+		return 0, w.do(ctx, func(context.Context) error { return w.prepare(*r.Prepare) })
 	case r.NewID != nil:
 		id, err := b.newID(ctx)
 		return copy(reply, id.bytes[:]), err
@@ -142,13 +155,13 @@ func (b *backend) newID(ctx context.Context) (uniqueID, error) {
 }
 
 func (b *backend) open(ctx context.Context, o *remote.Open) (err error) {
-	if o.Rank < 0 || o.Rank >= len(o.Devices) || o.Streams < 1 || o.Streams > 16 {
+	if o.Rank < 0 || o.Rank >= len(o.Devices) || len(o.IDs) != 0 && len(o.IDs) != b.streams*remote.IDSize {
 		return errMalformed
 	}
-	ids := make([]uniqueID, o.Streams)
+	ids := make([]uniqueID, b.streams)
 	for stream := range ids {
-		if stream < len(o.IDs) {
-			ids[stream], err = parseID(o.IDs[stream])
+		if len(o.IDs) > 0 {
+			copy(ids[stream].bytes[:], o.IDs[stream*remote.IDSize:])
 		} else {
 			key := cliqueKey{o.Devices, o.Clique, stream}
 			defer b.ids.forget(key) // it is spent once its communicator exists
@@ -158,7 +171,7 @@ func (b *backend) open(ctx context.Context, o *remote.Open) (err error) {
 			return err
 		}
 	}
-	return b.worker.do(ctx, func(context.Context) error { return b.worker.openClique(o, ids) })
+	return b.worker.do(ctx, func(ctx context.Context) error { return b.worker.openClique(ctx, o, ids) })
 }
 
 // run does not return a cancelled call while NCCL could still write to its buffer.
@@ -170,13 +183,14 @@ func (b *backend) run(ctx context.Context, r *remote.Run) error {
 	return err
 }
 
-// halt stops NCCL for good. If that hangs, the host kills this process.
+// halt stops NCCL for good, and waits until its kernels have ended. If that hangs,
+// the host kills this process.
 func (b *backend) halt() {
 	limit := time.Hour
 	if b.inProcess {
 		limit = stopLimit
 	}
-	if !b.worker.stop(limit) {
+	if !b.worker.stop(b.worker.quiet.Done(), limit) {
 		b.log.Error("NCCL does not stop, and may still write to the buffer of its last call; end this process, and turn COMMUNICATOR_IN_PROCESS off")
 	}
 }
@@ -188,7 +202,7 @@ func (b *backend) Abort(cause *communicator.Error) {
 
 func (b *backend) Close() error {
 	stopped := make(chan bool, 1)
-	go func() { stopped <- b.worker.stop(closeLimit) }()
+	go func() { stopped <- b.worker.stop(b.worker.stopped, closeLimit) }()
 	err := b.host.Close()
 	if !<-stopped {
 		b.log.Debug("leaving NCCL before it has stopped")

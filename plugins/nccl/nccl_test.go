@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -92,11 +95,42 @@ func TestASystemErrorPointsAtASmallDevShm(t *testing.T) {
 	}
 }
 
+func TestInstalledCopiesAreFoundInOrder(t *testing.T) {
+	root := t.TempDir()
+	var want []string
+	for _, folder := range []string{"listed", "venv/lib/python3.12/site-packages/nvidia/nccl/lib", "conda/lib"} {
+		path := filepath.Join(root, folder, libraryName)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, nil, 0o644)); err != nil {
+			t.Fatal(err)
+		}
+		want = append(want, path)
+	}
+	t.Chdir(root)
+	t.Setenv("VIRTUAL_ENV", root+"/venv")
+	t.Setenv("CONDA_PREFIX", root+"/conda")
+	if got := installed("listed:" + root + "/absent::" + root + "/listed"); !slices.Equal(got, want) {
+		t.Errorf("found %q, want %q", got, want)
+	}
+}
+
+func TestSeveralStreamsNeedOrderedLaunches(t *testing.T) {
+	l := &library{code: firstWithOrderedLaunches}
+	t.Setenv(orderedLaunches, "0")
+	t.Setenv(lazyConnections, "")
+	if err := l.checkStreams(2); err == nil || !strings.Contains(err.Error(), orderedLaunches) {
+		t.Errorf("in the trainer's process, two streams gave %v", err)
+	}
+	setEnvironment(2)
+	if err := l.checkStreams(2); err != nil {
+		t.Errorf("in a plugin process, two streams gave %v", err)
+	}
+}
+
 func TestARequestOfAnotherVersionOrPastTheLimitsIsRefused(t *testing.T) {
 	for request, words := range map[string]string{
-		`{"Probe":7,"Version":99}`: "version 1, and got one of version 99",
-		`{"Probe":7,"Version":1}`:  "makes no sense",
-		`{"Version":1,"Open":{"Devices":["a"],"Streams":1000000000000}}`: "makes no sense",
+		`{"Probe":7,"Version":1}`:                             "version 2, and got one of version 1",
+		`{"Probe":7,"Version":2}`:                             "makes no sense",
+		`{"Version":2,"Open":{"Devices":["a"],"IDs":"AAAA"}}`: "makes no sense",
 	} {
 		if _, err := new(backend).Extend(t.Context(), []byte(request), nil); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%s gave %v, want %q", request, err, words)

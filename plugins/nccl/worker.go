@@ -1,12 +1,13 @@
 package nccl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/fedcomm/fedcomm/adapter"
@@ -16,9 +17,9 @@ import (
 	"github.com/fedcomm/fedcomm/internal/gpu/remote"
 )
 
-// worker makes every CUDA and NCCL call on one thread: NCCL keeps state for each
-// thread, and allows no two calls at once on a device, not even an abort. Its
-// callers never wait on C, and so can give up when NCCL hangs.
+// worker makes the CUDA and NCCL calls on one thread: NCCL keeps state for each
+// thread, and allows no two calls at once on a device. Its callers never wait on C,
+// and so can give up when NCCL hangs.
 type worker struct {
 	nccl *library
 	core int
@@ -29,7 +30,8 @@ type worker struct {
 	stopped chan struct{}
 	err     error // from stopping; set before stopped closes
 
-	patience sync.Once // spent by the first stop
+	quiet     context.Context // ends once NCCL can write to no buffer any more
+	markQuiet context.CancelFunc
 
 	// These belong to the thread.
 	ordinal  int
@@ -50,6 +52,7 @@ func newWorker(nccl *library, core int) *worker {
 		ordinal: -1, cliques: map[uint64]*clique{}, mappings: map[uint64]mapping{},
 	}
 	w.life, w.end = context.WithCancel(context.Background())
+	w.quiet, w.markQuiet = context.WithCancel(context.Background())
 	go func() {
 		runtime.LockOSThread() // for good, so that NCCL's state ends with the thread
 		defer close(w.stopped)
@@ -87,35 +90,31 @@ func (w *worker) do(ctx context.Context, task func(ctx context.Context) error) e
 	}
 }
 
-// stop aborts NCCL and gives everything back, and reports whether that is done.
-// Only the first call has a limit of its own: the others wait for that one.
-func (w *worker) stop(limit time.Duration) bool {
+// stop aborts NCCL, and reports whether it gets as far as until within the limit.
+func (w *worker) stop(until <-chan struct{}, limit time.Duration) bool {
 	w.end()
-	w.patience.Do(func() {
-		select {
-		case <-w.stopped:
-		case <-time.After(limit):
-		}
-	})
 	select {
-	case <-w.stopped:
+	case <-until:
 		return true
-	default:
+	case <-time.After(limit):
 		return false
 	}
 }
 
-func (w *worker) release() (err error) {
+func (w *worker) release() error {
+	err := closeCliques(w.markQuiet, slices.SortedFunc(maps.Values(w.cliques), closingOrder)...)
 	if w.device == nil {
 		return nil
-	}
-	for id := range w.cliques {
-		err = errors.Join(err, w.closeClique(id))
 	}
 	for _, m := range w.mappings {
 		err = errors.Join(err, m.unmap())
 	}
 	return errors.Join(err, w.device.Close())
+}
+
+// closingOrder is the order that [closeCliques] needs.
+func closingOrder(a, b *clique) int {
+	return cmp.Or(cmp.Compare(b.phase, a.phase), cmp.Compare(a.id, b.id))
 }
 
 // choose finds the trainer's GPU, whose ordinal may differ in this process.
@@ -126,31 +125,42 @@ func (w *worker) choose(gpus []gpu.Info, uuid string) error {
 	return nil
 }
 
-// starting runs something that starts threads, on the chosen core and in the GPU's context.
-func (w *worker) starting(f func() error) error {
-	if w.ordinal < 0 {
+// prepare opens the GPU, and maps the trainer's staging buffer.
+func (w *worker) prepare(staging remote.Memory) error {
+	if w.ordinal < 0 || w.device != nil {
 		return errMalformed
 	}
-	return affinity.Run(w.core, func() (err error) {
-		if w.device == nil {
-			if w.device, err = gpu.CUDA.Open(w.ordinal); err != nil {
-				return err
-			}
-		}
-		return w.device.Within(f)
+	err := affinity.Run(w.core, func() (err error) {
+		w.device, err = gpu.CUDA.Open(w.ordinal)
+		return err
 	})
+	if err != nil {
+		return fmt.Errorf("the nccl plugin needs a CUDA context beside the trainer's, and %w, or else set COMMUNICATOR_IN_PROCESS=on to share the trainer's", err)
+	}
+	_, err = w.locate(staging)
+	return err
 }
 
 func (w *worker) newID(id *uniqueID) error {
-	return w.starting(func() error { return w.nccl.check(w.nccl.getUniqueID(id), "make an id") })
+	if w.device == nil {
+		return errMalformed
+	}
+	// NCCL starts a thread for each id.
+	return affinity.Run(w.core, func() error {
+		return w.device.Within(func() error { return w.nccl.check(w.nccl.getUniqueID(id), "make an id") })
+	})
 }
 
-func (w *worker) openClique(o *remote.Open, ids []uniqueID) error {
-	return w.starting(func() error {
-		c := &clique{nccl: w.nccl, device: w.device, rank: o.Rank, size: len(o.Devices)}
-		w.cliques[o.Clique] = c
-		return c.open(ids)
-	})
+func (w *worker) openClique(ctx context.Context, o *remote.Open, ids []uniqueID) error {
+	if w.device == nil {
+		return errMalformed
+	}
+	c := &clique{nccl: w.nccl, id: o.Clique, rank: o.Rank, size: len(o.Devices)}
+	if err := c.start(ctx, w.ordinal, w.core, ids); err != nil {
+		return err
+	}
+	w.cliques[c.id] = c
+	return nil
 }
 
 func (w *worker) closeClique(id uint64) error {
@@ -159,7 +169,7 @@ func (w *worker) closeClique(id uint64) error {
 		return nil
 	}
 	delete(w.cliques, id)
-	return w.device.Within(c.close)
+	return closeCliques(func() {}, c)
 }
 
 func (w *worker) run(ctx context.Context, r *remote.Run) error {
@@ -167,16 +177,16 @@ func (w *worker) run(ctx context.Context, r *remote.Run) error {
 	if c == nil || r.Call.Check(c.size) != nil || !remote.Supports(&r.Call) {
 		return errMalformed
 	}
-	at, err := w.locate(r)
+	base, err := w.locate(r.Memory)
 	if err != nil {
 		return err
 	}
-	return w.device.Within(func() error { return c.run(ctx, &r.Call, at) })
+	return w.device.Within(func() error { return c.run(ctx, &r.Call, base+r.At) })
 }
 
-// locate brings the mappings up to date, and returns the call's address in this process.
-func (w *worker) locate(r *remote.Run) (adapter.Pointer, error) {
-	for _, id := range r.Forget {
+// locate brings the mappings up to date, and returns an allocation's address in this process.
+func (w *worker) locate(memory remote.Memory) (adapter.Pointer, error) {
+	for _, id := range memory.Forget {
 		if m, ok := w.mappings[id]; ok {
 			delete(w.mappings, id)
 			if err := m.unmap(); err != nil {
@@ -184,16 +194,17 @@ func (w *worker) locate(r *remote.Run) (adapter.Pointer, error) {
 			}
 		}
 	}
-	m, ok := w.mappings[r.Memory]
-	if r.Memory != 0 && !ok {
-		if r.Handle == nil {
-			return 0, errMalformed
-		}
-		var err error
-		if m.base, m.unmap, err = w.device.Import(*r.Handle); err != nil {
-			return 0, err
-		}
-		w.mappings[r.Memory] = m
+	m, ok := w.mappings[memory.ID]
+	if memory.ID == 0 || ok {
+		return m.base, nil
 	}
-	return m.base + r.At, nil
+	if memory.Handle == nil {
+		return 0, errMalformed
+	}
+	base, unmap, err := w.device.Import(*memory.Handle)
+	if err != nil {
+		return 0, err
+	}
+	w.mappings[memory.ID] = mapping{base, unmap}
+	return base, nil
 }

@@ -131,7 +131,7 @@ func TestAGPUsNameCannotDriveATerminal(t *testing.T) {
 	must(t, commtest.Each(2, func(rank int) error {
 		if rank == 1 {
 			_, err := hosts[1].Topology(ctx)
-			cards := fmt.Appendf(nil, "%1024s%-1024s", "", `{"Version":1,"Name":"a\u001b[2J\nb"}`)
+			cards := fmt.Appendf(nil, "%1024s%-1024s", "", `{"Version":2,"Name":"a\u001b[2J\nb"}`)
 			return errors.Join(err, communicator.Allgather(ctx, hosts[1], cards), communicator.Allreduce(ctx, hosts[1], []int64{4 << 20}, communicator.Min))
 		}
 		dev, err := factory.Device(ctx, hosts[0], 0)
@@ -174,7 +174,7 @@ func TestCUDAAndNCCLStartOnTheChosenCore(t *testing.T) {
 		return r.Check(ctx, devicetest.Sum(1))
 	})
 	tr.want(t, map[string]int{
-		"cuInit cores=1\n": 1, "cuDevicePrimaryCtxRetain cores=1\n": 1, "ncclGetUniqueId cores=1\n": 1, "ncclCommInitRank cores=1\n": 1,
+		"cuInit cores=1\n": 1, "cuDevicePrimaryCtxRetain cores=1\n": 2, "ncclGetUniqueId cores=1\n": 1, "ncclCommInitRank cores=1\n": 1,
 		fmt.Sprintf("ncclLaunch cores=%d\n", runtime.NumCPU()): 1,
 	})
 

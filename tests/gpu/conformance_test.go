@@ -119,7 +119,7 @@ func TestAFreedAddressIsMappedAfresh(t *testing.T) {
 		return r.Host.Close()
 	})
 	if !realGPU {
-		tr.want(t, map[string]int{"cuIpcOpenMemHandle": 6, "cuIpcCloseMemHandle": 6})
+		tr.want(t, map[string]int{"cuIpcOpenMemHandle": 8, "cuIpcCloseMemHandle": 8}) // with the staging buffers
 	}
 }
 
@@ -134,7 +134,7 @@ func TestMappingsAreBounded(t *testing.T) {
 				return err
 			}
 		}
-		tr.want(t, map[string]int{"cuIpcOpenMemHandle": 12, "cuIpcCloseMemHandle": 4})
+		tr.want(t, map[string]int{"cuIpcOpenMemHandle": 13, "cuIpcCloseMemHandle": 5}) // with the staging buffer
 		return nil
 	})
 }

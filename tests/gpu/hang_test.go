@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/communicator/commtest"
-	"github.com/fedcomm/fedcomm/factory"
 	"github.com/fedcomm/fedcomm/internal/gpu/devicetest"
 )
 
@@ -37,12 +35,8 @@ func closeAndGone(t *testing.T, host *communicator.Comm) error {
 	return nil
 }
 
-// untilLaunched waits until n calls have entered NCCL.
-func untilLaunched(ctx context.Context, tr trace, n int) {
-	for tr.count("ncclLaunch") < n && ctx.Err() == nil {
-		time.Sleep(5 * time.Millisecond)
-	}
-}
+// untilLaunched waits until n calls have entered NCCL. If they never do, the caller's checks fail.
+func untilLaunched(ctx context.Context, tr trace, n int) { _ = tr.await(ctx, "ncclLaunch", n) }
 
 func TestARankKilledInsideNCCLIsNamed(t *testing.T) {
 	for _, c := range []struct{ kind, fault string }{{"nccl", "hang-call"}, {"nccl", "hang-call,hang-abort"}, {"tcp", "hang-call,hang-abort"}} {
@@ -162,21 +156,6 @@ func TestAnErrorFromNCCLReachesEveryRank(t *testing.T) {
 		code := []communicator.Code{communicator.ErrAborted, communicator.ErrFailed}[r.Host.Rank()]
 		return devicetest.Expect(r.Check(ctx, devicetest.Sum(9)), code, "rank 1", "remote process exited", "NCCL_DEBUG")
 	})
-}
-
-// Rank 0 is left inside ncclCommInitRank, which nothing can interrupt.
-func TestAFailedStartReachesEveryRank(t *testing.T) {
-	standIns(t)
-	t.Parallel()
-	job := subject(t, "nccl", "nccl", "1:STANDIN_FAULT=system-error").Job
-	job.Size = 2
-	hosts := job.Start(t)
-	defer within(t, "the failure", time.Now())
-	must(t, commtest.Each(2, func(rank int) error {
-		_, err := factory.Device(t.Context(), hosts[rank], 0)
-		code := []communicator.Code{communicator.ErrAborted, communicator.ErrFailed}[rank]
-		return errors.Join(devicetest.Expect(err, code, "rank 1", "system error", "shared memory segment"), closeAndGone(t, hosts[rank]))
-	}))
 }
 
 func must(t *testing.T, err error) {

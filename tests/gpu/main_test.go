@@ -12,7 +12,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/fedcomm/fedcomm/adapter"
@@ -20,6 +23,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
 	"github.com/fedcomm/fedcomm/internal/gpu/devicetest"
+	"github.com/fedcomm/fedcomm/internal/poll"
 	"github.com/fedcomm/fedcomm/internal/testenv"
 	_ "github.com/fedcomm/fedcomm/plugins/nccl"
 )
@@ -123,6 +127,29 @@ func (tr trace) variable() string { return "STANDIN_TRACE=" + string(tr) }
 func (tr trace) count(text string) int {
 	lines, _ := os.ReadFile(string(tr)) // it does not exist before its first line
 	return strings.Count(string(lines), text)
+}
+
+// await waits until the trace has text n times.
+func (tr trace) await(ctx context.Context, text string, n int) error {
+	ctx, cancel := context.WithTimeout(ctx, promptly)
+	defer cancel()
+	err := poll.Until(ctx, func() (bool, error) { return tr.count(text) >= n, nil })
+	if err != nil {
+		return fmt.Errorf("the trace has %q %d times, want %d: %w", text, tr.count(text), n, err)
+	}
+	return nil
+}
+
+// running lists the processes in the trace that have not ended.
+func (tr trace) running() (ids []int) {
+	lines, _ := os.ReadFile(string(tr))
+	for line := range strings.Lines(string(lines)) {
+		id, _ := strconv.Atoi(strings.Fields(line)[0])
+		if syscall.Kill(id, 0) == nil && !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 func (tr trace) want(t *testing.T, counts map[string]int) {

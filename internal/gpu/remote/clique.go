@@ -3,9 +3,9 @@ package remote
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/fedcomm/fedcomm/adapter"
@@ -13,18 +13,9 @@ import (
 	"github.com/fedcomm/fedcomm/internal/inside"
 )
 
-const (
-	// IDSize is the length of an NCCL id.
-	IDSize = 128
-
-	copyLimit  = 30 * time.Second
-	closeLimit = 1500 * time.Millisecond
-	// newsLimit is how long an error from NCCL waits for word of a lost rank, which
-	// would explain it better.
-	newsLimit = 500 * time.Millisecond
-)
-
-var errCopying = fmt.Errorf("the GPU has not finished a copy within %v; check it with nvidia-smi", copyLimit)
+// newsLimit is how long an error from NCCL waits for word of a lost rank, which
+// would explain it better.
+const newsLimit = 500 * time.Millisecond
 
 // clique is a group's NCCL communicators.
 type clique struct {
@@ -32,12 +23,12 @@ type clique struct {
 	host   *communicator.Comm
 	id     uint64
 	// job ends when a rank is lost, aborts or leaves, none of which NCCL reliably sees.
-	job context.Context
+	job     context.Context
+	started atomic.Bool
 }
 
-// Open starts NCCL among the ranks of host, whose GPUs are named by devices. It is
-// a collective, and what it returns lasts until host closes.
-func (p *Plugin) Open(ctx context.Context, host *communicator.Comm, devices []string) (adapter.Direct, error) {
+// newClique watches over host's ranks until it closes. It does not start NCCL.
+func newClique(ctx context.Context, p *Plugin, host *communicator.Comm) (*clique, error) {
 	everyone := make([]int, host.Size())
 	for rank := range everyone {
 		everyone[rank] = rank
@@ -45,6 +36,10 @@ func (p *Plugin) Open(ctx context.Context, host *communicator.Comm, devices []st
 	lookout, err := host.Group(ctx, "nccl", everyone)
 	if err != nil {
 		return nil, err
+	}
+	closing, err := host.Group(ctx, "nccl closing", everyone)
+	if err != nil {
+		return nil, errors.Join(err, lookout.Close())
 	}
 	c := &clique{plugin: p, host: host, id: lookout.Membership().ID}
 	var end context.CancelCauseFunc
@@ -59,48 +54,15 @@ func (p *Plugin) Open(ctx context.Context, host *communicator.Comm, devices []st
 			end(err)
 		}()
 	}
-	err = inside.Of(host).OnClose(func() error {
+	return c, inside.Of(host).OnClose(func() error {
 		end(communicator.Errorf(communicator.ErrClosed, communicator.NoRank, "this communicator is closed; make calls before Close, or open another"))
-		if host.Membership().ID != 0 { // the world's go with the plugin
-			ctx, cancel := context.WithTimeout(context.Background(), closeLimit)
-			defer cancel()
-			_, _ = p.ask(ctx, Request{Close: &c.id}) // if not now, then with the plugin too
+		isWorld := host.Membership().ID == 0
+		if isWorld || !c.started.Load() {
+			return errors.Join(lookout.Close(), closing.Close())
 		}
+		go c.freeOnceAllHaveClosed(closing)
 		return lookout.Close()
 	})
-	if err != nil {
-		return nil, err
-	}
-
-	open := &Open{Clique: c.id, Devices: devices, Rank: host.Rank(), Streams: p.options.Streams}
-	err = c.inTurn(ctx, false, func(ctx context.Context, _ bool) error {
-		for !p.options.Store && len(open.IDs) < open.Streams {
-			id, err := c.broadcastID(ctx)
-			if err != nil {
-				return err
-			}
-			open.IDs = append(open.IDs, id)
-		}
-		_, err := p.ask(ctx, Request{Open: open})
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("starting NCCL: %w", err)
-	}
-	return c, nil
-}
-
-// broadcastID stands in for the store, under communicators that have none.
-func (c *clique) broadcastID(ctx context.Context) ([]byte, error) {
-	id := make([]byte, IDSize)
-	if c.host.Rank() == 0 {
-		made, err := c.plugin.ask(ctx, Request{NewID: &struct{}{}})
-		if err != nil {
-			return nil, err
-		}
-		copy(id, made)
-	}
-	return id, communicator.Broadcast(ctx, c.host, id, 0)
 }
 
 func (c *clique) Supports(call *communicator.Call) bool { return Supports(call) }
@@ -126,7 +88,7 @@ func (c *clique) Run(ctx context.Context, call *communicator.Call, address adapt
 // A failure aborts the job: ranks inside NCCL hear of nothing less. Abort also
 // returns only once the plugin has stopped NCCL, or has been killed.
 func (c *clique) inTurn(ctx context.Context, flag bool, work func(ctx context.Context, flag bool) error) error {
-	flag, err := c.winTurn(ctx, flag)
+	flag, err := c.plugin.winTurn(ctx, c.host, flag)
 	if err != nil {
 		return c.abort(err)
 	}
@@ -145,22 +107,22 @@ func (c *clique) inTurn(ctx context.Context, flag bool, work func(ctx context.Co
 // winTurn takes the plugin's turn on all ranks, or on none and tries again.
 // NCCL deadlocks if two ranks launch two groups' calls in different orders, and
 // so would ranks that waited for one turn while they held another.
-func (c *clique) winTurn(ctx context.Context, flag bool) (anyFlag bool, err error) {
+func (p *Plugin) winTurn(ctx context.Context, group *communicator.Comm, flag bool) (anyFlag bool, err error) {
 	start := time.Now()
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
-		won := c.plugin.turn.TryLock()
+		won := p.turn.TryLock()
 		votes := []uint8{vote(!won), vote(flag)}
-		err := communicator.Allreduce(ctx, c.host, votes, communicator.Max)
+		err := communicator.Allreduce(ctx, group, votes, communicator.Max)
 		if err == nil && votes[0] == 0 {
 			return votes[1] != 0, nil
 		}
 		if won {
-			c.plugin.turn.Unlock()
+			p.turn.Unlock()
 		}
 		if err != nil {
 			return false, err
 		}
-		if limit := c.host.Options().Timeout; time.Since(start) > limit {
+		if limit := group.Options().Timeout; time.Since(start) > limit {
 			return false, communicator.Errorf(communicator.ErrTimeout, communicator.NoRank, "timed out after %v waiting for other groups' NCCL calls; make fewer at once, or raise COMMUNICATOR_TIMEOUT", limit)
 		}
 		time.Sleep(rand.N(pause))
@@ -200,16 +162,21 @@ func (c *clique) watched(ctx context.Context, work func(ctx context.Context) err
 		return context.Cause(ctx)
 	case <-time.After(newsLimit):
 	}
-	cause, info := communicator.AsError(err), c.host.Info()
-	if cause.Code == communicator.ErrPluginDied {
-		// A plugin in a world of its own goes by rank 0.
-		text := strings.Replace(cause.Message, c.plugin.link.Describe(0), info.Describe(info.Rank), 1)
-		return communicator.Errorf(cause.Code, info.Rank, "%s", text)
-	}
+	cause, info := communicator.AsError(c.explain(err)), c.host.Info()
 	if cause.Rank == communicator.NoRank {
 		return communicator.Errorf(cause.Code, info.Rank, "on %s: %v", info.Describe(info.Rank), err)
 	}
-	return err
+	return cause
+}
+
+// explain names this rank in the death of its plugin, which in a world of its own goes by rank 0.
+func (c *clique) explain(err error) error {
+	cause, info := communicator.AsError(err), c.host.Info()
+	if cause.Code != communicator.ErrPluginDied {
+		return err
+	}
+	text := strings.Replace(cause.Message, c.plugin.link.Describe(0), info.Describe(info.Rank), 1)
+	return communicator.Errorf(cause.Code, info.Rank, "%s", text)
 }
 
 func limit(ctx context.Context, c *communicator.Comm) (context.Context, context.CancelFunc) {

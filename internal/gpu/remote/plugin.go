@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/fedcomm/fedcomm/adapter"
 	"github.com/fedcomm/fedcomm/communicator"
@@ -22,7 +24,11 @@ const (
 	// and below which mapping one would cost more than copying it.
 	smallestMapped = 2 << 20
 	mostMapped     = 8
+
+	copyLimit = 30 * time.Second
 )
+
+var errCopying = fmt.Errorf("the GPU has not finished a copy within %v; check it with nvidia-smi", copyLimit)
 
 // Plugin is one rank's nccl plugin, which serves all the groups of its world.
 type Plugin struct {
@@ -37,14 +43,21 @@ type Plugin struct {
 	// done, and guards the fields below.
 	turn    sync.Mutex
 	mapped  []gpu.Allocation // the latest used comes last
-	staging gpu.Allocation   // made on first use
+	staging gpu.Allocation   // in process, made only if another rank cuts a call into pieces
 	stream  adapter.Stream
 	release []func() error
+
+	prepared  bool
+	cliques   int   // those that have started, and are not freed
+	failure   error // why no more may start
+	dismissed bool  // the link was closed for that reason
 }
 
 // Options tune a [Plugin].
 type Options struct {
 	Streams int
+	// StartLimit bounds each step of starting NCCL.
+	StartLimit time.Duration
 	// Store is set if the plugin is a rank of the job itself, with its store.
 	Store bool
 	// Copy stages all memory, and maps none of the trainer's own.
@@ -82,6 +95,13 @@ func (p *Plugin) Close() error {
 	err := p.link.Close()
 	p.turn.Lock()
 	defer p.turn.Unlock()
+	if p.dismissed {
+		return nil
+	}
+	return errors.Join(err, p.freeStaging())
+}
+
+func (p *Plugin) freeStaging() (err error) {
 	for _, release := range p.release {
 		err = errors.Join(err, release())
 	}
@@ -102,19 +122,21 @@ func (p *Plugin) place(address adapter.Pointer) (a gpu.Allocation, reachable boo
 
 // run has the plugin make a call at an address within a.
 func (p *Plugin) run(ctx context.Context, clique uint64, call *communicator.Call, a gpu.Allocation, address adapter.Pointer) error {
-	run := &Run{Clique: clique, Call: *call, Memory: a.ID, At: address - a.Base}
-	if a.ID != 0 {
-		if err := p.remap(run, a); err != nil {
-			return err
-		}
+	memory, err := p.remap(a)
+	if err != nil {
+		return err
 	}
-	_, err := p.ask(ctx, Request{Run: run})
+	_, err = p.ask(ctx, Request{Run: &Run{Clique: clique, Call: *call, Memory: memory, At: address - a.Base}})
 	return err
 }
 
 // remap makes a the latest of the plugin's mappings. A mapping would keep freed
 // memory alive and stand in the way of its address's next use, so those go.
-func (p *Plugin) remap(run *Run, a gpu.Allocation) error {
+func (p *Plugin) remap(a gpu.Allocation) (Memory, error) {
+	memory := Memory{ID: a.ID}
+	if a.ID == 0 {
+		return memory, nil
+	}
 	known := slices.Contains(p.mapped, a)
 	var kept []gpu.Allocation
 	for i, old := range p.mapped {
@@ -123,21 +145,21 @@ func (p *Plugin) remap(run *Run, a gpu.Allocation) error {
 		}
 		now, err := p.device.Locate(old.Base)
 		if err != nil {
-			return err
+			return memory, err
 		}
 		if now.ID != old.ID || !known && i == 0 && len(p.mapped) == mostMapped {
-			run.Forget = append(run.Forget, old.ID)
+			memory.Forget = append(memory.Forget, old.ID)
 		} else {
 			kept = append(kept, old)
 		}
 	}
 	p.mapped = append(kept, a)
 	if known {
-		return nil
+		return memory, nil
 	}
 	handle, err := p.device.Export(a.Base)
-	run.Handle = &handle
-	return err
+	memory.Handle = &handle
+	return memory, err
 }
 
 func (p *Plugin) openStaging() error {
@@ -151,10 +173,6 @@ func (p *Plugin) openStaging() error {
 		return err
 	}
 	p.release = append(p.release, func() error { return p.device.Free(base) })
-	if p.inProcess() {
-		p.staging = gpu.Allocation{Base: base}
-		return nil
-	}
 	p.staging, err = p.device.Locate(base)
 	return err
 }

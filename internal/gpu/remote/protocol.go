@@ -10,13 +10,18 @@ import (
 )
 
 // Version is the version of the requests.
-const Version = 1
+const Version = 2
+
+// IDSize is the length of an NCCL id.
+const IDSize = 128
 
 // Request travels as JSON to the plugin's Extend. One of its pointers is set.
 type Request struct {
 	Version int
 	// Probe holds a GPU's UUID, which the plugin then drives. It replies with NCCL's version.
 	Probe *string `json:",omitempty"`
+	// Prepare has the plugin open that GPU, and map the staging buffer.
+	Prepare *Memory `json:",omitempty"`
 	// NewID asks for an NCCL id, which is the reply.
 	NewID *struct{} `json:",omitempty"`
 	Open  *Open     `json:",omitempty"`
@@ -30,20 +35,23 @@ type Open struct {
 	Clique  uint64   // the group's id, which no later group has
 	Devices []string // by rank
 	Rank    int
-	Streams int
 	// IDs has one for each stream, or none if the plugin is to use its job's store.
-	IDs [][]byte
+	IDs []byte
 }
 
 // Run makes one call, and replies once it is done.
 type Run struct {
 	Clique uint64
 	Call   communicator.Call
-	// Memory is the id of an allocation, and At an offset into it. Memory 0 means
-	// that the plugin shares the trainer's process, and At is an address.
-	Memory uint64
-	At     adapter.Pointer
-	Handle *gpu.Handle `json:",omitempty"` // on an allocation's first use
+	Memory Memory
+	At     adapter.Pointer // an offset into Memory, or with no allocation an address
+}
+
+// Memory names an allocation of the trainer's. It names none if the plugin shares
+// the trainer's process.
+type Memory struct {
+	ID     uint64
+	Handle *gpu.Handle `json:",omitempty"` // on its first use
 	// Forget lists allocations to unmap first.
 	Forget []uint64 `json:",omitempty"`
 }

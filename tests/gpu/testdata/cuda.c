@@ -1,12 +1,14 @@
 /* The stand-in driver. Device addresses fault when read as host memory, a freed
  * address is used again at once, work on a stream completes late, the current
- * context belongs to a thread, and IPC maps the same pages in another process. */
+ * context belongs to a thread, and IPC maps the same pages in another process.
+ *
+ * STANDIN_FAULT lists any of: exclusive (another process holds the GPU), no-ipc. */
 #include "standin.h"
 
 #ifndef CUDA_VERSION /* else NVIDIA's cuda.h came first, and checks every signature */
 typedef enum {
 	CUDA_SUCCESS = 0, CUDA_ERROR_INVALID_VALUE = 1, CUDA_ERROR_OUT_OF_MEMORY = 2, CUDA_ERROR_NOT_INITIALIZED = 3,
-	CUDA_ERROR_NO_DEVICE = 100, CUDA_ERROR_INVALID_DEVICE = 101, CUDA_ERROR_INVALID_CONTEXT = 201,
+	CUDA_ERROR_DEVICE_UNAVAILABLE = 46, CUDA_ERROR_NO_DEVICE = 100, CUDA_ERROR_INVALID_DEVICE = 101, CUDA_ERROR_INVALID_CONTEXT = 201,
 	CUDA_ERROR_ALREADY_MAPPED = 208, CUDA_ERROR_INVALID_HANDLE = 400, CUDA_ERROR_NOT_READY = 600,
 	CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED = 713
 } CUresult;
@@ -65,6 +67,7 @@ void standin_trace(const char *what) {
 	close(fd);
 }
 
+int standin_fault(const char *name) { return getenv("STANDIN_FAULT") && strstr(getenv("STANDIN_FAULT"), name); }
 char standin_current_gpu(void) { return depth > 0 ? gpus[stack[depth - 1]->ordinal] : 0; }
 
 CUresult cuInit(unsigned flags) {
@@ -94,6 +97,7 @@ CUresult cuCtxPopCurrent_v2(CUcontext *c) { IN_CONTEXT; return *c = stack[--dept
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice d) {
 	ON_DEVICE(d);
 	standin_trace("cuDevicePrimaryCtxRetain");
+	NEED(!standin_fault("exclusive"), DEVICE_UNAVAILABLE);
 	*context = &contexts[d];
 	contexts[d].ordinal = d, contexts[d].retained++;
 	return CUDA_SUCCESS;
@@ -210,7 +214,7 @@ CUresult cuMemFree_v2(CUdeviceptr p) {
 static int exportable(struct allocation *a) { return a && !a->imports && a->origin.size % 4096 != UNEXPORTABLE_REMAINDER; }
 
 CUresult cuPointerGetAttributes(unsigned n, CUpointer_attribute *names, void **values, CUdeviceptr p) {
-	IN_CONTEXT;
+	STARTED;
 	struct allocation *a = find(p, 1);
 	for (unsigned i = 0; i < n; i++) switch (names[i]) {
 		case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: *(unsigned *)values[i] = a ? CU_MEMORYTYPE_DEVICE : 0; break;
@@ -239,7 +243,7 @@ CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *p, CUipcMemHandle handle, unsigned f
 	char path[64];
 	memcpy(&o, handle.reserved + sizeof handle - sizeof o, sizeof o);
 	NEED(flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, INVALID_VALUE);
-	NEED(o.pid != getpid(), INVALID_CONTEXT);
+	NEED(o.pid != getpid() && !standin_fault("no-ipc"), INVALID_CONTEXT);
 	for (struct allocation *a = allocations; a; a = a->next)
 		NEED(a->origin.pid != o.pid || a->origin.address >= o.address + o.size || o.address >= a->origin.address + a->origin.size, ALREADY_MAPPED);
 	snprintf(path, sizeof path, "/proc/%d/fd/%d", o.pid, o.fd);

@@ -4,7 +4,9 @@
  * STANDIN_GPUS    the visible GPUs, one letter each, which is also the UUID
  * STANDIN_TRACE   a file that gets a line for each call that the tests count
  * STANDIN_DIR     where NCCL's ranks meet
- * STANDIN_FAULT   what NCCL does wrong; see nccl.c
+ * STANDIN_FAULT   what goes wrong; see cuda.c and nccl.c
+ * STANDIN_NCCL    NCCL's version code
+ * STANDIN_SHM     how many NCCL communicators fit in /dev/shm
  */
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -25,3 +27,4 @@ int standin_enqueue(struct CUstream_st *stream, void (*work)(void *), void *argu
 char *standin_memory(unsigned long long address, size_t n); /* NULL unless all of it is mapped */
 char standin_current_gpu(void);                             /* 0 with no current context */
 void standin_trace(const char *what);                       /* adds the process and the thread's cores */
+int standin_fault(const char *name);                        /* whether STANDIN_FAULT lists it */
