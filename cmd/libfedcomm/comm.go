@@ -7,6 +7,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/fedcomm/fedcomm/communicator"
@@ -15,7 +16,10 @@ import (
 	"github.com/fedcomm/fedcomm/internal/version"
 )
 
-type comm struct{ *communicator.Comm }
+type comm struct {
+	*communicator.Comm
+	device atomic.Pointer[factory.DeviceComm] // once it is open
+}
 
 var comms handles[*comm]
 
@@ -46,7 +50,7 @@ func goConnect(pairs, environment **C.char, result *C.fedcomm_comm, token C.fedc
 	}
 	world, err := factory.New(contextOf(token), factory.WithSettings(settings), factory.WithEnvironment(goStrings(environment)))
 	if err == nil {
-		*result = comms.add(&comm{world})
+		*result = comms.add(&comm{Comm: world})
 	}
 	return status(err)
 }
@@ -66,7 +70,7 @@ func goGroup(handle C.fedcomm_comm, name *C.char, ranks *C.int, count C.size_t, 
 		}
 		group, err := c.Group(contextOf(token), C.GoString(name), members)
 		if err == nil {
-			*result = comms.add(&comm{group})
+			*result = comms.add(&comm{Comm: group})
 		}
 		return err
 	})

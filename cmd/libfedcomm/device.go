@@ -4,15 +4,18 @@ package main
 import "C"
 
 import (
+	"context"
+
 	"github.com/fedcomm/fedcomm/adapter"
 	_ "github.com/fedcomm/fedcomm/adapter/cuda" // loads the driver only when a device call is made
 	"github.com/fedcomm/fedcomm/factory"
+	"github.com/fedcomm/fedcomm/internal/gpu"
 )
 
 //export goDeviceOpen
 func goDeviceOpen(handle C.fedcomm_comm, ordinal C.int, result **C.char, token C.fedcomm_token) C.int {
 	return comms.use(handle, func(c *comm) error {
-		device, err := factory.Device(contextOf(token), c.Comm, int(ordinal))
+		device, err := c.openDevice(contextOf(token), int(ordinal))
 		if err != nil || result == nil {
 			return err
 		}
@@ -32,10 +35,31 @@ func goDeviceCollective(handle C.fedcomm_comm, given C.glue_call, buffer, stream
 		}
 		call.Length = int(count)
 		ctx := contextOf(token)
-		device, err := factory.Device(ctx, c.Comm, factory.DefaultDevice)
+		device, err := c.deviceFor(ctx, adapter.Pointer(buffer))
 		if err != nil {
 			return err
 		}
 		return device.Do(ctx, call, adapter.Pointer(buffer), adapter.Stream(stream))
 	})
+}
+
+func (c *comm) openDevice(ctx context.Context, ordinal int) (*factory.DeviceComm, error) {
+	device, err := factory.Device(ctx, c.Comm, ordinal)
+	if err == nil {
+		c.device.Store(device)
+	}
+	return device, err
+}
+
+// deviceFor returns the device communicator. The first call opens it, on the GPU that holds its buffer.
+func (c *comm) deviceFor(ctx context.Context, buffer adapter.Pointer) (*factory.DeviceComm, error) {
+	device := c.device.Load()
+	if device != nil {
+		return device, nil
+	}
+	ordinal, found := gpu.CUDA.Holder(buffer)
+	if !found {
+		ordinal = factory.DefaultDevice
+	}
+	return c.openDevice(ctx, ordinal)
 }

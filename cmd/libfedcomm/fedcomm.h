@@ -158,8 +158,9 @@ int fedcomm_release(fedcomm_handle handle);
  * Sends and receives take host memory only. */
 
 /* Chooses this rank's GPU, or with -1 the default: COMMUNICATOR_DEVICE, or else by local rank. It is a
- * collective, which comm's first device call makes if you have not. json may be NULL, or gets an object
- * with ordinal, transport ("nccl" or "adapter") and reason, valid until this thread next asks for a text. */
+ * collective. If you have not made it, comm's first device call does, for the GPU that holds its buffer.
+ * json may be NULL, or gets an object with ordinal, transport ("nccl" or "adapter") and reason, valid until
+ * this thread next asks for a text. */
 int fedcomm_device_open(fedcomm_comm comm, int ordinal, const char **json, fedcomm_token token);
 
 int fedcomm_device_allreduce(fedcomm_comm comm, void *buffer, size_t count, fedcomm_type type, fedcomm_operator op, void *stream, fedcomm_token token);

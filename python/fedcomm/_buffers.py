@@ -62,11 +62,21 @@ def _as_array(buffer: Any) -> np.ndarray[Any, Any]:
     raise InvalidError(f"a {type(buffer).__name__} is not a buffer; pass a NumPy array, a bytearray or the like")
 
 
+def _is_tensor(buffer: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(buffer, torch.Tensor)
+
+
+def _detached(buffer: Any) -> Any:
+    """PyTorch shows the memory of a model's parameter only through a tensor that needs no gradient."""
+    return buffer.detach() if _is_tensor(buffer) else buffer
+
+
 def host_memory(buffer: Any, dtype: str | None = None, *, written: bool = True) -> Memory:
-    # DLPack refuses a model's parameters, and NumPy has no bfloat16.
-    if (torch := sys.modules.get("torch")) and isinstance(buffer, torch.Tensor) and buffer.is_cpu:
-        buffer = buffer.detach()
-        if buffer.dtype == torch.bfloat16:
+    buffer = _detached(buffer)
+    if _is_tensor(buffer) and buffer.is_cpu:
+        torch = sys.modules["torch"]
+        if buffer.dtype == torch.bfloat16:  # which NumPy lacks
             buffer, dtype = buffer.view(torch.int16), dtype or "bfloat16"
         buffer = buffer.numpy()
     array = buffer if isinstance(buffer, np.ndarray) else _as_array(buffer)
@@ -76,6 +86,7 @@ def host_memory(buffer: Any, dtype: str | None = None, *, written: bool = True) 
 
 def memory_of(buffer: Any, dtype: str | None = None, *, written: bool = True) -> Memory:
     """Find the memory of an array on the host or on a GPU."""
+    buffer = _detached(buffer)
     interface = None if isinstance(buffer, np.ndarray) else getattr(buffer, "__cuda_array_interface__", None)
     if interface is None:
         return host_memory(buffer, dtype, written=written)
@@ -89,11 +100,11 @@ def memory_of(buffer: Any, dtype: str | None = None, *, written: bool = True) ->
     # The interface has no name for bfloat16, and PyTorch leaves out its stream.
     if dtype is None and str(getattr(buffer, "dtype", "")).endswith("bfloat16"):
         dtype = "bfloat16"
-    if (torch := sys.modules.get("torch")) and isinstance(buffer, torch.Tensor):
-        stream = torch.cuda.current_stream(buffer.device).cuda_stream
+    if _is_tensor(buffer):
+        stream = sys.modules["torch"].cuda.current_stream(buffer.device).cuda_stream
     return Memory(address, *_elements(own, math.prod(shape), dtype), buffer, stream)
 
 
-def device_of(buffer: Any) -> int:
-    """Return the ordinal of an array's GPU, or -1 if it does not say."""
-    return int(buffer.__dlpack_device__()[1]) if hasattr(buffer, "__dlpack_device__") else -1
+def device_of(buffer: Any) -> int | None:
+    """Return the ordinal of an array's GPU, if it says. An empty one has no address for the driver to tell it from."""
+    return int(buffer.__dlpack_device__()[1]) if hasattr(buffer, "__dlpack_device__") else None

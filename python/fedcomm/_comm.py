@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import numpy.typing as npt
 
+from . import _nccl
 from ._buffers import Memory, device_of, memory_of, operator_number
 from ._errors import Error, InvalidError, UnsupportedError
 from ._library import HANDLE, INT, POINTER, SIZE, TEXT, function, integer, limited, token, whole
@@ -52,6 +53,8 @@ def connect(**settings: object) -> "Comm":
 
     Keywords beat the environment, and may drop the prefix: `rank=2` means COMMUNICATOR_RANK=2. None is left out.
     """
+    if not any(key.upper().endswith("NCCL_PATH") for key in settings):
+        settings["nccl_path"] = _nccl.search_path() or None
     pairs = [os.fsencode(f"{key}={value}") for key, value in settings.items() if value is not None]
     handle = HANDLE()
     _connect((TEXT * (len(pairs) + 1))(*pairs), None, ctypes.byref(handle), token())
@@ -231,7 +234,9 @@ class Comm:
         if memory.stream is None:
             _ON_HOST[name](self._handle, memory.address, *arguments)
         elif name in _ON_DEVICE:
-            _device_open(self._handle, device_of(memory.owner), None, arguments[-1])
+            ordinal = device_of(memory.owner)
+            if ordinal is not None:
+                _device_open(self._handle, ordinal, None, arguments[-1])
             _ON_DEVICE[name](self._handle, memory.address, *arguments[:-1], memory.stream, arguments[-1])
         else:
             raise UnsupportedError(f"{name} takes host memory only; copy the array, or broadcast in a group of two")

@@ -1,7 +1,12 @@
 """GPU arrays: on a stand-in for the CUDA driver, and under `make test-gpu` with CuPy and PyTorch."""
 
 import ctypes
+import os
+import shutil
 import subprocess
+import sys
+import types
+import venv
 
 import jobs
 import numpy as np
@@ -12,11 +17,12 @@ import fedcomm
 
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
-    library, source = tmp_path_factory.mktemp("cuda") / "libcuda.so.1", jobs.ROOT / "tests/gpu/testdata/cuda.c"
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-pthread", "-Wl,-soname,libcuda.so.1", source, "-o", library], check=True
-    )
-    return library
+    """The stand-in driver. The stand-in NCCL is in a folder where no loader looks."""
+    folder = tmp_path_factory.mktemp("cuda")
+    subprocess.run(["sh", jobs.ROOT / "tests/gpu/testdata/build.sh", folder], check=True)
+    (folder / "nccl").mkdir()
+    (folder / "libnccl.so.2").rename(folder / "nccl/libnccl.so.2")
+    return folder / "libcuda.so.1"
 
 
 class StandInGPU:
@@ -44,9 +50,6 @@ class StandInArray:
         gpu.call("cuMemcpyHtoDAsync_v2", self.pointer, self.host.ctypes, *self.copy)
         described = {"shape": self.host.shape, "typestr": self.host.dtype.str, "data": (self.pointer.value, False)}
         self.__cuda_array_interface__ = described | {"version": 3, "stream": gpu.stream.value} | interface
-
-    def __dlpack_device__(self):
-        return 2, self.gpu.ordinal
 
     def tolist(self):
         self.gpu.call("cuMemcpyDtoHAsync_v2", self.host.ctypes, self.pointer, *self.copy)
@@ -87,6 +90,66 @@ def test_collectives_work_on_device_memory_after_its_stream(job, driver):
     jobs.results(job, on_the_stand_in, driver)
 
 
+class StandInTensor:
+    """Like PyTorch's, it hides its memory while it needs gradients."""
+
+    is_cpu, device = False, None
+
+    def __init__(self, array, requires_grad):
+        self.array, self.requires_grad = array, requires_grad
+
+    @property
+    def __cuda_array_interface__(self):
+        if self.requires_grad:
+            raise RuntimeError("this tensor needs gradients")
+        return self.array.__cuda_array_interface__ | {"stream": None}
+
+    def __dlpack_device__(self):
+        return 2, self.array.gpu.ordinal
+
+    def detach(self):
+        return StandInTensor(self.array, requires_grad=False)
+
+    def tolist(self):
+        return self.array.tolist()
+
+
+def with_stand_in_parameters(rank, driver):
+    gpu = StandInGPU(driver, 3 - rank)
+    cuda = types.SimpleNamespace(current_stream=lambda device: types.SimpleNamespace(cuda_stream=gpu.stream.value))
+    sys.modules["torch"] = types.SimpleNamespace(Tensor=StandInTensor, cuda=cuda)
+    with fedcomm.connect(device_transport="adapter") as comm:
+        every_collective(comm, lambda values: StandInTensor(StandInArray(gpu, values), requires_grad=True))
+
+
+def test_a_models_parameters_on_a_gpu_are_taken(driver):
+    jobs.results(jobs.tcp(), with_stand_in_parameters, driver)
+
+
+CONNECT = "import fedcomm; fedcomm.connect(communicator='nccl', rank=0, world_size=1).close()"
+PIP = f"lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages/nvidia/nccl/lib"
+
+
+@pytest.mark.parametrize("folder", [PIP, "lib"], ids=["pip", "conda"])
+def test_nccl_is_found_in_an_environment_that_is_not_activated(driver, tmp_path, folder):
+    venv.create(tmp_path, symlinks=True)
+    environment = {
+        "PYTHONPATH": os.pathsep.join([str(jobs.ROOT / "python"), os.path.dirname(np.__path__[0])]),
+        "LD_LIBRARY_PATH": str(driver.parent),
+        "STANDIN_DIR": str(tmp_path),
+    }
+
+    def python(*arguments):
+        command = [tmp_path / "bin/python", *arguments]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=jobs.LIMIT, check=False)
+
+    (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+    shutil.copy(driver.parent / "nccl/libnccl.so.2", tmp_path / folder)
+    connected = python("-c", CONNECT)
+    assert connected.returncode == 0, connected.stderr
+    assert "Device calls use nccl" in python("-m", "fedcomm", "devices").stdout
+
+
 def with_cupy(rank):
     import cupy
 
@@ -100,6 +163,7 @@ def with_torch(rank):
     with fedcomm.connect() as comm, torch.cuda.stream(torch.cuda.Stream()):
         every_collective(comm, lambda values: torch.tensor(values, device="cuda"))
         every_collective(comm, lambda values: torch.tensor(values, device="cuda", dtype=torch.bfloat16))
+        every_collective(comm, lambda values: torch.nn.Parameter(torch.tensor(values, device="cuda")))
         every_collective(comm, lambda values: torch.tensor(values, requires_grad=True))
         every_collective(comm, lambda values: torch.tensor(values, dtype=torch.bfloat16))
 
@@ -108,3 +172,12 @@ def with_torch(rank):
 @pytest.mark.parametrize("function", [with_cupy, with_torch])
 def test_collectives_work_on_a_real_gpu(job, function):
     jobs.results(job, function)
+
+
+@pytest.mark.gpu
+def test_pips_nccl_carries_calls_on_a_real_gpu(tmp_path):
+    # NCCL lets ranks share a GPU only if it takes them for separate machines.
+    shared = {"NCCL_SOCKET_IFNAME": "lo", "COMMUNICATOR_LOG_LEVEL": "info", "VIRTUAL_ENV": "", "CONDA_PREFIX": ""}
+    job = [own | shared | {"NCCL_HOSTID": f"rank{rank}"} for rank, own in enumerate(jobs.tcp())]
+    jobs.results(job, with_torch, log=tmp_path)
+    assert "device calls use nccl" in (tmp_path / "0.log").read_text()
