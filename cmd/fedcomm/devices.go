@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
 )
 
@@ -22,36 +21,41 @@ func devicesCommand() *cobra.Command {
 		Short: "Show which GPU each rank drives, and what carries device calls",
 		Long: `Show which GPU each rank drives, with its driver's and NCCL's versions, and what
 carries calls on device memory. Every rank runs the same command, and rank 0 prints.
-With no communicator set, it shows a job of one rank, over NCCL if that loads.`,
+With no communicator set, it shows a job of one rank, over NCCL if that starts.`,
 		Example: "  COMMUNICATOR=tcp fedcomm run -n 2 devices",
 		Args:    onlySettings,
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			comm, err := factory.New(cmd.Context(), factory.WithArgs(args))
-			var noNCCL error
-			if errors.Is(err, factory.ErrNotConfigured) {
-				alone := func(kind string) (*communicator.Comm, error) {
-					return factory.New(cmd.Context(), factory.WithArgs(append(args, "communicator="+kind, "communicator_rank=0", "communicator_world_size=1")))
-				}
-				if comm, noNCCL = alone("nccl"); noNCCL != nil {
-					comm, err = alone("local")
-				} else {
-					err = nil
-				}
-			}
-			if err != nil {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			err := showDevices(cmd, args)
+			if !errors.Is(err, factory.ErrNotConfigured) {
 				return err
 			}
-			defer func() { err = cmp.Or(err, comm.Close()) }()
-			dev, err := factory.Device(cmd.Context(), comm, factory.DefaultDevice)
-			if err != nil || comm.Rank() != 0 {
+			alone := func(kind string) error {
+				return showDevices(cmd, append(args, "communicator="+kind, "communicator_rank=0", "communicator_world_size=1"))
+			}
+			noNCCL := alone("nccl")
+			if noNCCL == nil {
+				return nil
+			}
+			if err := alone("local"); err != nil {
 				return err
 			}
-			if noNCCL != nil {
-				cmd.PrintErrln(noNCCL)
-			}
-			return printDevices(cmd.OutOrStdout(), dev)
+			cmd.PrintErrln(noNCCL)
+			return nil
 		},
 	}
+}
+
+func showDevices(cmd *cobra.Command, args []string) (err error) {
+	comm, err := factory.New(cmd.Context(), factory.WithArgs(args))
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, comm.Close()) }()
+	dev, err := factory.Device(cmd.Context(), comm, factory.DefaultDevice)
+	if err != nil || comm.Rank() != 0 {
+		return err
+	}
+	return printDevices(cmd.OutOrStdout(), dev)
 }
 
 func printDevices(out io.Writer, dev *factory.DeviceComm) error {

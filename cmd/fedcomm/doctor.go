@@ -18,6 +18,7 @@ func doctorCommand() *cobra.Command {
 with the trainer's settings. It prints each setting and where it came from, and starts
 the plugin. Under federated it checks the key against the roster, and times a round
 trip to the hub. Under tcp it opens this rank's port, and proves the token to rank 0.
+Where there is a GPU, it says what calls on device memory would use, and why.
 
 It joins no job, so it is safe while one runs. It prints no secret.`,
 		Example: "  COMMUNICATOR=federated COMMUNICATOR_ROSTER=roster.json COMMUNICATOR_KEY=st-marys.key fedcomm doctor",

@@ -69,6 +69,7 @@ func (e *exam) run(ctx context.Context) {
 	kind := e.values[settings.Type].Text
 	if kind == "" || kind == "local" {
 		e.checkAlone(ctx)
+		e.checkGPU(ctx, "local")
 		return
 	}
 	e.checkPlugin(ctx)
@@ -81,6 +82,7 @@ func (e *exam) run(ctx context.Context) {
 	case e.failures == 0:
 		e.warn("job", "only a run checks the %s plugin's own settings; try `fedcomm bench --sizes 8` on every rank", kind)
 	}
+	e.checkGPU(ctx, kind)
 }
 
 // secretive matches the names of plugins' own settings that had better not be shown.

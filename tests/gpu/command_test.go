@@ -6,6 +6,7 @@ import (
 	"context"
 	"debug/elf"
 	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -104,6 +105,43 @@ func TestDevicesWorksAlone(t *testing.T) {
 	for library, want := range map[string]string{os.Getenv("COMMUNICATOR_NCCL_LIBRARY"): "use nccl", "/no/libnccl.so.2": "use adapter"} {
 		if text := output(t, []string{"COMMUNICATOR_NCCL_LIBRARY=" + library, "NCCL_SOCKET_IFNAME=lo"}, program(t, "cmd/fedcomm"), "devices"); !strings.Contains(text, want) {
 			t.Errorf("want %q in:\n%s", want, text)
+		}
+	}
+}
+
+func TestDevicesShowsTheAdapterWhereNCCLCannotStart(t *testing.T) {
+	standIns(t)
+	stdout, stderr, err := run(t, []string{"STANDIN_FAULT=newer-cuda"}, program(t, "cmd/fedcomm"), "devices")
+	must(t, errors.Join(err, wantWords(stdout, "use adapter"), wantWords(stderr, "insufficient")))
+}
+
+func TestDoctorSaysWhatDeviceCallsWouldUse(t *testing.T) {
+	openGPU(t)
+	for _, c := range []struct {
+		variables string
+		fails     bool
+		words     string
+	}{
+		{"COMMUNICATOR=tcp", false, "would use NCCL 2."},
+		{"COMMUNICATOR=nccl", false, "would use NCCL 2."},
+		{"COMMUNICATOR=tcp COMMUNICATOR_WORLD_SIZE=1", false, "adapter, because there is only one rank"},
+		{"COMMUNICATOR=tcp COMMUNICATOR_DEVICE_TRANSPORT=adapter", false, "adapter, because variable COMMUNICATOR_DEVICE_TRANSPORT says so"},
+		{"COMMUNICATOR=federated", true, "adapter, because in a federation"}, // it has no roster
+		{"COMMUNICATOR=tcp COMMUNICATOR_NCCL_LIBRARY=/no/libnccl.so.2", false, "WARN  gpu       device calls would use the adapter, because"},
+		{"COMMUNICATOR=nccl COMMUNICATOR_NCCL_LIBRARY=/no/libnccl.so.2", true, "FAIL  gpu       device calls would fail, because"},
+		{"COMMUNICATOR=tcp COMMUNICATOR_DEVICE=99", false, "there is no GPU 99"},
+		{"COMMUNICATOR=tcp STANDIN_FAULT=newer-cuda", false, "Fix: install an NCCL that is built for this driver's CUDA"},
+		{"COMMUNICATOR=tcp STANDIN_GPUS=", false, "ok    gpu       only calls on device memory need one"},
+		{"COMMUNICATOR=nccl STANDIN_GPUS=", true, "FAIL  gpu       the NVIDIA driver cannot start"},
+	} {
+		if realGPU && strings.Contains(c.variables, "STANDIN") {
+			continue
+		}
+		place := []string{"COMMUNICATOR_RANK=0", "COMMUNICATOR_WORLD_SIZE=2", "COMMUNICATOR_ADDRESS=" + testenv.FreeAddress(t, "127.0.0.1"), "NCCL_SOCKET_IFNAME=lo"}
+		report, _, err := run(t, append(place, strings.Fields(c.variables)...), program(t, "cmd/fedcomm"), "doctor")
+		t.Log("\n" + report)
+		if (err != nil) != c.fails || !strings.Contains(report, c.words) {
+			t.Errorf("with %s it ended with %v; want %q", c.variables, err, c.words)
 		}
 	}
 }
