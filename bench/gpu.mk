@@ -1,5 +1,5 @@
-# Neither target is part of `make test` or `make bench`, since both need a GPU.
-.PHONY: test-gpu gpu-bundle bench-gpu
+# None of these targets is part of `make test` or `make bench`.
+.PHONY: test-gpu gpu-bundle bench-gpu test-nccl-wheels
 BUNDLE := bin/fedcomm-gpu-tests
 
 test-gpu: gpu-bundle
@@ -18,3 +18,12 @@ gpu-bundle:
 
 bench-gpu: build
 	python3 bench/gpu.py
+
+# The oldest and the newest NCCL that we support. This needs no GPU, but downloads 700 MB.
+NCCL_WHEELS := $(addprefix $(TOOLS)/nccl/,cu11-2.13.4 cu12-2.32.7 cu13-2.32.7)
+
+test-nccl-wheels: $(NCCL_WHEELS)
+	go test -v -count=1 -tags ncclwheels ./plugins/nccl -run TestWheels -args $(NCCL_WHEELS)
+
+$(TOOLS)/nccl/%: | $(VENV)/ready
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps --target $@ nvidia-nccl-$(subst -,==,$*)
