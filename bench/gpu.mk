@@ -19,7 +19,7 @@ gpu-bundle:
 bench-gpu: build
 	python3 bench/gpu.py
 
-# The oldest and the newest NCCL that we support. This needs no GPU, but downloads 700 MB.
+# The oldest and the newest NCCL that we support. This needs no GPU, but takes 850 MB of disk.
 NCCL_WHEELS := $(addprefix $(TOOLS)/nccl/,cu11-2.13.4 cu12-2.32.7 cu13-2.32.7)
 
 test-nccl-wheels: $(NCCL_WHEELS)
