@@ -26,7 +26,8 @@ type trace struct {
 func (m *Monitor) Missing(ctx context.Context) []int {
 	m.mu.Lock()
 	blamed := int(m.waiting.Load())
-	if !m.running || blamed == Nobody {
+	// A call that another rank's timeout has just ended still knows whom it waited for.
+	if !m.running && !m.failed || blamed == Nobody {
 		m.mu.Unlock()
 		return nil
 	}

@@ -36,7 +36,9 @@ func TestARankThatHasJustTimedOutPassesTheBlameOn(t *testing.T) {
 	monitors[0].cancel(errors.New("timed out"))
 	monitors[0].Await(Nobody)
 	monitors[0].Finish(false)
-	if got := monitors[2].Missing(t.Context()); !slices.Equal(got, []int{1}) {
-		t.Errorf("rank 2 blames %v, want rank 1", got)
+	for _, rank := range []int{2, 0} {
+		if got := monitors[rank].Missing(t.Context()); !slices.Equal(got, []int{1}) {
+			t.Errorf("rank %d blames %v, want rank 1", rank, got)
+		}
 	}
 }
