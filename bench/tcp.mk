@@ -1,9 +1,12 @@
 TCP_PEERS := $(TOOLS)/peers
 
-.PHONY: bench-tcp
-bench: bench-tcp
+.PHONY: bench-tcp bench-encryption
+bench: bench-tcp bench-encryption
 bench-tcp: build $(VENV)/ready $(TCP_PEERS)/bin/tcp_mpi
 	$(PYTHON) bench/tcp.py $(OPTIONS)
+
+bench-encryption: build $(VENV)/ready
+	$(PYTHON) bench/encryption.py
 
 $(TCP_PEERS)/bin/mpirun:
 	@command -v micromamba >/dev/null || { echo "Open MPI and Gloo come from conda-forge. Install micromamba first."; exit 1; }

@@ -109,7 +109,7 @@ func (d *devices) make(ctx context.Context, comm *communicator.Comm, ordinal int
 	if err != nil {
 		return nil, err
 	}
-	mine := d.prepare(ctx, comm, ordinal, topology.LocalRank)
+	mine := d.prepare(ctx, comm, ordinal, topology)
 	cards, err := exchangeCards(ctx, comm, mine)
 	if err != nil {
 		return nil, err
@@ -147,18 +147,20 @@ func (d *devices) make(ctx context.Context, comm *communicator.Comm, ordinal int
 
 // prepare readies this rank as far as it can. What goes wrong goes on its card,
 // so that every rank hears of it.
-func (d *devices) prepare(ctx context.Context, comm *communicator.Comm, ordinal, localRank int) card {
+func (d *devices) prepare(ctx context.Context, comm *communicator.Comm, ordinal int, topology communicator.Topology) card {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if err := d.bind(comm, ordinal, localRank); err != nil {
+	if err := d.bind(comm, ordinal, topology.LocalRank); err != nil {
 		return card{Problem: err.Error(), Invalid: errors.Is(err, communicator.ErrInvalid)}
 	}
 	mine := card{
 		Info: d.info, Streams: d.values.Int(settings.NCCLStreams, 1), HostID: d.variable("NCCL_HOSTID"),
-		Adapter: d.values[settings.DeviceTransport].Text == transportAdapter,
+		Adapter:   d.values[settings.DeviceTransport].Text == transportAdapter,
+		Encrypted: comm.Info().Facts["encryption"] == "on", Machine: machineID(),
 	}
 	name := comm.Info().Name
-	if name == "federated" || name != "nccl" && (mine.Adapter || comm.Size() == 1) {
+	ruledOut := mine.Adapter || comm.Size() == 1 || mine.Encrypted && len(topology.Leaders) > 1
+	if name == "federated" || name != "nccl" && ruledOut {
 		return mine
 	}
 	if err := d.startNCCL(ctx, comm, mine.Streams); err != nil {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"unicode"
@@ -57,13 +58,22 @@ type card struct {
 	HostID  string
 	Streams int
 	Adapter bool // the rank's settings rule NCCL out
-	NCCL    string
-	NoNCCL  string // why it could not load NCCL
-	Problem string // why it has no GPU
-	Invalid bool   // the Problem is with what it asked for
+	// Encrypted is set if the host communicator encrypts between machines, which Machine tells apart.
+	Encrypted bool
+	Machine   string
+	NCCL      string
+	NoNCCL    string // why it could not load NCCL
+	Problem   string // why it has no GPU
+	Invalid   bool   // the Problem is with what it asked for
 }
 
 func digest(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }
+
+// machineID differs between machines that have one host name. NCCL tells them apart in the same way.
+func machineID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, the name alone counts
+	return digest(string(id))
+}
 
 // exchangeCards returns every rank's card, from one allgather.
 func exchangeCards(ctx context.Context, comm *communicator.Comm, mine card) ([]card, error) {
@@ -159,6 +169,13 @@ func obstacleToNCCL(comm *communicator.Comm, cards []card, m DeviceMap) *communi
 	for rank, c := range cards {
 		if c.Adapter {
 			return blame(comm, communicator.ErrInvalid, rank, "%s has %s=adapter", comm.Describe(rank), settings.DeviceTransport)
+		}
+	}
+	for rank, c := range cards {
+		apart := m.Devices[m.Ranks[rank].Device].Host != m.Devices[0].Host || c.Machine != cards[0].Machine
+		if c.Encrypted && apart {
+			return blame(comm, communicator.ErrUnsupported, rank, "%s and %s are on different hosts, and NCCL does not encrypt; on a trusted network, set COMMUNICATOR=nccl or %s=off",
+				comm.Describe(0), comm.Describe(rank), settings.Encryption)
 		}
 	}
 	for _, d := range m.Devices {

@@ -45,6 +45,9 @@ func (e *exam) checkGPU(ctx context.Context, kind string) {
 		e.pass("gpu", "device calls would use NCCL %s, which starts here", dev.Map.Ranks[0].NCCL)
 	default:
 		e.pass("gpu", "device calls would use NCCL %s, which starts here, if every rank has it and a GPU of its own, and otherwise the adapter", dev.Map.Ranks[0].NCCL)
+		if kind == "tcp" && e.values[settings.Encryption].Text != "off" {
+			e.print("", "", "between hosts they would use the adapter, because tcp encrypts and NCCL does not")
+		}
 	}
 }
 

@@ -24,6 +24,7 @@ const (
 	Address      = "COMMUNICATOR_ADDRESS"
 	Roster       = "COMMUNICATOR_ROSTER"
 	Token        = "COMMUNICATOR_TOKEN"
+	Encryption   = "COMMUNICATOR_ENCRYPTION"
 	Timeout      = "COMMUNICATOR_TIMEOUT"
 	JoinTimeout  = "COMMUNICATOR_JOIN_TIMEOUT"
 	PluginPath   = "COMMUNICATOR_PLUGIN_PATH"
@@ -88,7 +89,9 @@ var Table = []Setting{
 	{Name: "COMMUNICATOR_SECURE_AGGREGATION", clean: onOff,
 		Meaning: "federated: `on` (default) or `off`. All parties must agree."},
 	{Name: Token, Job: true, Secret: true,
-		Meaning: "tcp, nccl: the job's shared secret. Required off loopback."},
+		Meaning: "tcp, nccl: the job's shared secret. Off loopback it is required, and needs at least 32 characters."},
+	{Name: Encryption, clean: onOff,
+		Meaning: "tcp, nccl: `on` (default) encrypts every connection of fedcomm's own that is not on loopback; `off` is for a trusted network. All ranks must agree."},
 	{Name: "COMMUNICATOR_LISTEN",
 		Meaning: "tcp: the `HOST`, `HOST:PORT` or `:PORT` to bind. Default: loopback for a job on loopback, else every interface."},
 	{Name: "COMMUNICATOR_ADVERTISE",

@@ -7,8 +7,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/channel"
 	"github.com/fedcomm/fedcomm/internal/linked"
@@ -37,12 +35,14 @@ func check(ctx context.Context, config channel.Config) (string, error) {
 		defer conn.Close()
 		source = hostOf(conn.LocalAddr())
 		reached = fmt.Sprintf("; rank 0 at %v accepts its token (%v to connect)", o.address, time.Since(began).Round(10*time.Microsecond))
-		b := newBackend(o, hclog.NewNullLogger())
+		d := &dialer{options: o}
 		limited, cancel := context.WithTimeout(ctx, connectLimit)
 		defer cancel()
-		if _, err := b.greet(limited, conn, hello{Purpose: toCheck}); b.hopeless(err) != nil {
-			return "", b.hopeless(err)
-		} else if err != nil {
+		_, _, err = d.greet(limited, conn, hello{Purpose: toCheck})
+		if final := d.permanentError(err); final != nil {
+			return "", final
+		}
+		if err != nil {
 			return "", fmt.Errorf("%v took the connection, but gave no answer (%w); set COMMUNICATOR_ADDRESS to a free port on rank 0's host", o.address, err)
 		}
 	}

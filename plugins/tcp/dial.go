@@ -2,11 +2,8 @@ package tcp
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
@@ -16,8 +13,6 @@ import (
 const (
 	connectLimit   = 10 * time.Second
 	handshakeLimit = 20 * time.Second
-	// spareStrangers is how many unproven connections may wait, beyond two for each rank.
-	spareStrangers = 256
 )
 
 // keepAlive finds a host that has lost power or its network, in about 30 s.
@@ -41,7 +36,7 @@ type hello struct {
 	Generation string
 	Job        string              `json:",omitempty"`
 	Group      uint64              `json:",omitempty"`
-	Card       card                `json:",omitzero"`
+	Address    peerAddress         `json:",omitzero"`
 	Failure    *communicator.Error `json:",omitempty"` // why a joining rank cannot take part
 }
 
@@ -51,17 +46,19 @@ type answer struct {
 	Refusal    *communicator.Error `json:",omitempty"`
 }
 
-// card says how to reach a rank.
-type card struct {
+// peerAddress says how to reach a rank.
+type peerAddress struct {
 	Address endpoint
 	Host    string
 	Socket  string // for shared memory; empty if that is off
 }
 
-func listen(network, address string) (net.Listener, error) {
-	config := net.ListenConfig{KeepAliveConfig: keepAlive}
-	config.SetMultipathTCP(false)
-	return config.Listen(context.Background(), network, address)
+// dialer opens connections in this rank's name.
+type dialer struct {
+	options
+	// generation tells this run of the job from others at its address. It is set
+	// before this rank accepts a connection, or opens a second.
+	generation string
 }
 
 func connect(ctx context.Context, network, address string) (net.Conn, error) {
@@ -69,149 +66,55 @@ func connect(ctx context.Context, network, address string) (net.Conn, error) {
 	return dialer.DialContext(ctx, network, address)
 }
 
-// greet makes the dialler's handshake, and closes conn if it fails. A frozen
-// peer holds it up until ctx ends, as it would any call.
-func (b *backend) greet(ctx context.Context, conn net.Conn, h hello) (generation string, err error) {
-	h.From, h.Size, h.Job = b.rank, b.size, b.job
+// greet makes the dialler's handshake, and returns the connection to use in place of
+// raw, which it closes if it fails. A frozen peer holds it up until ctx ends, as it
+// would any call.
+func (d *dialer) greet(ctx context.Context, raw net.Conn, h hello) (conn net.Conn, generation string, err error) {
+	h.From, h.Size, h.Job = d.rank, d.size, d.job
 	var reply answer
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	err = handshake.Dial(conn, b.token, h, &reply)
+	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	conn, err = handshake.Dial(raw, d.security, h, &reply)
 	if !stop() {
 		err = context.Cause(ctx)
 	} else if err == nil && reply.Refusal != nil {
 		err = communicator.AsError(reply.Refusal)
 	}
 	if err != nil {
-		_ = conn.Close() // the first failure is the one to report
+		_ = raw.Close() // the first failure is the one to report
 	}
-	return reply.Generation, err
+	return conn, reply.Generation, err
 }
 
 // dial opens a connection to a rank of this job.
-func (b *backend) dial(ctx context.Context, network, address string, h hello) (net.Conn, error) {
-	conn, err := connect(ctx, network, address)
-	if err == nil {
-		h.Generation = b.generation
-		_, err = b.greet(ctx, conn, h)
+func (d *dialer) dial(ctx context.Context, network, address string, h hello) (net.Conn, error) {
+	raw, err := connect(ctx, network, address)
+	if err != nil {
+		return nil, err
 	}
+	h.Generation = d.generation
+	conn, _, err := d.greet(ctx, raw, h)
 	return conn, err
 }
 
-// open binds this rank's listeners, and returns its card.
-func (b *backend) open(source string) (card, error) {
-	listener, err := b.bind(source)
-	if err != nil {
-		return card{}, communicator.Errorf(communicator.ErrInvalid, b.rank, "rank %d cannot listen: %v", b.rank, err)
-	}
-	b.listeners = append(b.listeners, listener)
-	mine := card{Address: b.advertised(source, listener.Addr().(*net.TCPAddr).Port), Host: b.host}
-	if b.sharedMemory {
-		// An abstract socket leaves no file, and only this network namespace sees it.
-		name := "@fedcomm-" + rand.Text()
-		if local, err := listen("unix", name); err != nil {
-			b.log.Warn("cannot share memory; using TCP", "error", err)
-		} else {
-			b.listeners, mine.Socket = append(b.listeners, local), name
-		}
-	}
-	b.log.Debug("listening", "on", listener.Addr().String(), "advertised", mine.Address.String())
-	return mine, nil
-}
-
-// serve starts to accept connections. The caller holds mu.
-func (b *backend) serve() {
-	for _, listener := range b.listeners {
-		b.spawn(func() {
-			for {
-				conn, err := listener.Accept()
-				if err == nil {
-					b.admit(conn)
-				} else if b.life.Err() == nil {
-					b.log.Warn("cannot accept a connection", "error", err)
-					pause(b.life, time.Second)
-				} else {
-					return
-				}
-			}
-		})
-	}
-}
-
-// admit starts a handshake. Strangers that sit on the port lose their places,
-// oldest first, so they can neither keep a rank out nor use up descriptors.
-func (b *backend) admit(conn net.Conn) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.life.Err() != nil {
-		_ = conn.Close()
-		return
-	}
-	if b.strangers = append(b.strangers, conn); len(b.strangers) > 2*b.size+spareStrangers {
-		_ = b.strangers[0].Close()
-		b.strangers = b.strangers[1:]
-	}
-	b.spawn(func() {
-		if err := b.accept(conn); err != nil {
-			report := b.log.Debug
-			if errors.Is(err, handshake.ErrToken) || errors.Is(err, handshake.ErrVersion) || errors.As(err, new(*communicator.Error)) {
-				report = b.log.Warn
-			}
-			report("refused a connection", "from", fmt.Sprint(conn.RemoteAddr()), "reason", err)
-			_ = conn.Close()
-		}
-	})
-}
-
-var errEnded = errors.New("this rank is done with the job or the group")
-
-func (b *backend) accept(conn net.Conn) error {
-	ctx, cancel := context.WithTimeout(b.life, handshakeLimit)
-	defer cancel()
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	var h hello
-	session, err := handshake.Accept(conn, b.token, &h)
-	stop()
-
-	// The answer is written under the lock, so nothing can be sent ahead of it.
-	// It fits the empty socket, and does not wait.
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.strangers = slices.DeleteFunc(b.strangers, func(c net.Conn) bool { return c == conn })
-	if err != nil {
-		return err
-	}
-	err = b.route(conn, h, func() error { return session.Answer(answer{Generation: b.generation}) })
-	if refusal, ok := errors.AsType[*communicator.Error](err); ok {
-		_ = session.Answer(answer{Refusal: refusal}) // the dialler fails either way
-	}
-	return err
-}
-
-// route hands a proven connection to its purpose. The caller holds mu.
-func (b *backend) route(conn net.Conn, h hello, agree func() error) error {
+// permanentError explains a failed greeting of rank 0, or returns nil if another try may succeed.
+func (d *dialer) permanentError(err error) error {
 	switch {
-	case b.closing:
-		return errEnded
-	case h.Job != b.job:
-		return invalid("the job %.80q listens there, and not %.80q; set COMMUNICATOR_JOB alike on every rank, and give each job its own COMMUNICATOR_ADDRESS", b.job, h.Job)
-	case h.Purpose == toJoin && b.rank == 0:
-		return b.enrol(conn, h, agree)
-	case h.To != b.rank:
-		return invalid("rank %d listens there, and not rank %d", b.rank, h.To)
-	case h.Purpose == toCheck && h.Size != b.size:
-		return invalid("rank 0 has a world of %d ranks, and not %d; set COMMUNICATOR_WORLD_SIZE alike on every rank", b.size, h.Size)
-	case h.Purpose == toCheck:
-	case h.Generation != b.generation || h.From < 0 || h.From >= b.size || h.From == b.rank:
-		return invalid("another run of the job listens there")
-	case h.Purpose == toCarry:
-		return b.group(h.Group).accept(conn, b.peers[h.From], agree)
-	}
-	if err := agree(); err != nil {
+	case errors.Is(err, handshake.ErrToken):
+		return invalid("cannot join at %v: %v; set COMMUNICATOR_TOKEN to the same secret on every rank", d.address, err)
+	case errors.Is(err, handshake.ErrEncryption):
+		return invalid("cannot join at %v: %v; remove COMMUNICATOR_ENCRYPTION=off, or on a trusted network set it on every rank", d.address, err)
+	case errors.Is(err, handshake.ErrVersion):
+		return invalid("cannot join at %v: %v; run one version of fedcomm on every rank", d.address, err)
+	case errors.Is(err, handshake.ErrStranger):
+		return invalid("cannot join at %v: %v; set COMMUNICATOR_ADDRESS to a free port on rank 0's host", d.address, err)
+	case errors.As(err, new(*communicator.Error)):
 		return err
 	}
-	if h.Purpose != toControl {
-		return conn.Close()
-	}
-	b.attach(b.peers[h.From], conn)
 	return nil
+}
+
+// hostOf returns the IP address of one end of a connection, or "" for a Unix socket.
+func hostOf(address net.Addr) string {
+	host, _, _ := net.SplitHostPort(address.String())
+	return host
 }

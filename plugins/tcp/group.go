@@ -3,22 +3,34 @@ package tcp
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/algorithms"
 	"github.com/fedcomm/fedcomm/internal/monitor"
 	"github.com/fedcomm/fedcomm/internal/spin"
+	"github.com/fedcomm/fedcomm/plugins/tcp/internal/encrypted"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/link"
 )
+
+// groups are all that this rank has opened or heard of.
+type groups struct {
+	mesh      *mesh
+	placement *placement
+
+	mu   sync.Mutex
+	byID map[uint64]*group
+}
 
 // group comes into being when this rank opens it or first hears of it. After
 // Close only its monitor remains, to tell late members why it ended.
 type group struct {
-	backend *backend
-	id      uint64
-	monitor *monitor.Monitor
+	mesh      *mesh
+	placement *placement
+	id        uint64
+	monitor   *monitor.Monitor
 
-	// The backend's mu guards these.
+	mu     cond
 	opened map[int]*link.Link // by world rank
 	closed bool
 
@@ -30,40 +42,56 @@ type group struct {
 	home     spin.Home
 }
 
-// group finds or makes a group. The caller holds mu.
-func (b *backend) group(id uint64) *group {
-	if g := b.groups[id]; g != nil {
-		return g
-	}
-	send := func(peer int, message monitor.Message) {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if peer >= 0 && peer < b.size {
-			b.tell(b.peers[peer], note{Group: id, News: &message})
-		}
-	}
-	b.groups[id] = &group{backend: b, id: id, opened: map[int]*link.Link{}, monitor: monitor.New(b.ctx, b.rank, send, func(c monitor.Cause) error {
-		return communicator.Errorf(communicator.Code(c.Code), c.Rank, "%s", c.Message)
-	})}
-	return b.groups[id]
+func newGroups(m *mesh, place *placement) *groups {
+	all := &groups{mesh: m, placement: place, byID: map[uint64]*group{}}
+	m.handlers[frameGroup] = jsonHandler(func(from int, id uint64, message monitor.Message) {
+		g := all.find(id)
+		g.monitor.Handle(from, message)
+		g.monitor.Inform(from)
+	})
+	return all
 }
 
-func (b *backend) OpenGroup(_ context.Context, members communicator.Membership) (communicator.Group, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	g := b.group(members.ID)
+// find returns a group, which it makes if need be.
+func (all *groups) find(id uint64) *group {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if g := all.byID[id]; g != nil {
+		return g
+	}
+	g := &group{mesh: all.mesh, placement: all.placement, id: id, opened: map[int]*link.Link{}}
+	g.monitor = monitor.New(all.mesh.job, all.mesh.dialer.rank, g.tell, func(c monitor.Cause) error {
+		return communicator.Errorf(communicator.Code(c.Code), c.Rank, "%s", c.Message)
+	})
+	all.byID[id] = g
+	return g
+}
+
+func (all *groups) release() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, g := range all.byID {
+		g.release()
+	}
+	clear(all.byID)
+}
+
+func (all *groups) OpenGroup(_ context.Context, members communicator.Membership) (communicator.Group, error) {
+	g := all.find(members.ID)
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.ranks, g.links = members.Ranks, make([]*link.Link, len(members.Ranks))
 	hosts, numbers := make([]int, len(g.ranks)), map[string]int{}
 	for i, rank := range g.ranks {
-		host := b.peers[rank].card.Host
+		host := g.placement.addresses[rank].Host
 		if _, seen := numbers[host]; !seen {
 			numbers[host] = len(numbers)
 		}
 		hosts[i] = numbers[host]
 	}
-	g.schedule, g.home = algorithms.New(g, members.Rank, hosts), spin.HomeAt(b.core)
+	g.schedule, g.home = algorithms.New(g, members.Rank, hosts), spin.HomeAt(g.placement.core)
 	var err error
-	g.mover, err = link.NewMover(g.monitor.Context(), b.crowded, func(peer int) {
+	g.mover, err = link.NewMover(g.monitor.Context(), g.placement.crowded, func(peer int) {
 		if peer == algorithms.None {
 			g.monitor.Await(monitor.Nobody)
 		} else {
@@ -74,6 +102,12 @@ func (b *backend) OpenGroup(_ context.Context, members communicator.Membership) 
 		return nil, err
 	}
 	return g, nil
+}
+
+func (g *group) tell(peer int, message monitor.Message) {
+	if peer >= 0 && peer < len(g.mesh.peers) {
+		g.mesh.send(peer, encodeJSON(frameGroup, g.id, message))
+	}
 }
 
 func (g *group) Run(ctx context.Context, call *communicator.Call, chunks communicator.Chunks) error {
@@ -99,42 +133,47 @@ func (g *group) Exchange(step *algorithms.Step) error {
 		return err
 	}
 	g.home.Go()
-	if err = g.mover.Exchange(step, to, from); err == nil {
+	err = g.mover.Exchange(step, to, from)
+	if err == nil {
 		return nil
 	}
-	b := g.backend
+	self := g.mesh.dialer.rank
 	if other, ok := errors.AsType[*algorithms.Disagreement](err); ok {
 		// Both ends may report it, so they blame the same one: the higher rank.
 		peer := g.ranks[other.Peer]
-		if peer < b.rank {
-			return names.Mismatch(peer, other.Header, b.rank, *step.Header)
+		if peer < self {
+			return names.Mismatch(peer, other.Header, self, *step.Header)
 		}
-		return names.Mismatch(b.rank, *step.Header, peer, other.Header)
+		return names.Mismatch(self, *step.Header, peer, other.Header)
 	}
-	if broken, ok := errors.AsType[*link.Broken](err); ok {
-		peer := g.ranks[broken.Peer]
-		return g.explain(b.peers[peer], communicator.Errorf(communicator.ErrPeerLost, peer,
-			"rank %d lost its link to rank %d (%v); check the network between them, and start the job again", b.rank, peer, broken.Err))
+	broken, ok := errors.AsType[*link.Broken](err)
+	if !ok {
+		return err
 	}
-	return err
+	peer := g.ranks[broken.Peer]
+	if encrypted.Altered(broken.Err) {
+		cause := altered(self, peer, broken.Err)
+		g.mesh.fail(cause)
+		return cause
+	}
+	return g.explain(peer, communicator.Errorf(communicator.ErrPeerLost, peer,
+		"rank %d lost its link to rank %d (%v); check the network between them, and start the job again", self, peer, broken.Err))
 }
 
 // explain finds out why a data link failed. Mostly its peer has reacted to some
 // other failure, and the first cause is on its way.
-func (g *group) explain(p *peer, otherwise *communicator.Error) error {
-	b, ctx := g.backend, g.monitor.Context()
-	g.monitor.Await(p.rank)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.suspect(ctx, p, p.gone, otherwise)
+func (g *group) explain(peer int, otherwise *communicator.Error) error {
+	ctx, gone := g.monitor.Context(), g.mesh.peers[peer].gone
+	g.monitor.Await(peer)
+	g.mesh.suspect(ctx, func() bool { return gone.Err() != nil }, otherwise)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return hasLeft(p.rank)
+	return hasLeft(peer)
 }
 
 // Core lets the trainer wait on the core that does its work.
-func (g *group) Core() int32 { return g.backend.core }
+func (g *group) Core() int32 { return g.placement.core }
 
 func (g *group) Missing(ctx context.Context) ([]int, error) { return g.monitor.Missing(ctx), nil }
 
@@ -143,15 +182,14 @@ func (g *group) Fail(cause *communicator.Error) {
 }
 
 func (g *group) Close() error {
-	b := g.backend
-	g.monitor.Leave(uint8(communicator.ErrPeerLeft), names.Describe(b.rank))
+	g.monitor.Leave(uint8(communicator.ErrPeerLeft), names.Describe(g.mesh.dialer.rank))
 	g.release()
 	return nil
 }
 
 func (g *group) release() {
-	g.backend.mu.Lock()
-	defer g.backend.mu.Unlock()
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	for _, l := range g.opened {
 		l.Close()
 	}

@@ -15,12 +15,13 @@ import (
 	"github.com/fedcomm/fedcomm/internal/testenv"
 )
 
-// network makes three hosts, 10.77.0.1 to 10.77.0.3, on one bridge.
+// network makes three hosts, 10.77.0.1 to 10.77.0.3, on one bridge. The test itself is 10.77.0.254.
 const network = `
 mount -t tmpfs none /run
 ip link set lo up
 ip link add bridge0 type bridge
 ip link set bridge0 up
+ip address add 10.77.0.254/24 dev bridge0
 for i in 0 1 2; do
 	ip netns add host$i
 	ip link add wire$i type veth peer name eth0 netns host$i

@@ -32,7 +32,7 @@ type job struct {
 func newJob(t testing.TB, size int, common settings) *job {
 	j := &job{size: size, own: map[int]settings{}, common: settings{
 		"communicator": "tcp", "world_size": strconv.Itoa(size), "address": testenv.FreeAddress(t, "127.0.0.1"),
-		"token": "a test's secret", "join_timeout": "60s",
+		"token": "a test's secret, which is long enough", "join_timeout": "60s",
 	}}
 	maps.Copy(j.common, common)
 	j.logger = hclog.New(&hclog.LoggerOptions{Output: &j.log, Level: hclog.Debug})

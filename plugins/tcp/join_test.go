@@ -240,12 +240,12 @@ func TestAnotherProtocolVersionIsNamed(t *testing.T) {
 		_, _ = conn.Write(append([]byte("fedcomm-tcp\x63"), make([]byte, 32)...))
 		_, _ = io.Copy(io.Discard, conn)
 	})
-	newJob(t, 2, settings{"address": address}).refused(t, []int{1}, communicator.ErrInvalid, "1 here and 99 there")
+	newJob(t, 2, settings{"address": address}).refused(t, []int{1}, communicator.ErrInvalid, "2 here and 99 there")
 }
 
 // visit leaves more idle connections on a port than a rank keeps, and some that talk nonsense.
 func visit(t *testing.T, address string) error {
-	nonsense := [][]byte{[]byte("GET / HTTP/1.1\r\n\r\n"), []byte("fedcomm"), append([]byte("fedcomm-tcp\x01"), bytes.Repeat([]byte{0xff}, 100)...)}
+	nonsense := [][]byte{[]byte("GET / HTTP/1.1\r\n\r\n"), []byte("fedcomm"), append([]byte("fedcomm-tcp\x02"), bytes.Repeat([]byte{0xff}, 100)...)}
 	for i := range 300 {
 		conn, err := net.Dial("tcp", address)
 		if err != nil {

@@ -20,71 +20,72 @@ func (g *group) link(member int) (*link.Link, error) {
 	if l := g.links[member]; l != nil {
 		return l, nil
 	}
-	b, ctx := g.backend, g.monitor.Context()
-	p := b.peers[g.ranks[member]]
-	g.monitor.Inform(p.rank)
-	g.monitor.Await(p.rank)
+	ctx, self, peer := g.monitor.Context(), g.mesh.dialer.rank, g.ranks[member]
+	g.monitor.Inform(peer)
+	g.monitor.Await(peer)
 	defer g.monitor.Await(monitor.Nobody)
-	b.mu.Lock()
-	b.tell(p, note{Group: g.id, News: &monitor.Message{}})
-	b.mu.Unlock()
+	g.tell(peer, monitor.Message{})
 
-	if b.rank < p.rank {
-		l, err := g.dial(ctx, p)
+	if self < peer {
+		l, err := g.dial(ctx, peer)
 		if err != nil {
-			return nil, g.explain(p, unreachable(b.rank, p.rank, p.card.Address, err))
+			return nil, g.explain(peer, unreachable(self, peer, g.placement.addresses[peer].Address, err))
 		}
-		b.mu.Lock()
-		g.opened[p.rank] = l
-		b.mu.Unlock()
+		g.mu.Lock()
+		g.opened[peer] = l
+		g.mu.Unlock()
 	}
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.await(ctx, p, func() bool { return g.opened[p.rank] != nil || p.gone() })
-	if g.links[member] = g.opened[p.rank]; g.links[member] != nil {
-		return g.links[member], nil
-	}
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	return nil, hasLeft(p.rank)
+	err := g.mesh.awaitFrom(ctx, peer, &g.mu, func() bool {
+		g.links[member] = g.opened[peer]
+		return g.links[member] != nil
+	})
+	return g.links[member], err
 }
 
-func (g *group) dial(ctx context.Context, p *peer) (*link.Link, error) {
-	b, h := g.backend, hello{Purpose: toCarry, To: p.rank, Group: g.id}
-	if b.sharedMemory && p.card.Socket != "" && p.card.Host == b.host {
-		l, err := g.share(ctx, p.card.Socket, h)
+func (g *group) dial(ctx context.Context, peer int) (*link.Link, error) {
+	d, log, to := g.mesh.dialer, g.mesh.log, g.placement.addresses[peer]
+	h := hello{Purpose: toCarry, To: peer, Group: g.id}
+	if d.sharedMemory && to.Socket != "" && to.Host == d.host {
+		l, err := g.share(ctx, to.Socket, h)
 		if err == nil {
-			b.log.Debug("opened a link", "peer", p.rank, "through", "shared memory")
+			log.Debug("opened a link", "peer", peer, "through", "shared memory")
 			return l, nil
 		}
-		b.log.Debug("cannot share memory with a rank of the same host name", "peer", p.rank, "error", err)
+		log.Debug("cannot share memory with a rank of the same host name", "peer", peer, "error", err)
 	}
-	conn, err := b.dial(ctx, "tcp", p.card.Address.String(), h)
+	conn, err := d.dial(ctx, "tcp", to.Address.String(), h)
 	if err != nil {
 		return nil, err
 	}
-	b.log.Debug("opened a link", "peer", p.rank, "through", "TCP")
-	return link.Socket(conn)
+	l, err := link.Socket(conn)
+	if err == nil {
+		log.Debug("opened a link", "peer", peer, "through", "TCP", "encrypted", l.Encrypted())
+	}
+	return l, err
 }
 
 func (g *group) share(ctx context.Context, socket string, h hello) (*link.Link, error) {
-	conn, err := g.backend.dial(ctx, "unix", socket, h)
+	conn, err := g.mesh.dialer.dial(ctx, "unix", socket, h)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	return link.Take(conn.(*net.UnixConn))
+	local, ok := conn.(*net.UnixConn)
+	if !ok {
+		return nil, errors.New("it asked to encrypt a local socket")
+	}
+	return link.Take(local)
 }
 
-// accept keeps a data link for Run to find. The caller holds mu.
-func (g *group) accept(conn net.Conn, p *peer, agree func() error) error {
+// accept keeps a data link for Run to find.
+func (g *group) accept(conn net.Conn, peer int, agree func() error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	if g.closed {
 		return errEnded
 	}
-	if g.opened[p.rank] != nil {
+	if g.opened[peer] != nil {
 		return errors.New("that link is already open")
 	}
 	open := func() (*link.Link, error) { return link.Socket(conn) }
@@ -101,8 +102,8 @@ func (g *group) accept(conn net.Conn, p *peer, agree func() error) error {
 	}
 	l, err := open()
 	if err == nil {
-		g.opened[p.rank] = l
-		p.signal()
+		g.opened[peer] = l
+		g.mu.notify()
 	}
 	return err
 }

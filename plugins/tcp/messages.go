@@ -3,6 +3,7 @@ package tcp
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 
 	"github.com/fedcomm/fedcomm/internal/pool"
 )
@@ -14,101 +15,105 @@ const (
 	messageCost = 256 // counted on top of a message's bytes
 )
 
-func (b *backend) Send(ctx context.Context, peer int, tag uint64, message []byte) error {
-	p, encoded := b.peers[peer], frame(frameMessage, tag, message)
-	return b.withPeer(ctx, p, func() bool {
-		if p.left || p.outstanding[tag] >= window {
+// messages are Send and Receive.
+type messages struct {
+	mesh  *mesh
+	boxes []mailbox // by rank
+}
+
+// mailbox is the traffic with one rank, by tag.
+type mailbox struct {
+	mu          cond
+	inbox       map[uint64][][]byte
+	held        map[uint64]int // the cost of the messages in inbox
+	outstanding map[uint64]int // the cost of the messages that it has not received
+}
+
+func newMessages(m *mesh) *messages {
+	s := &messages{mesh: m, boxes: make([]mailbox, len(m.peers))}
+	m.handlers[frameMessage] = s.deliver
+	m.handlers[frameCredit] = s.credit
+	return s
+}
+
+func (s *messages) Send(ctx context.Context, peer int, tag uint64, message []byte) error {
+	box, encoded := &s.boxes[peer], encodeFrame(frameMessage, tag, message)
+	return s.mesh.awaitFrom(ctx, peer, &box.mu, func() bool {
+		if box.outstanding[tag] >= window {
 			return false
 		}
-		if p.outstanding == nil {
-			p.outstanding = map[uint64]int{}
+		queued := s.mesh.send(peer, encoded)
+		if !queued {
+			return false
 		}
-		p.outstanding[tag] += len(message) + messageCost
-		b.post(p, encoded)
+		if box.outstanding == nil {
+			box.outstanding = map[uint64]int{}
+		}
+		box.outstanding[tag] += len(message) + messageCost
 		return true
 	})
 }
 
-func (b *backend) Receive(ctx context.Context, peer int, tag uint64, buf []byte) (int, error) {
-	p := b.peers[peer]
+func (s *messages) Receive(ctx context.Context, peer int, tag uint64, buf []byte) (int, error) {
+	box := &s.boxes[peer]
 	var message []byte
-	err := b.withPeer(ctx, p, func() bool {
-		waiting := p.inbox[tag]
-		if len(waiting) == 0 {
-			return false
-		}
-		message, waiting[0] = waiting[0], nil
-		p.held[tag] -= len(message) + messageCost
-		if p.inbox[tag] = waiting[1:]; len(waiting) == 1 {
-			delete(p.inbox, tag)
-			delete(p.held, tag)
-		}
-		b.post(p, frame(frameCredit, tag, binary.LittleEndian.AppendUint32(nil, uint32(len(message)+messageCost))))
-		return true
+	err := s.mesh.awaitFrom(ctx, peer, &box.mu, func() (found bool) {
+		message, found = box.take(tag)
+		return found
 	})
+	if err != nil {
+		return 0, err
+	}
+	s.mesh.send(peer, encodeFrame(frameCredit, tag, binary.LittleEndian.AppendUint32(nil, uint32(len(message)+messageCost))))
 	copy(buf, message)
 	pool.Bytes.Put(new(message))
-	return len(message), err
+	return len(message), nil
 }
 
-// withPeer retries step under the lock, until it succeeds or no longer can.
-func (b *backend) withPeer(ctx context.Context, p *peer, step func() bool) error {
-	ctx, cancel := b.within(ctx)
-	defer cancel()
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.ctx.Err() != nil {
-		return context.Cause(b.ctx)
+func (box *mailbox) take(tag uint64) (message []byte, found bool) {
+	waiting := box.inbox[tag]
+	if len(waiting) == 0 {
+		return nil, false
 	}
-	done := false
-	b.await(ctx, p, func() bool {
-		done = step()
-		return done || p.gone()
-	})
-	switch {
-	case done:
-		return nil
-	case b.ctx.Err() != nil:
-		return context.Cause(b.ctx)
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
+	message, waiting[0] = waiting[0], nil
+	box.inbox[tag] = waiting[1:]
+	box.held[tag] -= len(message) + messageCost
+	if len(waiting) == 1 {
+		delete(box.inbox, tag)
+		delete(box.held, tag)
 	}
-	return hasLeft(p.rank)
+	return message, true
 }
 
-// within returns a context that also ends with the job.
-func (b *backend) within(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	unhook := context.AfterFunc(b.ctx, func() { cancel(context.Cause(b.ctx)) })
-	return ctx, func() {
-		unhook()
-		cancel(nil)
+// deliver keeps a message for Receive.
+func (s *messages) deliver(from int, f frame) error {
+	box := &s.boxes[from]
+	box.mu.Lock()
+	defer box.mu.Unlock()
+	if box.inbox == nil {
+		box.inbox, box.held = map[uint64][][]byte{}, map[uint64]int{}
 	}
+	if box.held[f.tag] >= window {
+		return errors.New("it sent more messages than its window allows")
+	}
+	box.held[f.tag] += len(f.body) + messageCost
+	box.inbox[f.tag] = append(box.inbox[f.tag], f.body)
+	box.mu.notify()
+	return nil
 }
 
-// deliver keeps a message for Receive, and reports false if its window was already full.
-func (b *backend) deliver(p *peer, tag uint64, message []byte) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if p.inbox == nil {
-		p.inbox, p.held = map[uint64][][]byte{}, map[uint64]int{}
+func (s *messages) credit(from int, f frame) error {
+	if len(f.body) != 4 {
+		return f.senseless()
 	}
-	if p.held[tag] >= window {
-		return false
-	}
-	p.held[tag] += len(message) + messageCost
-	p.inbox[tag] = append(p.inbox[tag], message)
-	p.signal()
-	return true
-}
-
-func (b *backend) credit(p *peer, tag uint64, cost int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if p.outstanding[tag] > cost {
-		p.outstanding[tag] -= cost
+	box, cost := &s.boxes[from], int(binary.LittleEndian.Uint32(f.body))
+	box.mu.Lock()
+	defer box.mu.Unlock()
+	if box.outstanding[f.tag] > cost {
+		box.outstanding[f.tag] -= cost
 	} else {
-		delete(p.outstanding, tag)
+		delete(box.outstanding, f.tag)
 	}
-	p.signal()
+	box.mu.notify()
+	return nil
 }

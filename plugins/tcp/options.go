@@ -10,17 +10,22 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/plugins"
+	"github.com/fedcomm/fedcomm/plugins/tcp/internal/handshake"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/link"
 )
+
+const shortestToken = 32
 
 type options struct {
 	rank, size                 int
 	host                       string
-	token, job                 string
+	job                        string
+	security                   handshake.Security
 	address, listen, advertise endpoint
 	firstPort, lastPort        int // 0 lets the system choose
 	sharedMemory               bool
@@ -55,16 +60,18 @@ func invalid(format string, args ...any) *communicator.Error {
 func parseOptions(config plugins.Config) (options, error) {
 	given := config.Settings
 	o := options{
-		rank: config.Rank, size: config.Size, token: given["COMMUNICATOR_TOKEN"], job: given["COMMUNICATOR_JOB"],
+		rank: config.Rank, size: config.Size, job: given["COMMUNICATOR_JOB"],
 		sharedMemory: link.CanShare && given["COMMUNICATOR_SHARED_MEMORY"] != "off",
 		joinTimeout:  cmp.Or(config.JoinTimeout, settings.ClusterJoinTimeout),
 	}
-	var errs [5]error
+	token := given[settings.Token]
+	var errs [6]error
 	o.host, errs[0] = os.Hostname()
 	o.address, errs[1] = parseEndpoint(given, "COMMUNICATOR_ADDRESS")
 	o.listen, errs[2] = parseEndpoint(given, "COMMUNICATOR_LISTEN")
 	o.advertise, errs[3] = parseEndpoint(given, "COMMUNICATOR_ADVERTISE")
 	o.firstPort, o.lastPort, errs[4] = parsePorts(given["COMMUNICATOR_PORTS"])
+	o.security, errs[5] = handshake.NewSecurity(token, given[settings.Encryption] == "off")
 	if err := errors.Join(errs[:]...); err != nil {
 		return o, err
 	}
@@ -80,10 +87,22 @@ func parseOptions(config plugins.Config) (options, error) {
 	case o.advertise.Host != "" && o.advertise.everywhere():
 		return o, invalid("no rank can dial COMMUNICATOR_ADVERTISE=%s; give one address of this machine", o.advertise.Host)
 	}
-	if host := o.offLoopback(); host != "" && o.token == "" {
-		return o, invalid("%s is not a loopback address, so anyone who reaches it could join this job; make a secret with `openssl rand -hex 32`, and set COMMUNICATOR_TOKEN to it on every rank", host)
+	return o, checkToken(token, o.offLoopback())
+}
+
+// checkToken refuses a token that others could guess, if they can reach host.
+// Whoever records one handshake can test guesses at leisure.
+func checkToken(token, host string) error {
+	const remedy = "make a secret with `openssl rand -hex 32`, and set COMMUNICATOR_TOKEN to it on every rank"
+	length := utf8.RuneCountInString(token)
+	switch {
+	case host == "" || length >= shortestToken:
+		return nil
+	case length == 0:
+		return invalid("%s is not a loopback address, so anyone who reaches it could join this job; %s", host, remedy)
+	default:
+		return invalid("%s is not a loopback address, so the token needs at least %d characters, or it could be guessed; %s", host, shortestToken, remedy)
 	}
-	return o, nil
 }
 
 // offLoopback returns a host in the settings that other machines may reach, if there is one.

@@ -22,18 +22,20 @@ func parse(pairs ...string) (options, error) {
 func TestBadSettingsAreRefusedWithTheirRemedy(t *testing.T) {
 	const token = "openssl rand -hex 32"
 	for given, want := range map[string]string{
-		"":                                      "COMMUNICATOR_ADDRESS",
-		"ADDRESS=node0":                         "host and port",
-		"ADDRESS=node0:http":                    "node0:9091",
-		"ADDRESS=node0:70000":                   "node0:9091",
-		"ADDRESS=tcp://node0:9091":              "node0:9091",
-		"ADDRESS=node0:9091":                    token,
-		"ADDRESS=0.0.0.0:9091":                  token,
-		"ADDRESS=[::1]:9091 LISTEN=::":          token,
-		"ADDRESS=[::1]:9091 ADVERTISE=10.0.0.1": token,
-		"ADDRESS=[::1]:9091 ADVERTISE=0.0.0.0":  "no rank can dial",
-		"ADDRESS=[::1]:9091 PORTS=9200-9100":    "9100-9163",
-		"ADDRESS=[::1]:9091 PORTS=0-5":          "9100-9163",
+		"":                                 "COMMUNICATOR_ADDRESS",
+		"ADDRESS=node0":                    "host and port",
+		"ADDRESS=node0:http":               "node0:9091",
+		"ADDRESS=node0:70000":              "node0:9091",
+		"ADDRESS=tcp://node0:9091":         "node0:9091",
+		"ADDRESS=node0:9091":               token,
+		"ADDRESS=node0:9091 TOKEN=hunter2": "at least 32 characters",
+		"ADDRESS=node0:9091 TOKEN=hunter2 ENCRYPTION=off": "at least 32 characters",
+		"ADDRESS=0.0.0.0:9091":                            token,
+		"ADDRESS=[::1]:9091 LISTEN=::":                    token,
+		"ADDRESS=[::1]:9091 ADVERTISE=10.0.0.1":           token,
+		"ADDRESS=[::1]:9091 ADVERTISE=0.0.0.0":            "no rank can dial",
+		"ADDRESS=[::1]:9091 PORTS=9200-9100":              "9100-9163",
+		"ADDRESS=[::1]:9091 PORTS=0-5":                    "9100-9163",
 	} {
 		if _, err := parse(strings.Fields(given)...); !errors.Is(err, communicator.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want an error with %q", given, err, want)
@@ -54,7 +56,7 @@ func TestARankAdvertisesItsRouteToRankZero(t *testing.T) {
 		{"ADDRESS=node0:9091 ADVERTISE=gateway:6000", "10.0.0.7", "gateway:6000"},
 		{"ADDRESS=node0:9091 ADVERTISE=:6000", "10.0.0.7", "10.0.0.7:6000"},
 	} {
-		o, err := parse(append(strings.Fields(c.settings), "TOKEN=secret")...)
+		o, err := parse(append(strings.Fields(c.settings), "TOKEN="+strings.Repeat("s", 32))...)
 		if got := o.advertised(c.source, 5000).String(); err != nil || got != c.want {
 			t.Errorf("%s from %s gave %s, error %v; want %s", c.settings, c.source, got, err, c.want)
 		}

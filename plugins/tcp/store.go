@@ -7,76 +7,108 @@ import (
 	"github.com/fedcomm/fedcomm/internal/keyvalue"
 )
 
-// The store lives and dies with rank 0, and only connections of this generation
-// reach it. So a restarted job never reads an earlier run's keys.
+// store is a table of keys and values on rank 0. It lives and dies with that rank,
+// and only connections of this generation reach it. So a restarted job never reads
+// an earlier run's keys.
+type store struct {
+	mesh  *mesh
+	table keyvalue.Table // on rank 0
 
-// request is a call on rank 0's store, or its reply.
+	mu        cond
+	requested uint64
+	replies   map[uint64]*reply // nil while awaited
+}
+
 type request struct {
-	ID      uint64
-	Set     bool
-	Key     []byte
+	Set        bool
+	Key, Value []byte
+}
+
+type reply struct {
 	Value   []byte
 	Problem string
 }
 
-func (b *backend) Set(ctx context.Context, key string, value []byte) error {
-	_, err := b.ask(ctx, request{Set: true, Key: []byte(key), Value: value})
+func newStore(m *mesh) *store {
+	s := &store{mesh: m, replies: map[uint64]*reply{}}
+	if m.dialer.rank == 0 {
+		m.handlers[frameRequest] = jsonHandler(s.serve)
+	} else {
+		m.handlers[frameReply] = jsonHandler(s.takeReply)
+	}
+	return s
+}
+
+func (s *store) Set(ctx context.Context, key string, value []byte) error {
+	_, err := s.ask(ctx, request{Set: true, Key: []byte(key), Value: value})
 	return err
 }
 
-func (b *backend) Get(ctx context.Context, key string) ([]byte, error) {
-	return b.ask(ctx, request{Key: []byte(key)})
+func (s *store) Get(ctx context.Context, key string) ([]byte, error) {
+	return s.ask(ctx, request{Key: []byte(key)})
 }
 
-func (b *backend) ask(ctx context.Context, r request) ([]byte, error) {
+func (s *store) ask(ctx context.Context, r request) ([]byte, error) {
 	if err := keyvalue.Check(string(r.Key), r.Value); err != nil {
 		return nil, err
 	}
-	if b.rank == 0 {
-		ctx, cancel := b.within(ctx)
-		defer cancel()
-		return b.apply(ctx, r)
+	if s.mesh.dialer.rank == 0 {
+		return s.apply(ctx, r)
 	}
-	b.mu.Lock()
-	b.requested++
-	r.ID = b.requested
-	b.requests[r.ID] = nil
-	b.tell(b.peers[0], note{Request: &r})
-	b.mu.Unlock()
+	s.mu.Lock()
+	s.requested++
+	number := s.requested
+	s.replies[number] = nil
+	s.mu.Unlock()
 
-	var reply *request
-	err := b.withPeer(ctx, b.peers[0], func() bool {
-		reply = b.requests[r.ID]
-		return reply != nil
+	s.mesh.send(0, encodeJSON(frameRequest, number, r))
+	var answer *reply
+	err := s.mesh.awaitFrom(ctx, 0, &s.mu, func() bool {
+		answer = s.replies[number]
+		return answer != nil
 	})
-	b.mu.Lock()
-	delete(b.requests, r.ID)
-	b.mu.Unlock()
+	s.mu.Lock()
+	delete(s.replies, number)
+	s.mu.Unlock()
 	if err != nil {
 		return nil, fmt.Errorf("asking rank 0's store for %q: %w", r.Key, err)
 	}
-	if reply.Problem != "" {
-		return nil, invalid("%s", reply.Problem)
+	if answer.Problem != "" {
+		return nil, invalid("%s", answer.Problem)
 	}
-	return reply.Value, nil
+	return answer.Value, nil
 }
 
-func (b *backend) apply(ctx context.Context, r request) ([]byte, error) {
+func (s *store) takeReply(from int, number uint64, answer reply) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, awaited := s.replies[number]
+	if awaited && from == 0 {
+		s.replies[number] = &answer
+		s.mu.notify()
+	}
+}
+
+// apply works on rank 0's table. A Get waits for its key, until ctx or the job ends.
+func (s *store) apply(ctx context.Context, r request) ([]byte, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(s.mesh.job, func() { cancel(context.Cause(s.mesh.job)) })()
 	if r.Set {
-		return nil, b.store.Set(ctx, string(r.Key), r.Value)
+		return nil, s.table.Set(ctx, string(r.Key), r.Value)
 	}
-	return b.store.Get(ctx, string(r.Key))
+	return s.table.Get(ctx, string(r.Key))
 }
 
-func (b *backend) serveRequest(p *peer, r request) {
-	value, err := b.apply(b.ctx, r)
-	reply := request{ID: r.ID, Value: value}
-	if err != nil {
-		reply.Problem = err.Error()
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.ctx.Err() == nil {
-		b.tell(p, note{Reply: &reply})
-	}
+func (s *store) serve(from int, number uint64, r request) {
+	s.mesh.tasks.start(func() {
+		value, err := s.apply(context.Background(), r)
+		answer := reply{Value: value}
+		if err != nil {
+			answer.Problem = err.Error()
+		}
+		if s.mesh.job.Err() == nil {
+			s.mesh.send(from, encodeJSON(frameReply, number, answer))
+		}
+	})
 }

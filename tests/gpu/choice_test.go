@@ -6,6 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"reflect"
 	"runtime"
 	"strings"
@@ -18,7 +21,9 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/factory"
+	"github.com/fedcomm/fedcomm/internal/channel"
 	"github.com/fedcomm/fedcomm/internal/gpu/devicetest"
+	"github.com/fedcomm/fedcomm/internal/testenv"
 )
 
 // start holds a job on the stand-ins' four GPUs.
@@ -68,6 +73,38 @@ func TestAllRanksAgreeOnTheTransport(t *testing.T) {
 				return errors.Join(r.Check(t.Context(), devicetest.Sum(9)), device.Close(), hosts[rank].Close())
 			}))
 		})
+	}
+}
+
+// Rank 1's plugin has a host name of its own, and the ranks still meet on loopback.
+func TestNCCLLeavesAHostOnlyIfTCPNeedNotEncrypt(t *testing.T) {
+	standIns(t)
+	if out, err := exec.Command("unshare", "--map-root-user", "--uts", "true").CombinedOutput(); err != nil {
+		testenv.Missing(t, fmt.Sprintf("a namespace for a host name (%v: %s)", err, out))
+	}
+	for _, c := range []struct{ kind, encryption, transport, words string }{
+		{"tcp", "", "adapter", "NCCL does not encrypt"}, {"tcp", "off", "nccl", ""}, {"nccl", "", "nccl", ""},
+	} {
+		self, err := os.Executable()
+		folder := t.TempDir()
+		script := fmt.Sprintf("#!/bin/sh\nexec unshare --map-root-user --uts sh -ec 'hostname far; exec \"$@\"' sh %q %s%s\n", self, channel.ServeFlag, c.kind)
+		must(t, errors.Join(err, os.WriteFile(filepath.Join(folder, "fedcomm-plugin-"+c.kind), []byte(script), 0o755)))
+		// From its namespace the stand-in cannot map the trainer's memory, so under nccl rank 1 goes no further than the choice.
+		hosts := start(t, c.kind, 3, "COMMUNICATOR_ENCRYPTION="+c.encryption, "1:COMMUNICATOR_PLUGIN_PATH="+folder, "0:COMMUNICATOR_DEVICE=0", "1:COMMUNICATOR_DEVICE=1", "2:COMMUNICATOR_DEVICE=2")
+		must(t, commtest.Each(3, func(rank int) error {
+			err := sumOn(t.Context(), hosts[rank], c.transport, c.words)
+			if c.kind == "nccl" {
+				return devicetest.Expect(err, communicator.ErrUnsupported, "NCCL cannot start on rank 1", "cannot map")
+			}
+			if err != nil || rank == 1 {
+				return err
+			}
+			group, err := hosts[rank].Group(t.Context(), "one host", []int{0, 2})
+			if err != nil {
+				return err
+			}
+			return sumOn(t.Context(), group, "nccl")
+		}))
 	}
 }
 

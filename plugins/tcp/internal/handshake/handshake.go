@@ -1,6 +1,7 @@
-// Package handshake opens every connection between ranks. Each end sends a
-// random challenge, and then one message with an HMAC, keyed by the job's token,
-// over both challenges and that message. The dialler goes first, so a stranger
+// Package handshake opens every connection between ranks. Each end sends a greeting
+// with its version, a random challenge and whether it wants TLS, which then starts
+// if either does. Each then sends one message with an HMAC, keyed by the job's token,
+// over both greetings and that message. The dialler goes first, so a stranger
 // who dials learns nothing that depends on the token.
 package handshake
 
@@ -9,35 +10,76 @@ import (
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"slices"
+
+	"github.com/fedcomm/fedcomm/plugins/tcp/internal/encrypted"
 )
 
 // version covers all that ranks say to each other, and the algorithms' choices.
-const version = 1
+const version = 2
 
 const (
-	magic         = "fedcomm-tcp"
-	challengeSize = 32
-	longest       = 16 << 10
+	magic = "fedcomm-tcp"
+	// greetingSize is the same in every version, so that each can read another's number.
+	greetingSize = 44
+	longest      = 16 << 10
+)
+
+// A greeting is the magic, the version, one of these, and the challenge.
+const (
+	wantsTLS  = 'e' // the peer is not on loopback
+	allowsTLS = 'l'
+	neverTLS  = 'o' // encryption is off
 )
 
 // Trying again does not help with these errors.
 var (
-	ErrStranger = errors.New("something other than a fedcomm rank answered")
-	ErrVersion  = errors.New("the ranks' protocol versions differ")
-	ErrToken    = errors.New("the ranks' tokens differ")
+	ErrStranger   = errors.New("something other than a fedcomm rank answered")
+	ErrVersion    = errors.New("the ranks' protocol versions differ")
+	ErrToken      = errors.New("the ranks' tokens differ")
+	ErrEncryption = errors.New("encryption is off at one rank, and on at the other")
 )
 
-// Session is one end of a handshake whose challenges have been exchanged.
+// Security is what a rank demands of its connections.
+type Security struct {
+	// Off is set on a trusted network, where nothing is encrypted.
+	Off bool
+
+	token string
+	tls   *tls.Config
+}
+
+// NewSecurity derives a job's keys from its token.
+func NewSecurity(token string, off bool) (Security, error) {
+	config, err := encrypted.NewConfig(token)
+	return Security{Off: off, token: token, tls: config}, err
+}
+
+func (s Security) stance(peer net.Addr) byte {
+	address, isTCP := peer.(*net.TCPAddr)
+	switch {
+	case s.Off:
+		return neverTLS
+	case isTCP && !address.IP.IsLoopback():
+		return wantsTLS
+	default:
+		return allowsTLS
+	}
+}
+
+// Session is one end of a handshake whose greetings have been exchanged.
 type Session struct {
-	conn       io.ReadWriter
+	// Conn replaces the connection that the handshake began on.
+	Conn       net.Conn
 	token      string
-	challenges []byte // the dialler's, then the acceptor's
+	challenges []byte // the dialler's greeting, then the acceptor's
 }
 
 const (
@@ -45,53 +87,81 @@ const (
 	acceptor = 'a'
 )
 
-// Dial sends hello, and decodes the other end's answer. It reads no further.
-func Dial(conn io.ReadWriter, token string, hello, answer any) error {
-	mine := greeting()
-	if _, err := conn.Write(mine); err != nil {
-		return err
+// Dial sends hello, and decodes the other end's answer. It returns the connection
+// to use from then on, which has all that came after the answer.
+func Dial(raw net.Conn, security Security, hello, answer any) (net.Conn, error) {
+	mine := greeting(security.stance(raw.RemoteAddr()))
+	if _, err := raw.Write(mine); err != nil {
+		return nil, err
 	}
-	theirs, err := readGreeting(conn)
+	theirs, err := readGreeting(raw)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s := Session{conn, token, slices.Concat(mine, theirs)}
+	s, err := begin(raw, security, dialler, mine, theirs)
+	if err != nil {
+		return nil, err
+	}
 	if err := s.write(dialler, hello); err != nil {
-		return err
+		return nil, err
 	}
-	return s.read(acceptor, answer)
+	return s.Conn, s.read(acceptor, answer)
 }
 
 // Accept decodes the hello of a dialler that has proved the token.
-func Accept(conn io.ReadWriter, token string, hello any) (*Session, error) {
-	mine := greeting()
-	theirs, err := readGreeting(conn)
+func Accept(raw net.Conn, security Security, hello any) (*Session, error) {
+	mine := greeting(security.stance(raw.RemoteAddr()))
+	theirs, err := readGreeting(raw)
 	if err == nil || errors.Is(err, ErrVersion) {
-		_, failure := conn.Write(mine)
+		_, failure := raw.Write(mine)
 		err = errors.Join(err, failure)
 	}
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{conn, token, slices.Concat(theirs, mine)}
-	if err = s.read(dialler, hello); errors.Is(err, ErrToken) {
-		// An empty message with no proof tells an honest dialler what is wrong.
-		_, _ = conn.Write(make([]byte, 4+sha256.Size))
+	s, err := begin(raw, security, acceptor, theirs, mine)
+	if err != nil {
+		return nil, err
 	}
+	err = s.read(dialler, hello)
+	if errors.Is(err, ErrToken) {
+		// An empty message with no proof tells an honest dialler what is wrong.
+		_, _ = s.Conn.Write(make([]byte, 4+sha256.Size))
+	}
+	return s, err
+}
+
+// begin starts TLS if either greeting wants it. An end that wants it never goes on
+// without, so altering a greeting cannot turn it off.
+func begin(raw net.Conn, security Security, role byte, diallers, acceptors []byte) (*Session, error) {
+	s := &Session{Conn: raw, token: security.token, challenges: slices.Concat(diallers, acceptors)}
+	first, second := diallers[len(magic)+1], acceptors[len(magic)+1]
+	if (first == neverTLS) != (second == neverTLS) {
+		return nil, ErrEncryption
+	}
+	if first != wantsTLS && second != wantsTLS {
+		return s, nil
+	}
+	secured, err := encrypted.Secure(raw, security.tls, role == dialler)
+	if errors.Is(err, encrypted.ErrKey) {
+		return nil, ErrToken
+	}
+	s.Conn = secured
 	return s, err
 }
 
 // Answer ends the acceptor's side.
 func (s *Session) Answer(answer any) error { return s.write(acceptor, answer) }
 
-func greeting() []byte {
-	challenge := make([]byte, challengeSize)
+func greeting(stance byte) []byte {
+	start := append([]byte(magic), version, stance)
+	challenge := make([]byte, greetingSize-len(start))
 	_, _ = rand.Read(challenge) // never fails
-	return slices.Concat([]byte(magic), []byte{version}, challenge)
+	return append(start, challenge...)
 }
 
 func readGreeting(conn io.Reader) ([]byte, error) {
-	buf := make([]byte, len(magic)+1+challengeSize)
+	buf := make([]byte, greetingSize)
 	n, err := io.ReadAtLeast(conn, buf, len(magic))
 	if !bytes.HasPrefix([]byte(magic), buf[:min(n, len(magic))]) {
 		return nil, ErrStranger
@@ -117,13 +187,13 @@ func (s *Session) write(role byte, value any) error {
 		return err
 	}
 	length := binary.LittleEndian.AppendUint32(nil, uint32(len(message)))
-	_, err = s.conn.Write(slices.Concat(length, s.proof(role, message), message))
+	_, err = s.Conn.Write(slices.Concat(length, s.proof(role, message), message))
 	return err
 }
 
 func (s *Session) read(role byte, value any) error {
 	var head [4 + sha256.Size]byte
-	if _, err := io.ReadFull(s.conn, head[:]); err != nil {
+	if _, err := io.ReadFull(s.Conn, head[:]); err != nil {
 		return err
 	}
 	length := binary.LittleEndian.Uint32(head[:])
@@ -131,7 +201,7 @@ func (s *Session) read(role byte, value any) error {
 		return ErrStranger
 	}
 	message := make([]byte, length)
-	if _, err := io.ReadFull(s.conn, message); err != nil {
+	if _, err := io.ReadFull(s.Conn, message); err != nil {
 		return err
 	}
 	if !hmac.Equal(head[4:], s.proof(role, message)) {

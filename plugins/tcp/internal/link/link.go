@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fedcomm/fedcomm/internal/algorithms"
+	"github.com/fedcomm/fedcomm/plugins/tcp/internal/encrypted"
 )
 
 // Link joins two ranks of one group, in both directions. Only one goroutine uses it.
@@ -19,18 +20,23 @@ type Link struct {
 	fd      int
 	vectors vectors
 	// With shared memory, the socket only wakes the peer and shows that it lives.
-	shared *shared
+	shared  *shared
+	records *records // nil unless the link is encrypted
 }
 
 // Socket takes over a connection, which it closes even if it fails.
 func Socket(conn net.Conn) (*Link, error) {
 	defer conn.Close()
+	l := &Link{}
+	if secured, ok := conn.(*encrypted.Conn); ok {
+		l.records = &records{link: l, tls: secured}
+		conn = secured.Reroute(l.records)
+	}
 	raw, err := conn.(syscall.Conn).SyscallConn()
 	if err != nil {
 		return nil, err
 	}
 	// The copy is unknown to Go's poller, which would wake a thread for each packet.
-	l := &Link{}
 	var failure error
 	err = raw.Control(func(fd uintptr) { l.fd, failure = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
 	if err = errors.Join(err, failure); err != nil {
@@ -38,6 +44,9 @@ func Socket(conn net.Conn) (*Link, error) {
 	}
 	return l, nil
 }
+
+// Encrypted reports whether the link uses TLS.
+func (l *Link) Encrypted() bool { return l.records != nil }
 
 // Close ends the link. What was sent still arrives.
 func (l *Link) Close() {
@@ -49,6 +58,9 @@ func (l *Link) Close() {
 
 // send writes what the socket has room for, and returns how much that was.
 func (l *Link) send(out *algorithms.Cursor) (int, error) {
+	if l.records != nil {
+		return l.records.send(out)
+	}
 	n, err := l.vectors.write(l.fd, out.Rest())
 	if err != nil {
 		return 0, unlessBusy(err)
@@ -59,6 +71,9 @@ func (l *Link) send(out *algorithms.Cursor) (int, error) {
 
 // receive reads what has arrived on the socket, and returns how much that was.
 func (l *Link) receive(in *algorithms.Cursor) (int, error) {
+	if l.records != nil {
+		return l.records.receive(in)
+	}
 	n, err := l.vectors.read(l.fd, in.Rest())
 	if err != nil {
 		return 0, unlessBusy(err)
