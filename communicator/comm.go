@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -154,7 +155,8 @@ func (c *Comm) Abort(cause error) {
 	w := c.world
 	reason := "no reason given"
 	if cause != nil {
-		reason = cause.Error()
+		// On one line, it cannot pass for other ranks' own output.
+		reason = strings.ReplaceAll(cause.Error(), "\n", " ")
 	}
 	const longest = 4000
 	err := Errorf(ErrAborted, w.info.Rank, "%s aborted the job: %.*s", w.info.Describe(w.info.Rank), longest, reason)

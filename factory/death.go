@@ -1,29 +1,27 @@
 package factory
 
 import (
-	"cmp"
 	"context"
 	"encoding/hex"
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/roster"
-	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/internal/wire"
 	"github.com/fedcomm/fedcomm/plugins"
 )
 
-// reportDeath tells the hub that this party's federated plugin has died. Behind a
-// proxy the hub cannot tell that from a cut link, and would wait out its grace period.
+// reportDeath tells the hub that this party's federated plugin has died. The hub
+// cannot tell that from a cut link, and would wait out its grace period.
 func reportDeath(config plugins.Config, info communicator.Info) {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
-	id, err := roster.LoadIdentity(config.Settings[settings.Roster], config.Settings["COMMUNICATOR_KEY"])
+	id, address, err := roster.FromSettings(config.Settings, config.Rank, config.Size)
 	if err == nil {
 		join := wire.Join{Purpose: wire.ToReport, Roster: id.Roster.Fingerprint(), Job: config.Settings["COMMUNICATOR_JOB"]}
 		join.Incarnation, _ = hex.DecodeString(info.Host) // the hub ignores one that it does not know
 		var greeting *wire.Greeting
-		if greeting, err = wire.Greet(ctx, cmp.Or(config.Settings[settings.Address], id.Roster.Address), id, join); err == nil {
+		if greeting, err = wire.Greet(ctx, address, id, join); err == nil {
 			greeting.Close()
 		}
 	}

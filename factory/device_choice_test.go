@@ -16,10 +16,10 @@ func TestACardOfAnotherVersionIsNamed(t *testing.T) {
 	err := commtest.Each(2, func(rank int) error {
 		defer comms[rank].Close()
 		if rank == 1 {
-			return communicator.Allgather(t.Context(), comms[1], bytes.Repeat(fmt.Appendf(nil, "%-1024s", `{"Version": 2}`), 2))
+			return communicator.Allgather(t.Context(), comms[1], bytes.Repeat(fmt.Appendf(nil, "%-1024s", `{"Version": 1}`), 2))
 		}
 		_, err := exchangeCards(t.Context(), comms[0], card{})
-		if !errors.Is(err, communicator.ErrMismatch) || !strings.Contains(err.Error(), "rank 1 describes its GPU in format 2, and this rank reads format 1") {
+		if !errors.Is(err, communicator.ErrMismatch) || !strings.Contains(err.Error(), "rank 1 describes its GPU in format 1, and this rank reads format 2") {
 			t.Errorf("got %v", err)
 		}
 		return nil

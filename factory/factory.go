@@ -142,10 +142,15 @@ func join(ctx context.Context, values settings.Values, environment []string, con
 		return nil, err
 	}
 	backend, err := plugin.Join(ctx, channel.Config(config))
-	if report := deathReports[command.Name]; err == nil && report != nil {
+	if err != nil {
+		return nil, err
+	}
+	// A backend keeps its own name under whatever name its program has.
+	report := deathReports[backend.Info().Name]
+	if report != nil {
 		plugin.OnDeath(func() { report(config, backend.Info()) })
 	}
-	return backend, err
+	return backend, nil
 }
 
 // alone is a world of one. Comm refuses a rank as its own peer, so it gets no message.

@@ -3,7 +3,7 @@
 
 # SEED picks other faults.
 test-faults:
-	go test -v -count=1 -timeout 1h ./tests/wan -run TestFaults -faults 1000 -jobs 8 -silent -seed $(or $(SEED),1)
+	go test -v -count=1 -timeout 1h ./tests/wan -run TestFaults -faults 1000 -jobs 8 -slow -seed $(or $(SEED),1)
 
 # The large call is just over 2 GiB, and takes 5 GiB of memory.
 test-soak:

@@ -13,7 +13,7 @@ import (
 
 const (
 	defaultLinger = 4 * time.Second
-	longestLinger = 5 * time.Minute
+	longestLinger = time.Hour
 	// longestJoin bounds a plugin that has no limit of its own.
 	longestJoin = time.Hour
 )

@@ -3,13 +3,16 @@ package channel
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -144,7 +147,7 @@ func (p *Plugin) connect(ctx context.Context) (*grpc.ClientConn, error) {
 // explain replaces go-plugin's account of a failed start with the cause.
 func (p *Plugin) explain(err error) error {
 	if p.process.pid == 0 {
-		return fmt.Errorf("%w; check that the file is an executable for this machine", err)
+		return fmt.Errorf("%w; %s", err, startRemedy(err))
 	}
 	select {
 	case <-p.process.exited:
@@ -159,6 +162,19 @@ func (p *Plugin) explain(err error) error {
 			"it speaks plugin protocol version %s, and this program speaks version %d; rebuild the older of the two with the newer one's fedcomm", *version, Version)
 	}
 	return err
+}
+
+// startRemedy says what to do about a process that could not be started.
+func startRemedy(err error) string {
+	path, isPath := errors.AsType[*fs.PathError](err)
+	switch {
+	case errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE):
+		return "raise the limit on open files with `ulimit -n`"
+	case isPath && path.Op != "fork/exec":
+		return "the plugin needs a temporary folder for its socket, so set TMPDIR to one that this user can write to"
+	default:
+		return "check that the file is an executable for this machine"
+	}
 }
 
 // dismiss asks the plugin to exit, and waits for that. go-plugin would kill one

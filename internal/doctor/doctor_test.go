@@ -66,7 +66,7 @@ func TestReadyPartyLearnsItsPlaceAndRoundTripWithoutJoining(t *testing.T) {
 	f, with := federation(t, 3)
 	link := must(relay.Start(f.Address, relay.Link{RoundTrip: 80 * time.Millisecond}))
 	defer link.Close()
-	out := doctor(t, with("COMMUNICATOR_ADDRESS="+link.Address(), "COMMUNICATOR_JOB=a\x1b[2Jb"), 0,
+	out := doctor(t, with("COMMUNICATOR_ADDRESS="+link.Address(), "COMMUNICATOR_TIMELINE=a\x1b[2Jb"), 0,
 		`COMMUNICATOR +federated +variable XGBOOST_COMMUNICATOR`, `ok +plugin .*built in`, hubstate.Of(f.Hub).Rosters[0].Fingerprint,
 		`party-1, rank 1 of 3`, `All checks passed`)
 	if ms := must(strconv.ParseFloat(regexp.MustCompile(`round trip: (\S+) ms`).FindStringSubmatch(out)[1], 64)); ms < 80 {

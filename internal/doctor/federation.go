@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/fedcomm/fedcomm/internal/roster"
@@ -45,16 +43,19 @@ func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
 	if err := roster.Exposed(keyFile); err != nil {
 		e.warn("key", "%v", err)
 	}
-	_, address, err := roster.FromSettings(config.Settings, config.Rank, config.Size)
+	id, address, err := roster.FromSettings(config.Settings, config.Rank, config.Size)
 	if err != nil {
 		e.fail("settings", err)
 		return
+	}
+	if id.Selection != nil {
+		e.pass("parties", "this job is among %s, and this party is its rank %d", roster.ListNames(id.Names()), id.Rank)
 	}
 
 	switch masking := e.values["COMMUNICATOR_SECURE_AGGREGATION"]; {
 	case masking.Text == "off":
 		e.warn("privacy", "secure aggregation is off, so the hub will see this party's values; remove the %s at every party", masking.Source)
-	case len(r.Parties) == 2:
+	case len(id.Parties()) == 2:
 		e.warn("privacy", "with two parties, each can work out the other's values from a sum, though the hub cannot; add a third party if that matters")
 	default:
 		e.pass("privacy", "secure aggregation is on")
@@ -63,10 +64,9 @@ func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
 }
 
 func (e *exam) checkHub(ctx context.Context, address string, id roster.Identity) {
-	// gRPC asks the same question, and then always speaks plain HTTP to the proxy.
-	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: address}})
-	if err != nil || proxy != nil && proxy.Scheme != "http" {
-		e.fail("proxy", errors.New("HTTPS_PROXY is not a plain HTTP proxy, the only kind that works; write it as http://HOST:PORT, or add the hub's name to NO_PROXY"))
+	proxy, err := wire.Proxy(address)
+	if err != nil {
+		e.fail("proxy", err)
 		return
 	}
 	route := "directly"

@@ -3,9 +3,11 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
 	"slices"
 	"strconv"
@@ -44,6 +46,12 @@ func (j *Job) Run(ctx context.Context) error {
 			return err
 		}
 		command = append([]string{self}, command...)
+	}
+	// A closed terminal must not leave the keys behind. Under nohup it ends nothing.
+	if !signal.Ignored(syscall.SIGHUP) {
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stop()
 	}
 	environments, tearDown, err := j.environments()
 	if err != nil {
@@ -100,7 +108,7 @@ func (j *Job) runRank(ctx context.Context, rank int, command, environment []stri
 	if j.Own {
 		collect, err := attachReport(cmd)
 		if err != nil {
-			e.err = err
+			e.err = explainStart(err)
 			return e
 		}
 		defer func() { collect(&e.report) }()
@@ -109,7 +117,7 @@ func (j *Job) runRank(ctx context.Context, rank int, command, environment []stri
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := cmd.Start(); err != nil {
-		e.err = fmt.Errorf("%w; check the command's name", err)
+		e.err = explainStart(err)
 		return e
 	}
 	if err := cmd.Wait(); cmd.ProcessState == nil || !cmd.ProcessState.Success() {
@@ -117,6 +125,13 @@ func (j *Job) runRank(ctx context.Context, rank int, command, environment []stri
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever it left running
 	}
 	return e
+}
+
+func explainStart(err error) error {
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return fmt.Errorf("%w; raise the limit on open files with `ulimit -n`, or start fewer ranks", err)
+	}
+	return fmt.Errorf("%w; check the command's name", err)
 }
 
 func (j *Job) prefixed(rank int, terminal bool) *lines.Writer {

@@ -69,6 +69,9 @@ func (r *Relay) forward(ctx context.Context, client *net.TCPConn) {
 	r.flows[f] = true
 	r.connections++
 	target := r.target
+	if time.Now().Before(r.downUntil) {
+		target = ""
+	}
 	r.mu.Unlock()
 	defer func() {
 		r.mu.Lock()

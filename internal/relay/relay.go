@@ -48,6 +48,7 @@ type Relay struct {
 
 	mu          sync.Mutex
 	target      string
+	downUntil   time.Time
 	flows       map[*flow]bool
 	resumed     chan struct{} // non-nil while stalled
 	carried     [2]int64
@@ -107,6 +108,14 @@ func (r *Relay) Cut() {
 	for f := range r.flows {
 		f.cut()
 	}
+}
+
+// Outage cuts every connection, and resets new ones for some time. It does not wait.
+func (r *Relay) Outage(d time.Duration) {
+	r.mu.Lock()
+	r.downUntil = time.Now().Add(d)
+	r.mu.Unlock()
+	r.Cut()
 }
 
 // Drop forgets every open connection, as a firewall does: nothing more passes,

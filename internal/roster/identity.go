@@ -12,7 +12,9 @@ import (
 type Identity struct {
 	Roster *Roster
 	Key    ed25519.PrivateKey
-	Rank   int
+	Rank   int // in the job
+	// Selection holds the places in the roster of the job's parties, or is nil if all take part.
+	Selection []int
 }
 
 // LoadIdentity reads a roster and a private key, which must be one of its parties'.
@@ -33,7 +35,7 @@ func LoadIdentity(rosterFile, keyFile string) (Identity, error) {
 		return Identity{}, fmt.Errorf("the key %s is not in the roster %s (fingerprint %s); use the key whose .pub file went into it, or have the roster made again with this one",
 			keyFile, rosterFile, r.Fingerprint())
 	default:
-		return Identity{r, key, rank}, nil
+		return Identity{Roster: r, Key: key, Rank: rank}, nil
 	}
 }
 
@@ -69,14 +71,22 @@ func FromSettings(settings map[string]string, rank, size int) (id Identity, addr
 	if id, err = LoadIdentity(rosterFile, keyFile); err != nil {
 		return id, "", err
 	}
+	id, err = id.selectParties(settings["COMMUNICATOR_PARTIES"])
+	if err != nil {
+		return id, "", err
+	}
+	source := "the roster"
+	if id.Selection != nil {
+		source = "COMMUNICATOR_PARTIES"
+	}
 	address = cmp.Or(settings["COMMUNICATOR_ADDRESS"], id.Roster.Address)
-	switch parties, bad := id.Roster.Parties, checkAddress(address); {
+	switch parties, bad := id.Parties(), checkAddress(address); {
 	case bad != nil:
 		err = fmt.Errorf("COMMUNICATOR_ADDRESS: %w", bad)
 	case rank >= 0 && rank != id.Rank:
-		err = fmt.Errorf("the rank is set to %d, but the roster gives %s rank %d; remove COMMUNICATOR_RANK, or use that rank's key", rank, parties[id.Rank].Name, id.Rank)
+		err = fmt.Errorf("the rank is set to %d, but %s gives %s rank %d; remove COMMUNICATOR_RANK, or use that rank's key", rank, source, parties[id.Rank].Name, id.Rank)
 	case size > 0 && size != len(parties):
-		err = fmt.Errorf("the world size is set to %d, but the roster lists %d parties; remove COMMUNICATOR_WORLD_SIZE, or use another roster", size, len(parties))
+		err = fmt.Errorf("the world size is set to %d, but %s lists %d parties; remove COMMUNICATOR_WORLD_SIZE, or use another roster", size, source, len(parties))
 	}
 	return id, address, err
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 
@@ -127,6 +128,9 @@ func (v Values) check() error {
 	for _, name := range slices.Sorted(maps.Keys(v)) {
 		value, setting := v[name], find(name)
 		switch {
+		case !utf8.ValidString(name + value.Text):
+			// The value is not quoted, since it may be a secret.
+			return invalid("%s is not UTF-8 text, which is all that a plugin can be given; type it again in a UTF-8 terminal, or rename the file", strings.ToValidUTF8(value.Source, "?"))
 		case isCertificate(name):
 			if v[Roster].Text == "" {
 				return invalid("%s is a certificate setting of XGBoost's own federation, and fedcomm pins keys in a roster instead; "+

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/fedcomm/fedcomm/communicator"
 )
@@ -84,7 +85,9 @@ var Table = []Setting{
 		Meaning: "federated: the roster file."},
 	{Name: "COMMUNICATOR_KEY", Job: true,
 		Meaning: "federated: this party's private key file."},
-	{Name: "COMMUNICATOR_JOB", Job: true,
+	{Name: "COMMUNICATOR_PARTIES", Job: true,
+		Meaning: "federated: the names, separated by commas, of the roster's parties that take part in this job. Default: all. All of them must agree."},
+	{Name: "COMMUNICATOR_JOB", Job: true, clean: plainText,
 		Meaning: "A name for the job. federated: tells concurrent jobs on one roster apart. tcp, nccl: a rank with another name is refused."},
 	{Name: "COMMUNICATOR_SECURE_AGGREGATION", clean: onOff,
 		Meaning: "federated: `on` (default) or `off`. All parties must agree."},
@@ -144,6 +147,14 @@ func typeName(text string) (string, error) {
 	// The name becomes part of a file's name.
 	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
 		return "", errors.New("give a communicator's name, of letters, digits, - and _; a plugin's folder goes in " + PluginPath)
+	}
+	return text, nil
+}
+
+// plainText is for what other parties' terminals and the hub's metrics show.
+func plainText(text string) (string, error) {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return "", errors.New("give text without control characters")
 	}
 	return text, nil
 }

@@ -64,7 +64,7 @@ func (s Scoring) Predict(ctx context.Context, keep []string) error {
 				cells = append(cells, number(p))
 			}
 		}
-		err = cmp.Or(out.Write(cells), ctx.Err())
+		err = cmp.Or(out.Write(cells), context.Cause(ctx))
 	}
 	out.Flush()
 	return cmp.Or(err, out.Error())
@@ -168,5 +168,5 @@ func (s Scoring) score(ctx context.Context, m *model.Model, spec table.Spec) (*t
 		})
 	}
 	workers.Wait()
-	return t, margins, ctx.Err()
+	return t, margins, context.Cause(ctx)
 }

@@ -44,25 +44,23 @@ func (snapshot collector) Collect(out chan<- prometheus.Metric) {
 	emit(gauge, "held_bytes", "Payload in memory, which --max-memory bounds.", float64(s.BytesHeld), nil)
 
 	states := map[string]float64{"gathering": 0, "running": 0}
-	seen := map[[2]string]bool{}
+	seen := map[[3]string]bool{}
 	for _, job := range s.Jobs {
 		if job.Started {
 			states["running"]++
 		} else {
 			states["gathering"]++
 		}
-		// The next run of a job may gather while the last one ends. A series can appear only once.
-		id := [2]string{job.Roster, job.Name}
-		if seen[id] {
-			continue
-		}
-		seen[id] = true
 		for _, p := range job.Parties {
-			// Prometheus keeps the label "job" for itself.
-			labels := prometheus.Labels{"roster": job.Roster, "job_name": job.Name, "party": p.Name}
-			if p.Left {
+			// A party can be in several jobs of one name, as when the next gathers while the
+			// last ends. A series can appear only once.
+			id := [3]string{job.Roster, job.Name, p.Name}
+			if p.Left || seen[id] {
 				continue
 			}
+			seen[id] = true
+			// Prometheus keeps the label "job" for itself.
+			labels := prometheus.Labels{"roster": job.Roster, "job_name": job.Name, "party": p.Name}
 			connected := 0.0
 			if p.Connected {
 				connected = 1

@@ -162,13 +162,13 @@ func TestMetricsNameTheLatePartyAndEndWithTheJob(t *testing.T) {
 	f := federation(t)
 	server := serve(t, func() hubstate.Snapshot { return hubstate.Of(f.Hub) })
 	metrics := func() string { return get(t, server, "/metrics") }
-	const job = "a \"quoted\"\nname"
+	const job = `a "quoted"\name`
 	parties := []chan<- func(*communicator.Comm){party(t, f.Settings(0), job), party(t, f.Settings(1), job)}
 	eventually(t, `fedcomm_hub_jobs{state="gathering"} 1`, metrics)
 	parties = append(parties, party(t, f.Settings(2), job))
 	parties[0] <- sum(t.Context())
 	parties[2] <- sum(t.Context())
-	late := regexp.MustCompile(`delay_seconds_total\{job_name="a \\"quoted\\"\\nname",party="(party-\d)".* [1-9][\d.]*\n`)
+	late := regexp.MustCompile(`delay_seconds_total\{job_name="a \\"quoted\\"\\\\name",party="(party-\d)".* [1-9][\d.]*\n`)
 	eventually(t, "party-1", func() string { return late.FindString(metrics()) })
 
 	text := metrics()

@@ -78,7 +78,7 @@ func (r *reader) readCSV(ctx context.Context, raw io.Reader) error {
 		case b.cells = <-spare:
 		default:
 		}
-		err = cmp.Or(r.fill(b, in, width, at.line), ctx.Err())
+		err = cmp.Or(r.fill(b, in, width, at.line), context.Cause(ctx))
 		if b.rows > 0 {
 			batches = append(batches, b)
 			work <- b

@@ -135,7 +135,7 @@ func (r *reader) eachValue(ctx context.Context, file parquetFile, c *parquet.Col
 			return r.damagedParquet(err)
 		}
 	}
-	return ctx.Err()
+	return context.Cause(ctx)
 }
 
 func logicalType(c *parquet.Column) format.LogicalTypeValue {

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"regexp"
 	"sort"
+	"strconv"
 	"strings"
+	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -133,8 +135,14 @@ func QuoteNames(names []string) string {
 // Where semicolons separate cells, a spreadsheet starts a new one there, even inside quotes.
 var formulaAfterSemicolon = regexp.MustCompile(`;([\s"]*[-=+@])`)
 
-// Inert returns text in a form that a spreadsheet will not run as a formula.
+// A cell may hold tabs and line breaks. No other control character belongs in one.
+var terminalControl = regexp.MustCompile(`[^\P{Cc}\t\n\r]`)
+
+// Inert returns text in a form that a spreadsheet will not run as a formula, nor a terminal obey.
 func Inert(text string) string {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		text = terminalControl.ReplaceAllStringFunc(text, func(c string) string { return strings.Trim(strconv.Quote(c), `"`) })
+	}
 	text = formulaAfterSemicolon.ReplaceAllString(text, ";'$1")
 	trimmed := strings.TrimSpace(text)
 	if trimmed == "" || !strings.ContainsAny(trimmed[:1], "=+-@") {

@@ -193,7 +193,7 @@ func TestARowOfMissingValuesCountsWhereItCanBeARealOne(t *testing.T) {
 }
 
 func TestInertDisarmsFormulasAndLeavesNumbers(t *testing.T) {
-	for text, want := range map[string]string{"=1+1": "'=1+1", "\t@SUM(A1)": "'\t@SUM(A1)", "-2+3": "'-2+3", "-1.5": "-1.5", "a=b": "a=b", "+NA": "'+NA", "x;=1+1": "x;'=1+1", "": ""} {
+	for text, want := range map[string]string{"=1+1": "'=1+1", "\t@SUM(A1)": "'\t@SUM(A1)", "-2+3": "'-2+3", "-1.5": "-1.5", "a=b": "a=b", "+NA": "'+NA", "x;=1+1": "x;'=1+1", "a\x1b[2J\u009bb\nc": `a\x1b[2J\u009bb` + "\nc", "": ""} {
 		if got := Inert(text); got != want {
 			t.Errorf("Inert(%q) = %q", text, got)
 		}

@@ -1,6 +1,7 @@
 package trainer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 
@@ -73,6 +75,7 @@ func (j *job) resume(ctx context.Context) error {
 	if err := os.MkdirAll(j.Checkpoint, 0o700); err != nil {
 		return j.fail(fmt.Errorf("cannot make the --checkpoint folder: %w", err))
 	}
+	c.removeLeftovers()
 	j.checkpoints = c
 
 	round := max(slices.Min(held), 0)
@@ -88,6 +91,18 @@ func (j *job) resume(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// removeLeftovers deletes the temporary files of writes that a kill cut short.
+func (c *checkpoints) removeLeftovers() {
+	folder, name := filepath.Split(c.path)
+	leftover := regexp.MustCompile(`^\.` + regexp.QuoteMeta(name) + `\d+$`) // as renameio names them
+	entries, _ := os.ReadDir(cmp.Or(folder, "."))                           // if it fails, so does the first write
+	for _, entry := range entries {
+		if leftover.MatchString(entry.Name()) {
+			_ = os.Remove(filepath.Join(folder, entry.Name()))
+		}
+	}
 }
 
 // digest changes with any row, but not with their order. It can be summed over parties.

@@ -36,7 +36,7 @@ type link struct {
 // It calls walk twice, to pack and to unpack, and every party's walk must give the same widths.
 func (l *link) sum(ctx context.Context, account *Amount, walk func(*packer)) error {
 	if l.comm.Size() == 1 {
-		return ctx.Err()
+		return context.Cause(ctx)
 	}
 	p := &l.packer
 	p.startPacking(l.comm.Size())

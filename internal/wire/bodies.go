@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
@@ -15,7 +16,7 @@ const IncarnationSize = 16
 
 // Decoded, a JSON list can take a hundred times its length, so these bodies have limits of their own.
 const (
-	maxJoin    = 256 << 10 // the largest roster's session and ranks take 53 KiB
+	maxJoin    = 256 << 10 // the largest roster's session and ranks take 62 KiB
 	maxCause   = 64 << 10  // JSON spends up to 6 bytes on a character
 	maxMessage = 8000      // characters, in a cause
 )
@@ -35,6 +36,7 @@ type Join struct {
 	Purpose     Purpose `json:"purpose"`
 	Roster      string  `json:"roster"` // the fingerprint
 	Job         string  `json:"job"`
+	Parties     []int   `json:"parties,omitempty"` // their places in the roster, ascending, unless all take part
 	Masked      bool    `json:"masked"`
 	Incarnation []byte  `json:"incarnation,omitempty"`
 	// What a party knows of a job that has started lets a restarted hub take it up.
@@ -62,8 +64,7 @@ func ReadJoin(f Frame) (Join, *communicator.Error) {
 
 // Welcome is the body of the hub's answer to a Join.
 type Welcome struct {
-	Address string        `json:"address"`  // the party's, as the hub sees it
-	Grace   time.Duration `json:"grace_ns"` // how long the hub waits for a party without a link
+	Grace time.Duration `json:"grace_ns"` // how long the hub waits for a party without a link
 	// Pieces and Messages count what the hub has had, by group and by receiver.
 	// The party sends the rest again.
 	Pieces   map[uint64]uint64 `json:"pieces,omitempty"`
@@ -104,7 +105,8 @@ func ReadCause(body []byte, size int) *Cause {
 	if c.Rank < 0 || c.Rank >= size {
 		c.Rank = communicator.NoRank
 	}
-	c.Message = communicator.Errorf(c.Code, c.Rank, "%.*s", maxMessage, c.Message).Message
+	// On one line, another party's text cannot pass for this program's own.
+	c.Message = communicator.Errorf(c.Code, c.Rank, "%.*s", maxMessage, strings.ReplaceAll(c.Message, "\n", " ")).Message
 	// The hub keeps a cause and passes it on, so it must stay small.
 	if len(c.Witnesses) != 2 || slices.ContainsFunc(c.Witnesses, Witness.malformed) {
 		c.Witnesses = nil

@@ -84,6 +84,9 @@ func (d *dialer) ClientHandshake(ctx context.Context, _ string, raw net.Conn) (n
 // Dial opens a link to the hub at address, through HTTPS_PROXY if that applies.
 // ctx bounds only the dialling.
 func Dial(ctx context.Context, address string, id roster.Identity) (*Link, error) {
+	if _, err := Proxy(address); err != nil {
+		return nil, err
+	}
 	config, err := tlsConfig(id.Key, func(certificate *x509.Certificate) error {
 		if !id.Roster.Hub.Key.Equal(keyOf(certificate)) {
 			return &WrongKeyError{address, certificate, id.Roster.Hub}
@@ -181,7 +184,7 @@ func Greet(ctx context.Context, address string, id roster.Identity, join Join) (
 	case err != nil:
 		err = cutError{unreachable(ctx, address, err)}
 	case answer.Kind == KindFail:
-		err = ReadCause(answer.Body.Bytes, len(id.Roster.Parties)).Err()
+		err = ReadCause(answer.Body.Bytes, len(id.Parties())).Err()
 	case answer.Kind != KindWelcome || json.Unmarshal(answer.Body.Bytes, &g.Welcome) != nil:
 		err = communicator.Errorf(communicator.ErrFailed, communicator.NoRank, "the hub at %s gave an answer that cannot be read; use one version of fedcomm everywhere", address)
 	default:

@@ -15,12 +15,13 @@ import (
 
 const (
 	// Version is the protocol's version. A Join's Index carries it.
-	Version = 1
+	Version = 2
 	// MaxBody is the most bytes in a frame's body.
 	MaxBody = 4 << 20
 	// MaxWindow is the most bytes that one group or pair keeps in flight.
 	MaxWindow = 32 << 20
 
+	// headSize is the same in every version, so that each can read another's Join and refusal.
 	headSize = 104
 )
 
@@ -33,7 +34,7 @@ const (
 	KindWelcome                 // the hub's answer: Body is a Welcome
 	KindFail                    // the job is over, or the join refused: Body is the cause
 	KindStart                   // all have joined: Body is their incarnations
-	KindDirect                  // nothing stands between this party and the hub
+	KindAway                    // Body lists the ranks that have no link
 	KindOpen                    // Body lists group Stream's ranks; the party holds pieces from Index, and Ack results
 	KindPiece                   // a member's share of step Index; it has Ack results
 	KindResult                  // step Index, combined; every member has Ack results

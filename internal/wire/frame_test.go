@@ -10,14 +10,14 @@ import (
 )
 
 // Both ends share this code, so no other test would notice a change to the format.
-func TestVersionOneKeepsItsEncoding(t *testing.T) {
+func TestTheEncodingChangesOnlyOnPurpose(t *testing.T) {
 	frame := Frame{
 		Kind: KindPiece, Method: Route, Type: 4, Operator: 5, Peer: 6, Credit: 7, Stream: 8, Index: 9, Ack: 10,
 		Claim: Claim{communicator.Header{0: 11, 31: 12}, [16]byte{0: 13, 15: 14}}, Tag: Tag{15, 16},
 		Body: Concat(AppendParcel(nil, 17, []byte{18}), Ranks([]int{19, 20}).Bytes),
 	}
 	kinds := []byte{
-		byte(KindJoin), byte(KindWelcome), byte(KindFail), byte(KindStart), byte(KindDirect), byte(KindOpen), byte(KindPiece), byte(KindResult),
+		byte(KindJoin), byte(KindWelcome), byte(KindFail), byte(KindStart), byte(KindAway), byte(KindOpen), byte(KindPiece), byte(KindResult),
 		byte(KindEnd), byte(KindForget), byte(KindMessage), byte(KindAck), byte(KindLeft), byte(KindAsk), byte(KindWaiting),
 		byte(Reduce), byte(Gather), byte(Route),
 	}
@@ -31,12 +31,12 @@ func TestVersionOneKeepsItsEncoding(t *testing.T) {
 		{service + "/" + linkStream.StreamName + " " + codec{}.Name(), "fedcomm.Hub/Link fedcomm"},
 		{text([]Purpose{ToWork, ToProbe, ToReport}), `["work","probe","report"]`},
 		{
-			text(Join{Purpose: ToWork, Roster: "R", Job: "j", Masked: true, Incarnation: []byte{1}, Session: []byte{2}, Left: []int{3}}),
-			`{"purpose":"work","roster":"R","job":"j","masked":true,"incarnation":"AQ==","session":"Ag==","left":[3]}`,
+			text(Join{Purpose: ToWork, Roster: "R", Job: "j", Parties: []int{0, 2}, Masked: true, Incarnation: []byte{1}, Session: []byte{2}, Left: []int{3}}),
+			`{"purpose":"work","roster":"R","job":"j","parties":[0,2],"masked":true,"incarnation":"AQ==","session":"Ag==","left":[3]}`,
 		},
 		{
-			text(Welcome{Address: "h:1", Grace: time.Second, Pieces: map[uint64]uint64{1: 2}, Messages: map[int]uint64{3: 4}}),
-			`{"address":"h:1","grace_ns":1000000000,"pieces":{"1":2},"messages":{"3":4}}`,
+			text(Welcome{Grace: time.Second, Pieces: map[uint64]uint64{1: 2}, Messages: map[int]uint64{3: 4}}),
+			`{"grace_ns":1000000000,"pieces":{"1":2},"messages":{"3":4}}`,
 		},
 		{
 			text(Cause{Code: communicator.ErrMismatch, Rank: 2, Message: "m", Witnesses: []Witness{{3, []byte{1}, []byte{2}}}}),

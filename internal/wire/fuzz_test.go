@@ -22,7 +22,7 @@ func FuzzFrame(f *testing.F) {
 	const size = 5
 	for _, frame := range []Frame{
 		Join{Purpose: ToWork, Roster: "R", Job: "job", Incarnation: make([]byte, 16), Session: make([]byte, 32), Left: []int{1}}.Frame(),
-		{Kind: KindWelcome, Body: JSON(Welcome{Address: "h:1", Grace: 1, Pieces: map[uint64]uint64{0: 2}, Messages: map[int]uint64{1: 2}})},
+		{Kind: KindWelcome, Body: JSON(Welcome{Grace: 1, Pieces: map[uint64]uint64{0: 2}, Messages: map[int]uint64{1: 2}})},
 		Failure(communicator.Errorf(communicator.ErrAborted, 1, "why")),
 		{Kind: KindEnd, Body: JSON(Cause{Code: communicator.ErrMismatch, Witnesses: []Witness{{1, make([]byte, 32), make([]byte, 16)}}})},
 		{Kind: KindOpen, Stream: 1 << 63, Body: Ranks([]int{4, 0, 2})},

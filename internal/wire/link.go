@@ -122,12 +122,5 @@ func (l *Link) stop() (first bool) {
 	return first
 }
 
-// LocalAddress is this end of the TCP connection.
-func (l *Link) LocalAddress() string { return l.conn.LocalAddr().String() }
-
 // RemoteAddress is the other end of the TCP connection.
 func (l *Link) RemoteAddress() string { return l.conn.RemoteAddr().String() }
-
-// HungUp reports whether the other end closed the connection, as the kernel does
-// for a process that dies. A link that went silent has not hung up.
-func (l *Link) HungUp() bool { return l.conn.socket.hungUp.Load() }

@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -91,7 +93,7 @@ func (d *doorman) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo,
 	secured := tls.Server(s, d.tls)
 	if err := secured.Handshake(); err != nil {
 		// Health checks of load balancers connect and hang up.
-		if !s.hungUp.Load() && !errors.Is(err, net.ErrClosed) {
+		if !hungUp(err) {
 			d.Refused(raw.RemoteAddr().String(), err)
 		}
 		if errors.Is(err, errUnknownKey) {
@@ -109,6 +111,11 @@ func (d *doorman) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo,
 		return nil, nil, errors.Join(err, c.Close())
 	}
 	return c, c, nil
+}
+
+func hungUp(err error) bool {
+	endings := []error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE, net.ErrClosed}
+	return slices.ContainsFunc(endings, func(ending error) bool { return errors.Is(err, ending) })
 }
 
 // queue counts raw among the strangers until leave is called.

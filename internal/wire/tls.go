@@ -5,13 +5,10 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"io"
 	"math/big"
 	"net"
 	"sync"
-	"sync/atomic"
-	"syscall"
 	"time"
 
 	"google.golang.org/grpc/credentials"
@@ -48,25 +45,16 @@ func keyOf(certificate *x509.Certificate) ed25519.PublicKey {
 type socket struct {
 	net.Conn
 	stream io.ReadWriter
-	hungUp atomic.Bool
-	born   time.Time
-	heard  atomic.Int64 // its age at the last read
 
 	mu     sync.Mutex
 	corked *[]byte // collects writes, if not nil
 }
 
 func newSocket(raw net.Conn) *socket {
-	return &socket{Conn: raw, stream: nonblock.Wrap(raw), born: time.Now()}
+	return &socket{Conn: raw, stream: nonblock.Wrap(raw)}
 }
 
-func (s *socket) Read(p []byte) (int, error) {
-	n, err := s.stream.Read(p)
-	if n > 0 {
-		s.heard.Store(int64(time.Since(s.born)))
-	}
-	return s.note(n, err)
-}
+func (s *socket) Read(p []byte) (int, error) { return s.stream.Read(p) }
 
 func (s *socket) Write(p []byte) (int, error) {
 	s.mu.Lock()
@@ -75,15 +63,7 @@ func (s *socket) Write(p []byte) (int, error) {
 		*s.corked = append(*s.corked, p...)
 		return len(p), nil
 	}
-	return s.note(s.stream.Write(p))
-}
-
-func (s *socket) note(n int, err error) (int, error) {
-	if err != nil && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)) {
-		// After a long silence, the other end more likely gave the link up, and is dialling again.
-		s.hungUp.Store(time.Since(s.born)-time.Duration(s.heard.Load()) < PingTimeout)
-	}
-	return n, err
+	return s.stream.Write(p)
 }
 
 // conn is an authenticated connection, and its own gRPC AuthInfo.
@@ -126,7 +106,7 @@ func (c *conn) Write(p []byte) (int, error) {
 	defer s.mu.Unlock()
 	s.corked = nil
 	if err == nil {
-		_, err = s.note(s.stream.Write(*records))
+		_, err = s.stream.Write(*records)
 	}
 	return n, err
 }

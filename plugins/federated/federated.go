@@ -68,9 +68,9 @@ func configure(config plugins.Config) (*party, error) {
 	mode := cmp.Or(config.Settings["COMMUNICATOR_SECURE_AGGREGATION"], "on")
 	p := newParty(id, address, config.Settings["COMMUNICATOR_JOB"], mode != "off", cmp.Or(config.Logger, hclog.NewNullLogger()))
 	p.info = communicator.Info{
-		Name: "federated", Rank: id.Rank, Size: len(id.Roster.Parties), Names: id.Roster.Names(), Host: hex.EncodeToString(p.join.Incarnation),
+		Name: "federated", Rank: id.Rank, Size: len(p.left), Names: id.Names(), Host: hex.EncodeToString(p.join.Incarnation),
 		Facts:     map[string]string{"roster_fingerprint": p.join.Roster, "secure_aggregation": mode},
-		ChunkSize: chunkSize, Window: heldChunks, Linger: closeLimit + briefly,
+		ChunkSize: chunkSize, Window: heldChunks,
 	}
 	return p, nil
 }
@@ -79,30 +79,34 @@ func configure(config plugins.Config) (*party, error) {
 func (p *party) enter(parent context.Context, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(parent, limit)
 	defer cancel()
-	greeting, err := p.firstDial(ctx)
+	greeting, err := p.firstDial(ctx, limit)
 	if parent.Err() != nil && err != nil {
 		return context.Cause(parent)
 	} else if err != nil {
 		return err
 	}
-	go p.maintain(greeting)
+	// A message is worth waiting out an outage for, which a silent link takes a while to show.
+	p.deliveryLimit = min(max(greeting.Grace, 0), longestDelivery) + wire.PingInterval + wire.PingTimeout
+	p.info.Linger = p.deliveryLimit + closeLimit
+	go p.maintain(greeting, limit)
 	absent, err := p.awaitStart(ctx)
 	if err == nil {
 		return nil
 	}
 	if parent.Err() == nil && errors.Is(err, context.DeadlineExceeded) {
-		rank, who := communicator.NoRank, "the hub"
+		err = communicator.Errorf(communicator.ErrTimeout, communicator.NoRank,
+			"timed out after %v with no link to the hub at %s; check the hub and the network, or raise COMMUNICATOR_JOIN_TIMEOUT", limit, p.address)
 		if len(absent) > 0 {
-			rank, who = absent[0], p.info.DescribeAll(absent)
+			err = communicator.Errorf(communicator.ErrTimeout, absent[0],
+				"timed out after %v waiting for %s to join; start every party with the same COMMUNICATOR_JOB and COMMUNICATOR_PARTIES, or raise COMMUNICATOR_JOIN_TIMEOUT",
+				limit, p.info.DescribeAll(absent))
 		}
-		err = communicator.Errorf(communicator.ErrTimeout, rank,
-			"timed out after %v waiting for %s to join; start every party with the same COMMUNICATOR_JOB, or raise COMMUNICATOR_JOIN_TIMEOUT", limit, who)
 	}
 	p.hangUp()
 	return err
 }
 
-// awaitStart says now and then who is absent, and returns the last list that it had.
+// awaitStart says now and then who is absent, and returns the last list, if it has a link.
 func (p *party) awaitStart(ctx context.Context) (absent []int, err error) {
 	const often, again = time.Second, 30 * time.Second
 	var said []int
@@ -112,7 +116,10 @@ func (p *party) awaitStart(ctx context.Context) (absent []int, err error) {
 		p.mu.Lock()
 		p.post(wire.Frame{Kind: wire.KindAsk})
 		err := p.await(pause, &p.changed, func() bool { return p.join.Session != nil })
-		absent, linked := p.absent, p.link != nil
+		absent := p.absent
+		if p.link == nil {
+			absent = nil // it may be out of date
+		}
 		p.mu.Unlock()
 		cancel()
 		if ctx.Err() != nil && err != nil {
@@ -120,7 +127,7 @@ func (p *party) awaitStart(ctx context.Context) (absent []int, err error) {
 		} else if !errors.Is(err, context.DeadlineExceeded) {
 			return absent, err
 		}
-		if linked && len(absent) > 0 && (!slices.Equal(absent, said) || time.Since(saidAt) > again) {
+		if len(absent) > 0 && (!slices.Equal(absent, said) || time.Since(saidAt) > again) {
 			p.log.Info("waiting for " + p.info.DescribeAll(absent) + " to join")
 			said, saidAt = absent, time.Now()
 		}

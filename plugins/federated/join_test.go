@@ -50,7 +50,7 @@ func TestEachWayOfBeingMisconfiguredHasItsOwnMessage(t *testing.T) {
 		"a key outside the hub's roster": {edited(t, good, func(r *roster.Roster) { r.Parties[0] = stranger }), []string{"key", strangerKey}, []string{"does not know this party's key"}},
 		"a wrong hub key":                {edited(t, good, func(r *roster.Roster) { r.Hub = stranger }), nil, []string{"has the wrong key", stranger.Fingerprint()}},
 		"a different roster":             {edited(t, good, func(r *roster.Roster) { slices.Reverse(r.Parties) }), nil, []string{"different roster", "fingerprint"}},
-		"a closed port":                  {stopped.Files, nil, []string{"cannot reach the hub at " + stopped.Address, "refused", "check that the hub is running"}},
+		"a closed port":                  {stopped.Files, []string{"join_timeout", "1s"}, []string{"timed out after 1s", "cannot reach the hub at " + stopped.Address, "refused", "check that the hub is running"}},
 		"the hub's key":                  {good, []string{"key", good.HubKey}, []string{"is the hub's key"}},
 		"a missing key":                  {good, []string{"key", filepath.Join(dir, "absent.key")}, []string{"absent.key", "set COMMUNICATOR_KEY"}},
 		"a public key":                   {good, []string{"key", strangerPublic}, []string{"is a public key"}},
@@ -109,6 +109,30 @@ func TestAWaitingPartySaysForWhomAndARankCannotBeClaimedTwice(t *testing.T) {
 	hostname, _ := os.Hostname()
 	if fingerprint := info.Facts["roster_fingerprint"]; len(fingerprint) != 39 || !strings.Contains(log.String(), fingerprint) || info.Host == hostname || info.Host == comms[1].Info().Host {
 		t.Errorf("info is %+v, and the log:\n%s", info, log)
+	}
+}
+
+func TestPartiesWaitForAHubThatIsAwayLongerThanItsGracePeriod(t *testing.T) {
+	t.Parallel()
+	s, log, ctx := newServer(t, 2, hub.Limits{Grace: 200 * time.Millisecond}), new(logbook), bounded(t)
+	comms := make([]*communicator.Comm, 2)
+	t.Cleanup(func() { _ = closeAll(comms) })
+	joining := func(rank int) func() error {
+		return background(func() (err error) {
+			comms[rank], err = connect(ctx, s.Files, rank, log.logger())
+			return err
+		})
+	}
+	// One party has reached the hub before it goes, and the other starts while it is away.
+	first := joining(0)
+	eventually(t, "it has joined", func() bool { return len(hubstate.Of(s.hub).Jobs) == 1 })
+	s.stop()
+	second := joining(1)
+	time.Sleep(6 * time.Second)
+	s.restart()
+	must(t, errors.Join(first(), second()))
+	if text := log.String(); !strings.Contains(text, "waiting for the hub") || !strings.Contains(text, "connection refused") {
+		t.Errorf("the log is:\n%s", text)
 	}
 }
 

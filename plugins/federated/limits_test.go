@@ -179,7 +179,7 @@ func TestAPartyOfAnotherVersionIsToldSo(t *testing.T) {
 	must(t, err)
 	defer link.Close()
 	link.Post(wire.Frame{Kind: wire.KindJoin, Index: 99})
-	want(t, fate(&wire.Greeting{Link: link}), communicator.ErrUnsupported, "version 1", "version 99")
+	want(t, fate(&wire.Greeting{Link: link}), communicator.ErrUnsupported, "version 2", "version 99")
 }
 
 func TestIdleAndBabblingStrangersCannotLockThePartiesOut(t *testing.T) {

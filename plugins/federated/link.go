@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -13,57 +12,8 @@ import (
 	"github.com/fedcomm/fedcomm/internal/wire"
 )
 
-const (
-	// firstPatience is short: a hub that has never answered is more likely misaddressed than down.
-	firstPatience = 4 * time.Second
-	// cutPatience replaces it once something at the address has taken a connection.
-	cutPatience  = time.Minute
-	firstPause   = 20 * time.Millisecond
-	longestPause = time.Second
-	warnEvery    = 30 * time.Second
-)
-
-// dial greets the hub, again and again with growing pauses while retry allows.
-// A refusal is final.
-func (p *party) dial(ctx context.Context, retry func(error) bool) (*wire.Greeting, error) {
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		p.mu.Lock()
-		join := p.join
-		p.mu.Unlock()
-		greeting, err := wire.Greet(ctx, p.address, p.id, join)
-		if _, refused := errors.AsType[*communicator.Error](err); err == nil || refused || !retry(err) || !sleep(ctx, pause) {
-			return greeting, err
-		}
-	}
-}
-
-// sleep waits for about d, so that parties that were cut off together do not all return together.
-func sleep(ctx context.Context, d time.Duration) (whole bool) {
-	select {
-	case <-time.After(d/2 + rand.N(d)):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func (p *party) firstDial(ctx context.Context) (*wire.Greeting, error) {
-	began, patience := time.Now(), firstPatience
-	greeting, err := p.dial(ctx, func(err error) bool {
-		if errors.Is(err, wire.ErrCut) && patience != cutPatience {
-			patience = cutPatience
-			p.log.Warn("the first link to the hub was cut; dialling again", "reason", err, "limit", patience)
-		}
-		return errors.Is(err, wire.ErrUnreachable) && time.Since(began) < patience
-	})
-	if errors.Is(err, wire.ErrUnreachable) {
-		err = fmt.Errorf("%w; check that the hub is running, that the address is right, and that a firewall or HTTPS_PROXY lets the connection out (`fedcomm doctor` tells which)", err)
-	}
-	return greeting, err
-}
-
 // maintain serves one link after another, until the job is over.
-func (p *party) maintain(greeting *wire.Greeting) {
+func (p *party) maintain(greeting *wire.Greeting, joinLimit time.Duration) {
 	defer close(p.gone)
 	for {
 		began := time.Now()
@@ -77,11 +27,12 @@ func (p *party) maintain(greeting *wire.Greeting) {
 			sleep(p.life, firstPause)
 		}
 		cutAt := time.Now()
-		if greeting, over = p.redial(greeting.Grace); over != nil {
+		greeting, over = p.redial(joinLimit)
+		if over != nil {
 			p.finish(over)
 			return
 		}
-		p.log.Info("the link to the hub is back", "after", time.Since(cutAt).Round(time.Millisecond))
+		p.log.Info("the link to the hub is back", "after", time.Since(cutAt).Round(time.Millisecond).String())
 	}
 }
 
@@ -92,27 +43,6 @@ func (p *party) finish(cause error) {
 		cause = context.Cause(p.life)
 	}
 	p.fail(cause)
-}
-
-func (p *party) redial(grace time.Duration) (*wire.Greeting, error) {
-	ctx, cancel := context.WithTimeout(p.life, grace)
-	defer cancel()
-	warned, reason := time.Now(), wire.ErrUnreachable
-	greeting, err := p.dial(ctx, func(err error) bool {
-		if ctx.Err() == nil {
-			reason = err
-		}
-		if time.Since(warned) > warnEvery {
-			warned = time.Now()
-			p.log.Warn("still no link to the hub", "reason", err, "limit", grace)
-		}
-		return true
-	})
-	if _, refused := errors.AsType[*communicator.Error](err); err != nil && !refused {
-		err = communicator.Errorf(communicator.ErrPeerLost, communicator.NoRank,
-			"the hub was lost: no link for %v: %v; check the hub and the network, then start the job again at every party", grace, reason)
-	}
-	return greeting, err
 }
 
 // serve reads a link until it is cut, or the job is over.
@@ -148,10 +78,7 @@ func (p *party) serve(greeting *wire.Greeting) (cut, over error) {
 func (p *party) resume(greeting *wire.Greeting) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.link, p.shortest = greeting.Link, greeting.RoundTrip
-	if greeting.Address == greeting.LocalAddress() {
-		p.post(wire.Frame{Kind: wire.KindDirect})
-	}
+	p.link, p.shortest, p.grace = greeting.Link, greeting.RoundTrip, greeting.Grace
 	for id, g := range p.groups {
 		g.resend(greeting.Pieces[id])
 	}
@@ -184,6 +111,8 @@ func (p *party) receive(f wire.Frame) error {
 		p.changed.notify()
 	case f.Kind == wire.KindWaiting && p.join.Session == nil:
 		p.absent, _ = wire.ReadRanks(f.Body.Bytes, p.info.Size) // only for the log
+	case f.Kind == wire.KindAway:
+		p.reportAway(f.Body.Bytes)
 	case f.Kind == wire.KindLeft && !p.left[f.Peer]:
 		p.left[f.Peer], p.join.Left = true, append(p.join.Left, f.Peer)
 		if peer := p.peers[f.Peer]; peer != nil {
@@ -198,4 +127,14 @@ func (p *party) receive(f wire.Frame) error {
 		return g.receive(f)
 	}
 	return nil
+}
+
+// reportAway logs the hub's list of the parties that have no link.
+func (p *party) reportAway(list []byte) {
+	away, _ := wire.ReadRanks(list, p.info.Size) // only for the log
+	if len(away) == 0 {
+		p.log.Info("every party has a link to the hub again")
+		return
+	}
+	p.log.Warn("the hub has no link to "+p.info.DescribeAll(away)+"; waiting for it to come back", "limit", p.grace.String())
 }

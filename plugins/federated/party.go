@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -20,6 +21,8 @@ const (
 	briefly = 3 * time.Second
 	// closeLimit bounds Close while the hub may still need what this party holds.
 	closeLimit = 15 * time.Second
+	// longestDelivery caps the hub's grace period, where Close waits for that.
+	longestDelivery = 30 * time.Minute
 
 	// leastWindow keeps a short link busy, and stays in cache.
 	leastWindow = 1 << 20
@@ -40,11 +43,15 @@ type party struct {
 	endLife context.CancelFunc
 	gone    chan struct{} // closed when it has none, for good
 	failed  chan struct{} // closed when failure is set
+	hubLost atomic.Bool   // it gave up dialling
+	// deliveryLimit bounds Close while a message may not have reached the hub.
+	deliveryLimit time.Duration
 
 	mu       sync.Mutex
 	changed  signal
-	join     wire.Join  // all that a hub must know to seat this party
-	link     *wire.Link // nil between links
+	join     wire.Join     // all that a hub must know to seat this party
+	link     *wire.Link    // nil between links
+	grace    time.Duration // how long the hub waits for a party without a link
 	failure  error
 	farewell wire.Frame // the last frame of the job, once there is one
 	absent   []int      // before the start
@@ -60,8 +67,8 @@ type party struct {
 func newParty(id roster.Identity, address, job string, masked bool, log hclog.Logger) *party {
 	p := &party{
 		id: id, address: address, log: log, gone: make(chan struct{}), failed: make(chan struct{}),
-		join:   wire.Join{Purpose: wire.ToWork, Roster: id.Roster.Fingerprint(), Job: job, Masked: masked, Incarnation: make([]byte, wire.IncarnationSize)},
-		groups: map[uint64]*group{}, peers: map[int]*peer{}, left: make([]bool, len(id.Roster.Parties)),
+		join:   wire.Join{Purpose: wire.ToWork, Roster: id.Roster.Fingerprint(), Job: job, Parties: id.Selection, Masked: masked, Incarnation: make([]byte, wire.IncarnationSize)},
+		groups: map[uint64]*group{}, peers: map[int]*peer{}, left: make([]bool, len(id.Parties())),
 	}
 	rand.Read(p.join.Incarnation)
 	p.life, p.endLife = context.WithCancel(context.Background())
@@ -163,20 +170,25 @@ func (p *party) Close() error {
 		limit = closeLimit - time.Since(began)
 	}
 	leaving, unsent := p.failure == nil, p.unacknowledged()
+	if leaving && len(unsent) > 0 {
+		limit = p.deliveryLimit
+	}
 	if leaving {
 		p.fail(communicator.Errorf(communicator.ErrClosed, communicator.NoRank, "this communicator is closed; open another"))
 		p.farewell = wire.Frame{Kind: wire.KindLeft}
 		p.post(p.farewell)
 	}
 	p.mu.Unlock()
-	if p.awaitReceipt(limit) || !leaving {
+	if p.awaitReceipt(limit) || !leaving && !p.hubLost.Load() {
 		return nil
 	}
 	if len(unsent) > 0 {
 		return communicator.Errorf(communicator.ErrPeerLost, communicator.NoRank,
 			"the hub at %s did not answer, so the last messages to %s may not have arrived; check the hub and the network", p.address, p.info.DescribeAll(unsent))
 	}
-	p.log.Warn("left without an answer from the hub; this party's own results are complete")
+	if leaving {
+		p.log.Warn("left without an answer from the hub; this party's own results are complete")
+	}
 	return nil
 }
 
@@ -206,7 +218,7 @@ func (p *party) awaitReceipt(limit time.Duration) (answered bool) {
 	defer p.hangUp()
 	select {
 	case <-p.gone:
-		return true
+		return !p.hubLost.Load()
 	case <-time.After(limit):
 		return false
 	}

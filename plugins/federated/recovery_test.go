@@ -159,16 +159,22 @@ func TestAPartyOrAHubThatStaysAwayIsNamedAfterTheGracePeriod(t *testing.T) {
 	})
 }
 
-func TestAPartyBehindAProxyMayStayAwayLongerThanADeadProcessWould(t *testing.T) {
+func TestCloseReportsAMessageThatNeverReachedTheHub(t *testing.T) {
 	t.Parallel()
-	comms, relays := joinRelayed(t, start(t, 2), relay.Link{})
-	relays[1].Stall()
-	relays[1].Cut()
-	time.AfterFunc(5*time.Second, relays[1].Resume)
-	sumAll(t, comms, 10)
+	comms, relays := joinRelayed(t, newServer(t, 2, hub.Limits{Grace: 2 * time.Second}).Files, relay.Link{})
+	relays[0].Close()
+	must(t, communicator.Send(bounded(t), comms[0], []byte{1}, 1, 0))
+	want(t, comms[0].Close(), communicator.ErrPeerLost, "the last messages to party-1 (rank 1) may not have arrived")
 }
 
-func TestTheHostReportsAPluginThatDiesBehindAProxy(t *testing.T) {
+func TestAnotherPartysTextStaysOnOneLine(t *testing.T) {
+	t.Parallel()
+	comms := join(t, start(t, 2))
+	comms[1].Abort(errors.New("cannot read a\nfedcomm: b.csv"))
+	want(t, sum(bounded(t), comms[0], 1, 0), communicator.ErrAborted, "cannot read a fedcomm: b.csv")
+}
+
+func TestTheHostReportsAPluginThatDies(t *testing.T) {
 	t.Parallel()
 	ctx := bounded(t) // far shorter than the grace period
 	comms, _ := joinRelayed(t, start(t, 2), relay.Link{}, "in_process", "off")

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -30,32 +29,7 @@ for i in 0 1 2; do
 done
 `
 
-// insideNetwork reports whether this process can see those hosts. If not, it has
-// run the test again in namespaces that can, and that vanish with that run.
-func insideNetwork(t *testing.T) bool {
-	const marker = "FEDCOMM_TEST_HOSTS"
-	if os.Getenv(marker) != "" {
-		return true
-	}
-	t.Parallel()
-	isolated := func(script string, args ...string) ([]byte, error) {
-		cmd := exec.CommandContext(t.Context(), "unshare", append([]string{"--map-root-user", "--net", "--mount", "sh", "-ec", script, "sh"}, args...)...)
-		cmd.Env = append(os.Environ(), marker+"=1")
-		return cmd.CombinedOutput()
-	}
-	if out, err := isolated(network); err != nil {
-		need := fmt.Sprintf("network namespaces, which cannot be made here (%v: %s)", err, out)
-		if os.Geteuid() != 0 {
-			t.Skip("this test needs " + need) // no setup can grant them
-		}
-		testenv.Missing(t, need)
-	}
-	out, err := isolated(network+`exec "$@"`, os.Args[0], "-test.v", "-test.timeout=10m", "-test.run=^"+t.Name()+"$")
-	if err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" ") {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	return false
-}
+func insideNetwork(t *testing.T) bool { return testenv.InsideNetwork(t, network) }
 
 // place makes a rank's plugin run on a host, under a host name.
 func (j *job) place(t *testing.T, rank, host int, name string) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -40,7 +41,7 @@ func TestStoredKeysAndRosterKeepTheirFingerprint(t *testing.T) {
 	}
 }
 
-func TestReleasesTrainTogetherWithStoredKeys(t *testing.T) {
+func TestReleasesTrainWithStoredKeysOrRefuseEachOtherClearly(t *testing.T) {
 	programs := []string{cmp.Or(*earlier, testenv.Fedcomm(t)), testenv.Fedcomm(t)}
 	for _, hub := range programs {
 		address := startHub(t, hub)
@@ -77,6 +78,8 @@ func startHub(t *testing.T, program string) (address string) {
 	return address
 }
 
+var bothVersions = regexp.MustCompile(`(version \d+ .* version \d+|\d+ here and \d+ there); (use|run) one version of fedcomm`)
+
 // train runs one rank with each program. The trainer itself compares the ranks' models.
 func train(t *testing.T, programs []string, settings func(rank int) []string) {
 	limited, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -93,7 +96,9 @@ func train(t *testing.T, programs []string, settings func(rank int) []string) {
 			return nil
 		})
 	}
-	if err := ranks.Wait(); err != nil {
+	err := ranks.Wait()
+	if err != nil && (*earlier == "" || !bothVersions.MatchString(err.Error())) {
 		t.Error(err)
 	}
+	t.Log(err)
 }

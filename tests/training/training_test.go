@@ -159,7 +159,11 @@ func TestAKilledJobResumesToTheSameModel(t *testing.T) {
 	}
 	_ = cmd.Process.Kill()
 	_ = cmd.Wait()
+	d.write("kept/.rank-1.checkpoint4711", "the start of a write that the kill cut short")
 	_, notes := d.run(0, job+"--model resumed.json --checkpoint kept")
+	if files, _ := os.ReadDir(filepath.Join(d.dir, "kept")); len(files) != 3 {
+		t.Errorf("the checkpoint folder holds %v", files)
+	}
 	if !strings.Contains(notes, "resuming after round") && !strings.Contains(notes, "going back from round") {
 		t.Errorf("the job did not resume:\n%s", notes)
 	}

@@ -17,7 +17,7 @@ var (
 	wanted    = flag.Int("faults", 60, "run jobs until they have met this many faults")
 	firstSeed = flag.Uint64("seed", 1, "the first job's seed; each further job takes the next")
 	atOnce    = flag.Int("jobs", 2, "jobs at once")
-	silent    = flag.Bool("silent", false, "let links go silent too, which takes up to 30 s to notice")
+	slow      = flag.Bool("slow", false, "add silent links, which take up to 30 s to notice, and outages of up to a minute")
 )
 
 // A phase is what the bytes that a fault falls on were for.
@@ -38,12 +38,13 @@ const (
 	stall               // the link stands still for a while, and may then be reset
 	kill                // the hub gets SIGKILL, and is started again
 	silence             // the link goes dead, and nobody is told
+	outage              // the link is reset, and stays down for 5 to 60 s
 	kinds
 )
 
 var (
 	phaseNames = [phases]string{"handshake", "upload", "partly delivered result", "close"}
-	kindNames  = [kinds]string{"cut", "stall", "hub kill", "silent link"}
+	kindNames  = [kinds]string{"cut", "stall", "hub kill", "silent link", "outage"}
 	// usual is how many faults a job meets in each phase, on average. Every fault
 	// brings more handshakes and lengthens the close, so those end up with more.
 	usual = [phases]float64{1, 3, 3, 2.5}
@@ -115,8 +116,8 @@ func (w *storm) watch(rank int, d relay.Direction, n int, sent int64) {
 	}
 	w.planned[p]++
 	k := kind(w.random.IntN(int(silence)))
-	if w.random.IntN(20) == 0 && *silent {
-		k = silence
+	if w.random.IntN(10) == 0 && *slow {
+		k = []kind{silence, outage}[w.random.IntN(2)]
 	}
 	random := rand.New(rand.NewPCG(w.random.Uint64(), 0))
 	w.relays[rank].After(d, random.Int64N(int64(n)), func() { w.strike(rank, p, k, random) })
@@ -136,6 +137,8 @@ func (w *storm) strike(rank int, p phase, k kind, random *rand.Rand) {
 		link.Cut()
 	case silence:
 		link.Drop()
+	case outage:
+		link.Outage(5*time.Second + time.Duration(random.Int64N(int64(55*time.Second))))
 	case stall:
 		link.Stall()
 		if pause(time.Second); random.IntN(2) == 0 {
@@ -211,7 +214,7 @@ func TestFaultsAtRandomMomentsNeverChangeTheModel(t *testing.T) {
 
 	table := "| Phase | " + strings.Join(kindNames[:], " | ") + " |\n"
 	for p, row := range counts {
-		table += fmt.Sprintf("| %s | %d | %d | %d | %d |\n", phaseNames[p], row[cut], row[stall], row[kill], row[silence])
+		table += fmt.Sprintf("| %s | %d | %d | %d | %d | %d |\n", phaseNames[p], row[cut], row[stall], row[kill], row[silence], row[outage])
 		if row == [kinds]int{} {
 			t.Errorf("no fault fell in the phase %q", phaseNames[p])
 		}

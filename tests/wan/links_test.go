@@ -156,6 +156,14 @@ func TestSilence(t *testing.T) {
 		time.AfterFunc(8*time.Second, func() { r.Redirect(target) })
 		sum(t, join(), 8, 0)
 	})
+	run("a message sent just before Close outlives an outage", relay.Link{}, 0, func(t *testing.T, r *relay.Relay, join func() []*communicator.Comm) {
+		comms, got := join(), []int64{0}
+		r.Outage(20 * time.Second)
+		check(t, errors.Join(communicator.Send(t.Context(), comms[0], []int64{7}, 1, 0), comms[0].Close()))
+		if _, err := communicator.Receive(t.Context(), comms[1], got, 0, 0); err != nil || got[0] != 7 {
+			t.Errorf("got %v and %v", got, err)
+		}
+	})
 	run("a first link that goes silent is dialled again", relay.Link{}, 0, func(t *testing.T, r *relay.Relay, join func() []*communicator.Comm) {
 		r.After(relay.Up, 100, r.Drop)
 		sum(t, join(), 8, 0)
@@ -212,5 +220,23 @@ func TestProxyIsAskedForHostAndPortUnlessNoProxySaysSo(t *testing.T) {
 		if got := slices.Sorted(slices.Values(proxy.Requested())); !slices.Equal(got, c.want) {
 			t.Errorf("with NO_PROXY=%s the proxy was asked for %q, want %q", c.noProxy, got, c.want)
 		}
+	}
+}
+
+func TestAProxyThatWouldGetItsPasswordInTheClearIsNeverDialled(t *testing.T) {
+	t.Parallel()
+	f := newFederation(t, 2)
+	proxy := newRelay(t, "", relay.Link{})
+	for _, scheme := range []string{"https", "socks5", "socks5h"} {
+		settings := f.Settings(0)
+		settings["address"], settings["join_timeout"] = "hub.test:443", "5s"
+		environment := []string{"HTTPS_PROXY=" + scheme + "://site:hunter2@" + proxy.Address()}
+		_, err := factory.New(t.Context(), factory.WithSettings(settings), factory.WithEnvironment(environment), factory.WithLogger(hclog.NewNullLogger()))
+		if !errors.Is(err, communicator.ErrInvalid) || !strings.Contains(err.Error(), "http://HOST:PORT") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s gave %v", scheme, err)
+		}
+	}
+	if n := proxy.Counts().Connections; n > 0 {
+		t.Errorf("the proxy got %d connections", n)
 	}
 }

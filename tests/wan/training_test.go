@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -39,11 +40,12 @@ func check(t *testing.T, err error) {
 type study struct {
 	throwaway.Files
 	fedcomm, dir string
+	rounds       int
 }
 
 // newStudy makes rows with enough bins that the deeper levels' sums take several chunks.
 func newStudy(t *testing.T) *study {
-	s := &study{fedcomm: testenv.Fedcomm(t), dir: t.TempDir()}
+	s := &study{fedcomm: testenv.Fedcomm(t), dir: t.TempDir(), rounds: 4}
 	var err error
 	s.Files, err = throwaway.Write(s.dir, "127.0.0.1:1", parties) // the relays replace the address
 	check(t, err)
@@ -66,10 +68,11 @@ func newStudy(t *testing.T) *study {
 // job is one training with real processes: a hub, and parties that each have a relay.
 type job struct {
 	*study
-	t      *testing.T
-	out    string
-	relays [parties]*relay.Relay
-	log    *os.File // of every process, in order
+	t         *testing.T
+	out       string
+	relays    [parties]*relay.Relay
+	addresses [parties]string // at which they reach the hub
+	log       *os.File        // of every process, in order
 
 	hubLock sync.Mutex
 	hub     *exec.Cmd
@@ -77,6 +80,28 @@ type job struct {
 
 // newJob starts the relays and the hub.
 func (s *study) newJob(t *testing.T, link func(rank int) relay.Link) *job {
+	j := s.prepareJob(t)
+	for rank := range j.relays {
+		j.relays[rank] = newRelay(t, "", link(rank))
+		j.addresses[rank] = j.relays[rank].Address()
+	}
+	check(t, j.startHub())
+	return j
+}
+
+// newDirectJob starts a hub on every interface, for a test in a network of its own.
+func (s *study) newDirectJob(t *testing.T, hosts [parties]string) *job {
+	j := s.prepareJob(t)
+	address, err := j.listen("0.0.0.0:0")
+	check(t, err)
+	_, port, _ := net.SplitHostPort(address)
+	for rank, host := range hosts {
+		j.addresses[rank] = net.JoinHostPort(host, port)
+	}
+	return j
+}
+
+func (s *study) prepareJob(t *testing.T) *job {
 	j := &job{study: s, t: t, out: t.TempDir()}
 	var err error
 	j.log, err = os.OpenFile(filepath.Join(j.out, "log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
@@ -88,12 +113,6 @@ func (s *study) newJob(t *testing.T, link func(rank int) relay.Link) *job {
 		_ = j.log.Close()
 	})
 	t.Cleanup(j.killHub)
-	for rank := range j.relays {
-		j.relays[rank], err = relay.Start("", link(rank))
-		check(t, err)
-		t.Cleanup(j.relays[rank].Close)
-	}
-	check(t, j.startHub())
 	return j
 }
 
@@ -101,13 +120,28 @@ var listening = regexp.MustCompile(`listening: address=(\S+)`)
 
 // startHub takes a new port each time, since another program may have got the old one.
 func (j *job) startHub() error {
-	hub := exec.Command(j.fedcomm, "hub", "--roster", j.Roster, "--key", j.HubKey, "--listen", "127.0.0.1:0")
+	target, err := j.listen("127.0.0.1:0")
+	j.redirect(target)
+	return err
+}
+
+func (j *job) redirect(target string) {
+	for _, r := range j.relays {
+		if r != nil {
+			r.Redirect(target)
+		}
+	}
+}
+
+// listen starts the hub, and returns its address.
+func (j *job) listen(at string) (string, error) {
+	hub := exec.Command(j.fedcomm, "hub", "--roster", j.Roster, "--key", j.HubKey, "--listen", at)
 	stderr, err := hub.StderrPipe()
 	if err == nil {
 		err = hub.Start()
 	}
 	if err != nil {
-		return err
+		return "", err
 	}
 	j.hub = hub
 	address := make(chan string, 1)
@@ -122,21 +156,16 @@ func (j *job) startHub() error {
 	}()
 	target, ok := <-address
 	if !ok {
-		return errors.New("the hub did not start")
+		return "", errors.New("the hub did not start")
 	}
-	for _, r := range j.relays {
-		r.Redirect(target)
-	}
-	return nil
+	return target, nil
 }
 
 func (j *job) killHub() {
 	if j.hub == nil {
 		return
 	}
-	for _, r := range j.relays {
-		r.Redirect("")
-	}
+	j.redirect("")
 	_, _ = j.hub.Process.Kill(), j.hub.Wait()
 }
 
@@ -152,8 +181,8 @@ func (j *job) train(environment ...string) []byte {
 	var all sync.WaitGroup
 	for rank := range parties {
 		cmd := exec.CommandContext(ctx, j.fedcomm, "train", "--data", filepath.Join(j.dir, "{rank}.csv"), "--label", "y",
-			"--model", j.modelFile(rank), "--rounds", "4", "--max-depth", "5", "--threads", "1")
-		cmd.Env = []string{"COMMUNICATOR_ADDRESS=" + j.relays[rank].Address()}
+			"--model", j.modelFile(rank), "--rounds", fmt.Sprint(j.rounds), "--max-depth", "5", "--threads", "1")
+		cmd.Env = []string{"COMMUNICATOR_ADDRESS=" + j.addresses[rank]}
 		for name, value := range j.Settings(rank) {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}

@@ -82,7 +82,7 @@ func New(options Options) (*Hub, error) {
 // on if a hub is back by then. A Hub serves once.
 func (h *Hub) Serve(ctx context.Context, listener net.Listener) error {
 	served := make(chan error, 1)
-	go func() { served <- h.server.Serve(listener) }()
+	go func() { served <- h.server.Serve(logFailures(listener, h.log)) }()
 	defer h.server.Stop()
 	ticker := time.NewTicker(250 * time.Millisecond)
 	defer ticker.Stop()
@@ -130,7 +130,7 @@ func (h *Hub) serveLink(link *wire.Link, key ed25519.PublicKey) {
 	for {
 		f, err := link.Receive()
 		if err != nil {
-			seat.Drop(time.Now(), link.HungUp())
+			seat.Drop(time.Now())
 			return
 		}
 		seat.Receive(time.Now(), f)
@@ -168,7 +168,7 @@ func (h *Hub) admit(link *wire.Link, key ed25519.PublicKey, first wire.Frame) (*
 		case join.Purpose == wire.ToReport:
 			h.table.Report(p.Federation, p.rank, join)
 		}
-		link.Post(wire.Frame{Kind: wire.KindWelcome, Body: wire.JSON(wire.Welcome{Address: link.RemoteAddress()})})
+		link.Post(wire.Frame{Kind: wire.KindWelcome, Body: wire.JSON(wire.Welcome{})})
 		return nil, nil
 	}
 	return nil, communicator.Errorf(communicator.ErrMismatch, communicator.NoRank,

@@ -78,7 +78,7 @@ func FuzzFramesFromParties(f *testing.F) {
 				table.Tick(now)
 			case seats[rank] == nil:
 			case frame.Kind == drop:
-				seats[rank].Drop(now, frame.Index > 0)
+				seats[rank].Drop(now)
 			default:
 				seats[rank].Receive(now, frame)
 			}

@@ -2,7 +2,6 @@ package match
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,10 +12,6 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/wire"
 )
-
-// hangUpGrace replaces the grace period when a party's own machine closed the
-// link. A party that is alive would be back at once.
-const hangUpGrace = 3 * time.Second
 
 // job is one run of a federation's parties. It gathers them, starts when all are
 // there, and is over when all have left or it has failed.
@@ -30,15 +25,16 @@ type job struct {
 	gone       atomic.Bool // over, for readers without the lock
 	noted      bool        // in the table's list of ended jobs; under its lock
 
-	mu      sync.Mutex
-	session []byte // every party's incarnation; nil while gathering
-	parties []party
-	groups  map[uint64]*group
-	flows   int // how many windows the credits are shared among
-	held    int
-	over    bool
-	failure *communicator.Error
-	broken  *communicator.Error // why a call of the whole world failed; the parties still leave in order
+	mu        sync.Mutex
+	session   []byte // every party's incarnation; nil while gathering
+	parties   []party
+	groups    map[uint64]*group
+	flows     int // how many windows the credits are shared among
+	held      int
+	announced announcement
+	over      bool
+	failure   *communicator.Error
+	broken    *communicator.Error // why a call of the whole world failed; the parties still leave in order
 }
 
 type party struct {
@@ -46,10 +42,8 @@ type party struct {
 	masked      bool
 	left        bool
 
-	link     Link
-	direct   bool
-	deadline time.Time // for coming back, while there is no link
-	hungUp   bool
+	link      Link
+	awaySince time.Time // while there is no link
 
 	to, from map[int]*pair
 
@@ -89,7 +83,7 @@ func (j *job) restore(now time.Time, join wire.Join, gathering *job) {
 	for rank := range j.parties {
 		j.parties[rank] = party{
 			incarnation: join.Session[rank*wire.IncarnationSize:][:wire.IncarnationSize],
-			masked:      join.Masked, deadline: now.Add(j.table.limits.Grace),
+			masked:      join.Masked, awaySince: now,
 		}
 	}
 	for rank := 0; gathering != nil && rank < len(j.parties); rank++ {
@@ -98,7 +92,7 @@ func (j *job) restore(now time.Time, join wire.Join, gathering *job) {
 		case bytes.Equal(waiting.incarnation, j.parties[rank].incarnation):
 			// It missed the start. It dials again, and then finds this job.
 			waiting.link.Close()
-			gathering.detach(now, rank, false)
+			gathering.detach(now, rank)
 		case !slices.Contains(join.Left, rank):
 			j.lose(rank, "it has been started again")
 		}
@@ -120,14 +114,14 @@ func (j *job) attach(now time.Time, rank int, join wire.Join, link Link) (*Seat,
 	for _, other := range join.Left {
 		j.leave(other)
 	}
-	p.incarnation, p.masked, p.link, p.direct = join.Incarnation, join.Masked, link, false
+	p.incarnation, p.masked, p.link = join.Incarnation, join.Masked, link
 	if p.links++; j.session == nil {
 		j.log.Info("party joined", "party", j.info.Names[rank], "from", link.RemoteAddress())
 	} else {
 		j.log.Info("party is back", "party", j.info.Names[rank], "from", link.RemoteAddress())
 	}
 
-	welcome := wire.Welcome{Address: link.RemoteAddress(), Grace: j.table.limits.Grace, Pieces: map[uint64]uint64{}, Messages: map[int]uint64{}}
+	welcome := wire.Welcome{Grace: j.table.limits.Grace, Pieces: map[uint64]uint64{}, Messages: map[int]uint64{}}
 	for id, g := range j.groups {
 		if m := g.byRank[rank]; m != nil {
 			m.open, m.told, welcome.Pieces[id] = false, false, m.sent
@@ -158,6 +152,8 @@ func (j *job) ranks(where func(*party) bool) (ranks []int) {
 	}
 	return ranks
 }
+
+func (j *job) gathering() bool { return !j.over && j.session == nil }
 
 func (j *job) absent() []int { return j.ranks(func(p *party) bool { return p.link == nil }) }
 
@@ -196,37 +192,6 @@ func (j *job) post(rank int, f wire.Frame) {
 	// is of answers to a party that does not read them.
 	if p.link.Post(f); p.link.Backlog() > j.held+2*wire.MaxWindow {
 		p.link.Close()
-	}
-}
-
-// detach notes that rank's link has ended.
-func (j *job) detach(now time.Time, rank int, hungUp bool) {
-	p := &j.parties[rank]
-	if j.session == nil {
-		*p = party{}
-		j.log.Info("party went away before the start", "party", j.info.Names[rank])
-		if len(j.absent()) == len(j.parties) {
-			j.end()
-		}
-		return
-	}
-	grace := j.table.limits.Grace
-	if p.hungUp = hungUp && p.direct; p.hungUp {
-		grace = min(grace, hangUpGrace)
-	}
-	p.link, p.deadline = nil, now.Add(grace)
-	j.log.Warn("party's link is down", "party", j.info.Names[rank], "waiting", grace)
-}
-
-func (j *job) tick(now time.Time) {
-	for rank := 0; j.session != nil && rank < len(j.parties); rank++ {
-		switch p := &j.parties[rank]; {
-		case p.left || p.link != nil || now.Before(p.deadline):
-		case p.hungUp:
-			j.lose(rank, "its machine closed the link to the hub, as happens when the process dies")
-		default:
-			j.lose(rank, fmt.Sprintf("it has had no link to the hub for %v", j.table.limits.Grace))
-		}
 	}
 }
 

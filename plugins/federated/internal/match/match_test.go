@@ -86,21 +86,32 @@ func TestFloatsAreAddedInRankOrderAndOnceHoweverTheyArrive(t *testing.T) {
 	}
 }
 
-func TestOnlyAHangUpOfADirectLinkShortensTheGracePeriod(t *testing.T) {
-	for _, c := range []struct {
-		direct, hungUp bool
-		grace          time.Duration
-	}{{true, true, hangUpGrace}, {true, false, time.Minute}, {false, true, time.Minute}} {
-		s := newScene(nil, "")
-		if c.direct {
-			s.seats[2].Receive(s.now, wire.Frame{Kind: wire.KindDirect})
+func TestAPartyWithoutALinkIsAnnouncedAndGetsTheWholeGracePeriod(t *testing.T) {
+	s := newScene(nil, "")
+	s.seats[2].Drop(s.now)
+	var announced []time.Duration
+	for passed := time.Duration(0); passed < time.Minute; passed += 250 * time.Millisecond {
+		before := len(s.links[0].got)
+		s.Tick(s.now.Add(passed))
+		for _, f := range s.links[0].got[before:] {
+			if away, _ := wire.ReadRanks(f.Body.Bytes, 4); f.Kind != wire.KindAway || !slices.Equal(away, []int{2}) {
+				t.Fatalf("after %v the hub sent %+v", passed, f)
+			}
+			announced = append(announced, passed)
 		}
-		s.seats[2].Drop(s.now, c.hungUp)
-		s.Tick(s.now.Add(c.grace - 1))
-		early := s.links[0].failure()
-		s.Tick(s.now.Add(c.grace))
-		if late := s.links[0].failure(); early != "" || !strings.HasPrefix(late, "c (rank 2) was lost") {
-			t.Errorf("%+v: %q, then %q", c, early, late)
+	}
+	s.Tick(s.now.Add(time.Minute))
+	if late := s.links[0].failure(); fmt.Sprint(announced) != "[2s 32s]" || !strings.HasPrefix(late, "c (rank 2) was lost") {
+		t.Errorf("it was announced after %v, and then: %q", announced, late)
+	}
+}
+
+func TestASelectionThatMakesNoSenseIsRefused(t *testing.T) {
+	s := newScene(nil, "")
+	for _, selection := range [][]int{{}, {0, 2}, {1, 1}, {2, 1}, {-1, 1}, {1, 4}} {
+		join := wire.Join{Job: "some", Parties: selection, Incarnation: make([]byte, wire.IncarnationSize)}
+		if _, err := s.Join(s.now, Federation{Names: []string{"a", "b", "c", "d"}}, 1, join, new(link)); err != errUnreadable {
+			t.Errorf("%v gave %v", selection, err)
 		}
 	}
 }

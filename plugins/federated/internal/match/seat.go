@@ -39,13 +39,13 @@ func (s *Seat) Receive(now time.Time, f wire.Frame) {
 	}
 }
 
-// Drop says that the link has ended, and whether the other end closed it.
-func (s *Seat) Drop(now time.Time, hungUp bool) {
+// Drop says that the link has ended.
+func (s *Seat) Drop(now time.Time) {
 	j := s.job
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.parties[s.rank].link == s.link {
-		j.detach(now, s.rank, hungUp)
+		j.detach(now, s.rank)
 	}
 }
 
@@ -53,9 +53,6 @@ func (s *Seat) Drop(now time.Time, hungUp bool) {
 func (j *job) receive(now time.Time, rank int, f wire.Frame) error {
 	g := j.groups[f.Stream]
 	switch f.Kind {
-	case wire.KindDirect:
-		j.parties[rank].direct = true
-		return nil
 	case wire.KindFail:
 		j.fail(wire.ReadCause(f.Body.Bytes, len(j.parties)).Err())
 		return nil

@@ -6,9 +6,11 @@ package match
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -33,12 +35,6 @@ type Limits struct {
 	JobMemory int           // bytes
 	Memory    int           // bytes, for all jobs together
 	Grace     time.Duration // how long a party may be without a link
-}
-
-// Federation is what the table needs of a roster.
-type Federation struct {
-	Fingerprint string
-	Names       []string
 }
 
 // remembered is how many ended jobs are kept, so that a party that had no link
@@ -69,8 +65,15 @@ func refusal(code communicator.Code, format string, args ...any) *communicator.E
 	return communicator.Errorf(code, communicator.NoRank, format, args...)
 }
 
-// Join seats a party, or returns why it cannot. The link's frames then go to the Seat.
-func (t *Table) Join(now time.Time, f Federation, rank int, join wire.Join, link Link) (*Seat, *communicator.Error) {
+var errUnreadable = refusal(communicator.ErrInvalid, "the hub cannot read this party's request to join; use one version of fedcomm everywhere")
+
+// Join seats the party at a place in a roster, or returns why it cannot. The link's
+// frames then go to the Seat.
+func (t *Table) Join(now time.Time, whole Federation, place int, join wire.Join, link Link) (*Seat, *communicator.Error) {
+	f, rank, err := whole.narrow(join.Parties, place)
+	if err != nil {
+		return nil, err
+	}
 	if err := check(f, rank, join); err != nil {
 		return nil, err
 	}
@@ -81,18 +84,19 @@ func (t *Table) Join(now time.Time, f Federation, rank int, join wire.Join, link
 
 	var gathering *job
 	for _, j := range jobs {
+		if !slices.Equal(j.federation.Names, f.Names) {
+			continue
+		}
 		if bytes.Equal(j.parties[rank].incarnation, join.Incarnation) {
 			return j.attach(now, rank, join, link)
 		}
-		if !j.over && j.session == nil {
+		if j.gathering() {
 			gathering = j
 		}
 	}
 	if join.Session == nil {
-		for _, j := range jobs {
-			if err := j.displace(rank); err != nil {
-				return nil, err
-			}
+		if err := makeWay(jobs, gathering, f, f.Names[rank]); err != nil {
+			return nil, err
 		}
 		if gathering != nil {
 			return gathering.attach(now, rank, join, link)
@@ -111,10 +115,38 @@ func (t *Table) Join(now time.Time, f Federation, rank int, join wire.Join, link
 	return j.attach(now, rank, join, link)
 }
 
+// makeWay settles a new incarnation with the other jobs of its name. Gathering is the one that it would join, if any.
+func makeWay(jobs []*job, gathering *job, f Federation, name string) *communicator.Error {
+	for _, j := range jobs {
+		rank := j.federation.rankOf(name)
+		if rank < 0 {
+			continue
+		}
+		if err := j.displace(rank); err != nil {
+			return err
+		}
+	}
+	for _, j := range jobs {
+		if j == gathering || !j.gathering() {
+			continue
+		}
+		if err := j.checkSelection(f, name); err != nil {
+			if gathering != nil {
+				gathering.fail(err)
+			}
+			return err
+		}
+	}
+	return nil
+}
+
 func check(f Federation, rank int, join wire.Join) *communicator.Error {
 	const id = wire.IncarnationSize
 	if len(join.Job) > maxJobName {
 		return refusal(communicator.ErrInvalid, "the job's name has %d bytes; set COMMUNICATOR_JOB to at most %d", len(join.Job), maxJobName)
+	}
+	if strings.ContainsFunc(join.Job, unicode.IsControl) {
+		return refusal(communicator.ErrInvalid, "the job's name has a control character; set COMMUNICATOR_JOB to plain text")
 	}
 	sound := len(join.Incarnation) == id && !slices.ContainsFunc(join.Left, func(r int) bool { return r < 0 || r >= len(f.Names) || r == rank })
 	if join.Session == nil {
@@ -123,7 +155,7 @@ func check(f Federation, rank int, join wire.Join) *communicator.Error {
 		sound = sound && len(join.Session) == id*len(f.Names) && bytes.Equal(join.Session[id*rank:][:id], join.Incarnation)
 	}
 	if !sound {
-		return refusal(communicator.ErrInvalid, "the hub cannot read this party's request to join; use one version of fedcomm everywhere")
+		return errUnreadable
 	}
 	return nil
 }
@@ -155,13 +187,18 @@ func (t *Table) count(f Federation) (n int) {
 }
 
 // Report ends the job of a party whose own host says that it has died.
-func (t *Table) Report(f Federation, rank int, join wire.Join) {
+func (t *Table) Report(f Federation, place int, join wire.Join) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	jobs := t.lockJobs(f, join.Job)
 	defer unlock(jobs)
 	for _, j := range jobs {
-		if p := &j.parties[rank]; j.session != nil && !p.left && bytes.Equal(p.incarnation, join.Incarnation) {
+		rank := j.federation.rankOf(f.Names[place])
+		if rank < 0 {
+			continue
+		}
+		p := &j.parties[rank]
+		if j.session != nil && !p.left && bytes.Equal(p.incarnation, join.Incarnation) {
 			j.lose(rank, "its plugin process died")
 		}
 	}

@@ -22,7 +22,7 @@ import (
 const (
 	// wire.Version covers this package too: the hub has compared it before any hello. A change
 	// here that does not raise it would look to the parties like a hub that alters data.
-	suite = "fedcomm secure aggregation v1: Ed25519, ML-KEM-768+X25519, HKDF-SHA256, AES-256"
+	suite = "fedcomm secure aggregation v2: Ed25519, ML-KEM-768+X25519, HKDF-SHA256, AES-256"
 
 	// reach is how many members on each side share a mask with one. Any 2*reach-1
 	// members can be taken out of that ring, and it stays connected.
@@ -51,6 +51,7 @@ func number(n int) []byte { return le.AppendUint64(nil, uint64(n)) }
 // Hello, then a routing of Envelopes. The group's first sum confirms them.
 type Handshake struct {
 	id      roster.Identity
+	parties []roster.Member
 	members communicator.Membership
 	context [sha256.Size]byte
 	private hpke.PrivateKey
@@ -69,8 +70,8 @@ func NewHandshake(id roster.Identity, job string, session []byte, members commun
 	if err != nil {
 		return nil, err
 	}
-	h := &Handshake{id: id, members: members, private: private, pairs: map[int][]byte{}}
-	h.context = sha256.Sum256(transcript("context", []byte(id.Roster.Fingerprint()), []byte(job), session,
+	h := &Handshake{id: id, parties: id.Parties(), members: members, private: private, pairs: map[int][]byte{}}
+	h.context = sha256.Sum256(transcript("context", []byte(id.Roster.Fingerprint()), wire.Ranks(id.Selection).Bytes, []byte(job), session,
 		le.AppendUint64(nil, members.ID), []byte(members.Name), wire.Ranks(members.Ranks).Bytes))
 	h.hello = h.sign(private.PublicKey().Bytes(), "hello", h.context[:], number(members.Rank))
 	return h, nil
@@ -83,7 +84,7 @@ func (h *Handshake) sign(content []byte, label string, fields ...[]byte) []byte 
 
 // verify returns the content of what member has signed.
 func (h *Handshake) verify(member int, signed []byte, label string, fields ...[]byte) ([]byte, error) {
-	party, n := h.id.Roster.Parties[h.members.Ranks[member]], len(signed)-ed25519.SignatureSize
+	party, n := h.parties[h.members.Ranks[member]], len(signed)-ed25519.SignatureSize
 	if n < 0 || !ed25519.Verify(party.Key, transcript(label, append(fields, signed[:n])...), signed[n:]) {
 		return nil, fmt.Errorf("the %s from %s does not bear its signature for this job", label, party.Name)
 	}

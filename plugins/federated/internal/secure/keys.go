@@ -122,6 +122,9 @@ type Position struct {
 
 // nonce is also the start of a counter block, whose last 4 bytes count.
 func (p Position) nonce(member int) []byte {
+	if uint64(p.Chunk)>>32 != 0 || uint64(p.Offset)>>24 != 0 || uint64(p.Tier)>>8 != 0 {
+		panic("a position does not fit its nonce, and would use a mask twice")
+	}
 	nonce := make([]byte, 12, aes.BlockSize)
 	le.PutUint32(nonce, uint32(p.Chunk))
 	le.PutUint32(nonce[4:], uint32(p.Offset)<<8|uint32(p.Tier))

@@ -22,7 +22,7 @@ const tile = 8 << 10
 var zeros, ones = make([]byte, tile), bytes.Repeat([]byte{0xff}, tile)
 
 // ErrOverflow reports a sum that does not fit its type. The tag is of the exact
-// sum, so a wrapped one fails it in the high bits alone.
+// sum, so a wrapped one fails it, but still fits its checksum.
 var ErrOverflow = errors.New("a sum overflowed")
 
 // applyMask adds the mask of one key and position to the lanes and the tag. To
@@ -81,13 +81,35 @@ func (k *Keys) unmask(at Position, lane communicator.Type, lanes []byte, tag wir
 	return applyMask(k.outerMask(), at, false, lane, lanes, tag)
 }
 
-// check compares a sum with its tag, and adds it to the chain.
-func (k *Keys) check(lane communicator.Type, lanes []byte, tag wire.Tag) error {
-	switch off := tag.Sub(k.tag(lane, lanes)); {
-	case off == wire.Tag{}:
+// checksum is the plain sum of the lanes and the tag, as one more lane. It wraps as
+// they do, and so tells an overflow from an alteration.
+//
+// It uses no secret on purpose. The hub hears which error each member got, and any
+// test that used the multipliers would give away a bit of them for each member.
+func checksum(lane communicator.Type, lanes []byte, tag wire.Tag) []byte {
+	sum := tag[0]
+	if lane.Size() == 4 {
+		for _, x := range reduce.Elements[uint32](lanes) {
+			sum += uint64(x)
+		}
+	} else {
+		for _, x := range reduce.Elements[uint64](lanes) {
+			sum += x
+		}
+	}
+	return le.AppendUint64(nil, sum)[:lane.Size()]
+}
+
+// check compares a sum with its tag and its checksum, and adds it to the chain.
+// Lanes that have room for every sum have no checksum.
+func (k *Keys) check(lane communicator.Type, lanes, sum []byte, tag wire.Tag) error {
+	switch {
+	case len(sum) > 0 && !bytes.Equal(sum, checksum(lane, lanes, tag)):
+		return errAltered
+	case tag == k.tag(lane, lanes):
 		k.chain.Write(lanes)
 		return nil
-	case off[0]<<(64-8*lane.Size()) == 0:
+	case len(sum) > 0:
 		return ErrOverflow
 	default:
 		return errAltered
@@ -96,7 +118,7 @@ func (k *Keys) check(lane communicator.Type, lanes []byte, tag wire.Tag) error {
 
 // tag is the sum of the lanes times secret multipliers, modulo 2^128. It is
 // linear, so the members' tags add up to the tag of their sum. The multipliers
-// are odd, so that one flipped top bit cannot pass for an overflow.
+// are odd, so that none is zero.
 func (k *Keys) tag(lane communicator.Type, lanes []byte) wire.Tag {
 	if have, n := len(k.multipliers), len(lanes)/lane.Size(); have < n {
 		k.multipliers = append(k.multipliers, make([]uint64, n-have)...)

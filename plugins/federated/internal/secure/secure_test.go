@@ -148,7 +148,7 @@ func (w *world) strip(member int, colluders ...int) []byte {
 			}
 		}
 	}
-	return lanes
+	return lanes[:len(lanes)-8] // without the checksum
 }
 
 func TestTheHubWithOnePartysKeysRecoversTheSumAndNoOtherInput(t *testing.T) {
@@ -186,8 +186,10 @@ func TestPartiesThatWereShownDifferentSumsCannotSumAgain(t *testing.T) {
 	w.begin()
 	results := w.masked(Position{}, communicator.Int64, inputs)
 	// With party 0's keys, the hub can forge a result that passes party 2's check.
-	reduce.Elements[int64](results[2].Body.Bytes)[0]++
-	results[2].Tag = results[2].Tag.Add(w.keys[0].tag(communicator.Int64, bytesOf[int64](1)))
+	lanes, tagOfOne := reduce.Elements[uint64](results[2].Body.Bytes), w.keys[0].tag(communicator.Int64, bytesOf[int64](1))
+	lanes[0]++
+	lanes[1] += 1 + tagOfOne[0]
+	results[2].Tag = results[2].Tag.Add(tagOfOne)
 	for rank, result := range results {
 		check(w.keys[rank].Unmask(Position{}, communicator.Int64, result.Body.Bytes, result.Tag, make([]byte, 8)))
 	}
@@ -343,6 +345,65 @@ func TestAnAlteredSumPassesForAnOverflowOnlyWhereLanesCanOverflow(t *testing.T) 
 			t.Errorf("%d bytes of %v: got %v", c.bytes, c.kind, err)
 		}
 	}
+}
+
+// The hub hears which error each member got. If that told it a bit of a multiplier,
+// 63 members would give it all that it needs to deceive the 64th.
+func TestTheKindOfErrorDoesNotDependOnTheSecret(t *testing.T) {
+	const members = 64
+	random := rand.New(rand.NewPCG(3, 4))
+	w := newWorld(members)
+	inputs := slices.Repeat([][]byte{bytesOf[int64](1)}, members)
+	w.begin()
+	results := w.masked(Position{}, communicator.Int64, inputs)
+	multiplier := w.keys[0].tag(communicator.Int64, bytesOf[int64](1))[0]
+	for bit := 1; bit < members; bit++ {
+		// The guess is right in its lowest bits, which is all that the shift leaves, or else wrong in the highest of them.
+		for _, guess := range []uint64{multiplier, multiplier ^ 1<<bit} {
+			for _, want := range []error{ErrOverflow, errAltered} {
+				change, tagChange := uint64(1)<<(63-bit), guess<<(63-bit)
+				body := slices.Clone(results[bit].Body.Bytes)
+				lanes := reduce.Elements[uint64](body)
+				lanes[0] += change
+				lanes[1] += change + tagChange
+				if errors.Is(want, errAltered) {
+					lanes[1] += 1 + random.Uint64N(1<<63)
+				}
+				tag := results[bit].Tag.Add(wire.Tag{tagChange, random.Uint64()})
+				if _, err := w.keys[bit].Unmask(Position{}, communicator.Int64, body, tag, make([]byte, 8)); !errors.Is(err, want) {
+					t.Fatalf("bit %d, with a guess that is right: %v; got %v, want %v", bit, guess == multiplier, err, want)
+				}
+			}
+		}
+	}
+}
+
+func TestTheHandshakeBindsTheListOfParties(t *testing.T) {
+	_, key, _ := ed25519.GenerateKey(nil)
+	member := roster.Member{Key: key.Public().(ed25519.PublicKey)}
+	r := &roster.Roster{Parties: slices.Repeat([]roster.Member{member}, 4)}
+	// The two share a key, a session and a group, and differ only in whom they take for the third party.
+	var handshakes []*Handshake
+	var hellos []byte
+	for rank, selection := range [][]int{{0, 1, 2}, {0, 1, 3}} {
+		id := roster.Identity{Roster: r, Key: key, Rank: rank, Selection: selection}
+		handshakes = append(handshakes, check(NewHandshake(id, "job", nil, communicator.Membership{Rank: rank, Ranks: []int{0, 1}})))
+		hellos = append(hellos, handshakes[rank].Hello()...)
+	}
+	if _, err := handshakes[0].Envelopes(hellos); err == nil {
+		t.Error("a hello for another list was accepted")
+	}
+}
+
+func TestAPositionPastItsNonceIsNeverMasked(t *testing.T) {
+	defer func() {
+		if recover() == nil {
+			t.Error("an offset of 16 MiB got the mask of offset 0")
+		}
+	}()
+	w := newWorld(2)
+	w.begin()
+	w.keys[0].Mask(Position{Offset: 1 << 24}, communicator.Int64, bytesOf[int64](1))
 }
 
 // BenchmarkMask shows that one party's work stops growing at 17 parties.

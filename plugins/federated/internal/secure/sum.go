@@ -35,13 +35,22 @@ func (k *Keys) MaskedSize(t communicator.Type, tier, n int) int {
 	if isFloat(t) {
 		return 8 * (n/t.Size()*newFixed(tier, k.size).lanes + slowTiers)
 	}
-	return n / t.Size() * Lane(t).Size()
+	return n/t.Size()*Lane(t).Size() + checksumSize(t, n)
+}
+
+// checksumSize is the length of the checksum that follows n bytes of type t. Only
+// integers that travel as themselves can overflow their lanes, and so need one.
+func checksumSize(t communicator.Type, n int) int {
+	if Lane(t) != t || n == 0 {
+		return 0
+	}
+	return t.Size()
 }
 
 // Mask encodes this member's share of a sum.
 func (k *Keys) Mask(at Position, t communicator.Type, data []byte) (wire.Buffer, wire.Tag) {
 	body := wire.NewBuffer(k.MaskedSize(t, at.Tier, len(data)))
-	tagged := body.Bytes
+	tagged, sum := splitChecksum(t, body.Bytes, len(data))
 	switch t {
 	case communicator.Int8:
 		convert[int32, int8](tagged, data)
@@ -67,7 +76,16 @@ func (k *Keys) Mask(at Position, t communicator.Type, data []byte) (wire.Buffer,
 			return body, k.mask(at, Lane(t), body.Bytes, tag)
 		}
 	}
-	return body, k.mask(at, Lane(t), body.Bytes, k.tag(Lane(t), tagged))
+	tag := k.tag(Lane(t), tagged)
+	if len(sum) > 0 {
+		copy(sum, checksum(t, tagged, tag))
+	}
+	return body, k.mask(at, Lane(t), body.Bytes, tag)
+}
+
+func splitChecksum(t communicator.Type, body []byte, n int) (lanes, sum []byte) {
+	at := len(body) - checksumSize(t, n)
+	return body[:at], body[at:]
 }
 
 // Unmask checks a result, which it overwrites, and writes the sum to data. If a
@@ -85,10 +103,8 @@ func (k *Keys) Unmask(at Position, t communicator.Type, result []byte, tag wire.
 			return again, err
 		}
 	}
-	if err := k.check(Lane(t), result, tag); err != nil {
-		if Lane(t) != t || len(result) == 0 {
-			return 0, errAltered // these lanes have room for every sum
-		}
+	result, sum := splitChecksum(t, result, len(data))
+	if err := k.check(Lane(t), result, sum, tag); err != nil {
 		return 0, err
 	}
 	fits := true

@@ -13,7 +13,7 @@ import (
 )
 
 // Parties of different releases compute these alike. If one must change, raise wire.Version.
-func TestVersionOneKeepsItsBytes(t *testing.T) {
+func TestTheBytesChangeOnlyWithTheVersion(t *testing.T) {
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	member := roster.Member{Name: "a", Key: key.Public().(ed25519.PublicKey)}
 	id := roster.Identity{Roster: &roster.Roster{Hub: member, Parties: []roster.Member{member}}, Key: key}
@@ -31,13 +31,13 @@ func TestVersionOneKeepsItsBytes(t *testing.T) {
 		got  []byte
 		want string
 	}{
-		"signature":   {h.sign([]byte("content"), "hello", h.context[:], number(0)), "4fc4a22252d8be47"},
+		"signature":   {h.sign([]byte("content"), "hello", h.context[:], number(0)), "373b13d19f3bdbb3"},
 		"claim":       {claim.MAC[:], "be57fe282d608a60"},
-		"int16":       {masked(Position{Chunk: 1}, communicator.Int16, reduce.Bytes([]int16{1, -2})), "69310833a7254d55"},
-		"int64":       {masked(Position{Chunk: 2, Offset: 64}, communicator.Int64, reduce.Bytes([]int64{1, -2})), "f8748c856e1b0798"},
-		"float64":     {masked(Position{Chunk: 3}, communicator.Float64, floats), "c314fe85a937f440"},
-		"wider tier":  {masked(Position{Chunk: 3, Tier: 1}, communicator.Float64, floats), "205776144fda2abd"},
-		"sealed item": {k.Seal(Position{Chunk: 4}, []byte("item")).Bytes, "a766675075af1386"},
+		"int16":       {masked(Position{Chunk: 1}, communicator.Int16, reduce.Bytes([]int16{1, -2})), "20ca72c6850acfdc"},
+		"int64":       {masked(Position{Chunk: 2, Offset: 64}, communicator.Int64, reduce.Bytes([]int64{1, -2})), "9ac555c43285e987"},
+		"float64":     {masked(Position{Chunk: 3}, communicator.Float64, floats), "409bb559b91ca6e4"},
+		"wider tier":  {masked(Position{Chunk: 3, Tier: 1}, communicator.Float64, floats), "89a16dbeaa8fcc64"},
+		"sealed item": {k.Seal(Position{Chunk: 4}, []byte("item")).Bytes, "9b58990965d0c504"},
 	} {
 		if got := fmt.Sprintf("%.8x", sha256.Sum256(c.got)); got != c.want {
 			t.Errorf("%s: the digest is %s, but was %s", name, got, c.want)
