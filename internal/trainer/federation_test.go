@@ -24,6 +24,7 @@ type party struct {
 	options     Options
 	comm        *communicator.Comm
 	alter       func(*Data) // if set, it changes what was read
+	recorder    *recorder   // if set, it gets every call
 	says        any         // if set, the party announces this and does not train
 
 	result *Result
@@ -120,6 +121,13 @@ func run(t tester, parties ...*party) {
 			defer func() { _ = comm.Close() }()
 			ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 			defer cancel()
+			if p.recorder != nil {
+				p.recorder.inner = comm
+				comm, p.err = communicator.New(ctx, p.recorder, communicator.Options{})
+				if p.err != nil {
+					return
+				}
+			}
 			var data *Data
 			p.result, p.comm = nil, comm
 			if p.says != nil {
