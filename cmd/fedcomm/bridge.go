@@ -41,11 +41,14 @@ FEDERATED_WORLD_SIZE itself. Secure aggregation masks its histograms.
 
 The rabit route (any build from 2.1): COMMAND passes the variables DMLC_TRACKER_URI,
 DMLC_TRACKER_PORT and DMLC_TIMEOUT to XGBoost's communicator, the last two as integers, and
-DMLC_NCCL_PATH if it is set. Ring neighbours see partial sums, so under secure aggregation every
-party must consent.
+DMLC_NCCL_PATH if it is set. Ring neighbours see partial sums.
 
-On either route, build a QuantileDMatrix only after the communicator has started.`,
-		Example: `  fedcomm bridge xgboost -- python train.py
+On either route, XGBoost's sketches show real feature values to the other ranks, so in a federation
+every party must consent. The bridge cannot compare the ranks' parameters or columns. In Python,
+fedcomm.xgboost.CommunicatorContext() compares them, and sends only sums.
+
+Build a QuantileDMatrix only after the communicator has started.`,
+		Example: `  fedcomm bridge xgboost --allow-peer-visible -- python train.py
   fedcomm run -n 3 bridge xgboost --allow-peer-visible -- ./my-trainer site-{rank}.csv`,
 		RunE: func(cmd *cobra.Command, command []string) (err error) {
 			var args []string
@@ -81,7 +84,7 @@ On either route, build a QuantileDMatrix only after the communicator has started
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&options.AllowPeerVisible, "allow-peer-visible", false, "consent to the rabit route, on which ring neighbours see partial sums")
+	flags.BoolVar(&options.AllowPeerVisible, "allow-peer-visible", false, "in a federation, let the other parties see real feature values, and partial sums on the rabit route")
 	flags.StringVar(&options.Version, "xgboost-version", "", "COMMAND's XGBoost `VERSION`, so that ranks with different releases are refused at the start")
 	flags.StringVar(&options.Listen, "listen", "", "serve the federated route at `HOST:PORT`, for a script that names its server")
 	flags.StringVar(&key, "server-key", "", "the server's key `FILE`, for a script that names TLS files")

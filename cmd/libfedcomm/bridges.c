@@ -2,12 +2,6 @@
 
 #include "_cgo_export.h"
 
-int fedcomm_xgboost_start(fedcomm_comm comm, const char *options, uint64_t *bridge, const char **arguments, fedcomm_token token) {
-  return GO(goXGBoostStart(comm, (char *)options, bridge, (char **)arguments, token));
-}
-int fedcomm_xgboost_fail(uint64_t bridge, const char *reason, int in_call) { return GO(goXGBoostFail(bridge, (char *)reason, in_call)); }
-int fedcomm_xgboost_close(uint64_t bridge) { return GO(goXGBoostClose(bridge)); }
-
 /* LightGBM keeps its network per thread, and passes its callbacks no context. */
 static _Thread_local struct {
   uint64_t handle, calls;
@@ -45,3 +39,9 @@ int fedcomm_lightgbm_detach(void) { return GO(goLightGBMDetach(network.handle));
 int fedcomm_stand_ins(fedcomm_comm comm, float *values, size_t columns, size_t rows, size_t total, int bins, float *stand_ins, fedcomm_token token) {
   return GO(goStandIns(comm, values, columns, rows, total, bins, stand_ins, token));
 }
+
+int fedcomm_census_new(fedcomm_comm comm, size_t columns, int64_t total, int bins, uint64_t *census) { return GO(goCensusNew(comm, columns, total, bins, census)); }
+int fedcomm_census_count(uint64_t census, float *values, int64_t *starts, size_t columns) { return GO(goCensusCount(census, values, starts, columns)); }
+int fedcomm_census_sum(uint64_t census, int *again, fedcomm_token token) { return GO(goCensusSum(census, again, token)); }
+int fedcomm_census_edges(uint64_t census, size_t column, float *edges, size_t *count) { return GO(goCensusEdges(census, column, edges, count)); }
+int fedcomm_census_close(uint64_t census) { return GO(goCensusClose(census)); }

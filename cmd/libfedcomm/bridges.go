@@ -6,40 +6,11 @@ import "C"
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"os"
 	"unsafe"
 
 	"github.com/fedcomm/fedcomm/internal/bridge/lightgbm"
-	"github.com/fedcomm/fedcomm/internal/bridge/xgboost"
 	"github.com/fedcomm/fedcomm/internal/trainer"
 )
-
-var bridges handles[*xgboost.Bridge]
-
-//export goXGBoostStart
-func goXGBoostStart(handle C.fedcomm_comm, given *C.char, result *C.uint64_t, arguments **C.char, token C.fedcomm_token) C.int {
-	return comms.use(handle, func(c *comm) error {
-		options := xgboost.Options{Output: os.Stdout}
-		if err := json.Unmarshal([]byte(C.GoString(given)), &options); err != nil {
-			return err
-		}
-		b, err := xgboost.Start(contextOf(token), c.Comm, options)
-		if err != nil {
-			return err
-		}
-		*result = bridges.add(b)
-		return giveJSON(arguments, b.Arguments(b.Route()))
-	})
-}
-
-//export goXGBoostFail
-func goXGBoostFail(handle C.uint64_t, reason *C.char, inCall C.int) C.int {
-	return bridges.use(handle, func(b *xgboost.Bridge) error { return b.Fail(C.GoString(reason), inCall != 0) })
-}
-
-//export goXGBoostClose
-func goXGBoostClose(handle C.uint64_t) C.int { return bridges.end(handle, (*xgboost.Bridge).Close) }
 
 type network struct {
 	*lightgbm.Network
@@ -101,4 +72,52 @@ func goStandIns(handle C.fedcomm_comm, values *C.float, columns, rows, total C.s
 	return comms.use(handle, func(c *comm) error {
 		return trainer.StandIns(contextOf(token), c.Comm, split(values, rows), split(standIns, total), int(bins))
 	})
+}
+
+var censuses handles[*trainer.Census]
+
+//export goCensusNew
+func goCensusNew(handle C.fedcomm_comm, columns C.size_t, total C.int64_t, bins C.int, result *C.uint64_t) C.int {
+	return comms.use(handle, func(c *comm) error {
+		return give(result, censuses.add(trainer.NewCensus(c.Comm, int(columns), int64(total), int(bins))))
+	})
+}
+
+//export goCensusCount
+func goCensusCount(handle C.uint64_t, values *C.float, starts *C.int64_t, columns C.size_t) C.int {
+	bounds := unsafe.Slice(starts, columns+1)
+	all := unsafe.Slice((*float32)(values), bounds[columns])
+	parts := make([][]float32, columns)
+	for i := range parts {
+		parts[i] = all[bounds[i]:bounds[i+1]]
+	}
+	return censuses.use(handle, func(c *trainer.Census) error {
+		c.Count(parts)
+		return nil
+	})
+}
+
+//export goCensusSum
+func goCensusSum(handle C.uint64_t, again *C.int, token C.fedcomm_token) C.int {
+	return censuses.use(handle, func(c *trainer.Census) error {
+		more, err := c.Sum(contextOf(token))
+		*again = 0
+		if more {
+			*again = 1
+		}
+		return err
+	})
+}
+
+//export goCensusEdges
+func goCensusEdges(handle C.uint64_t, column C.size_t, edges *C.float, count *C.size_t) C.int {
+	return censuses.use(handle, func(c *trainer.Census) error {
+		copied := copy(unsafe.Slice((*float32)(edges), *count), c.Edges(int(column)))
+		return give(count, C.size_t(copied))
+	})
+}
+
+//export goCensusClose
+func goCensusClose(handle C.uint64_t) C.int {
+	return censuses.end(handle, func(*trainer.Census) error { return nil })
 }

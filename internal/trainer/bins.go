@@ -82,27 +82,15 @@ func (j *job) binCategories(f int) {
 
 // sumGrids returns a grid over all parties' rows for each column, which comes in chunks.
 func (l *link) sumGrids(ctx context.Context, columns [][][]float32, rows int64, bins, threads int) ([]*grid, error) {
-	grids := make([]*grid, len(columns))
-	for i := range grids {
-		grids[i] = newGrid()
-	}
-	divided := make([]bool, len(grids))
-	for round := 1; ; round++ {
-		parallel(threads, len(grids), func(_, i int) { grids[i].count(columns[i]) })
-		err := l.sum(ctx, &l.traffic.Counts, func(p *packer) {
-			for _, g := range grids {
-				g.walk(p, rows)
-			}
-		})
+	c := newCensus(l, len(columns), rows, bins, threads)
+	for {
+		c.countChunks(columns)
+		again, err := c.Sum(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if round == gridRounds {
-			return grids, nil
-		}
-		parallel(threads, len(grids), func(_, i int) { divided[i] = grids[i].divide(bins) })
-		if !slices.Contains(divided, true) {
-			return grids, nil
+		if !again {
+			return c.grids, nil
 		}
 	}
 }

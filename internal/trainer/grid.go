@@ -84,7 +84,7 @@ func (g *grid) count(chunks [][]float32) {
 			counts[i]++
 		}
 	}
-	copy(g.counts[g.fresh:], counts[g.fresh:])
+	addInto(g.counts[g.fresh:], counts[g.fresh:])
 }
 
 // walk visits the fresh counts, none of which can exceed that of the cell that it came from.

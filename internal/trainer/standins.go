@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"runtime"
-	"slices"
 
 	"github.com/fedcomm/fedcomm/communicator"
 )
@@ -20,12 +19,8 @@ func StandIns(ctx context.Context, comm *communicator.Comm, columns, standIns []
 	if len(columns) == 0 {
 		return nil
 	}
-	chunks := make([][][]float32, len(columns))
-	for i, column := range columns {
-		chunks[i] = slices.Collect(slices.Chunk(column, chunkRows))
-	}
 	l := &link{comm: comm}
-	grids, err := l.sumGrids(ctx, chunks, int64(len(standIns[0])), bins, runtime.GOMAXPROCS(0))
+	grids, err := l.sumGrids(ctx, inChunks(columns), int64(len(standIns[0])), bins, runtime.GOMAXPROCS(0))
 	for i, g := range grids {
 		rest := standIns[i]
 		fill := func(n int64, value float32) {

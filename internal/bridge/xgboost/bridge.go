@@ -1,6 +1,7 @@
 // Package xgboost lets an unmodified XGBoost worker on this machine train through a Comm.
 //
-// It offers two routes. On one it plays XGBoost's federated gRPC server, and so sees
+// On the direct route the worker's calls are taken inside its process, and [Rules] answers them.
+// A [Bridge] serves the other two. On one it plays XGBoost's federated gRPC server, and so sees
 // typed sums, which a Comm can mask. On the other it plays the rabit tracker, and
 // carries the worker's connections to its peers as streams of bytes.
 package xgboost
@@ -13,6 +14,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -27,9 +29,11 @@ const loopback = "127.0.0.1"
 
 // Options describe this rank's worker.
 type Options struct {
-	Version          string  // of XGBoost; empty if unknown
-	Routes           []Route // that the worker can take; empty if unknown
-	AllowPeerVisible bool    // consents to the rabit route in spite of secure aggregation
+	Version            string  // of XGBoost; empty if unknown
+	Routes             []Route // that the worker can take; empty for the two that a Bridge serves
+	AllowPeerVisible   bool    // consents to those two in a federation
+	FromPython         bool    // the worker also makes the Python package's checks
+	CalibrationFailure string  // why Routes lacks the direct route
 
 	Listen string      `json:"-"` // the federated server's address; empty for any port on loopback
 	TLS    *tls.Config `json:"-"`
@@ -40,8 +44,7 @@ type Options struct {
 type Bridge struct {
 	comm    *communicator.Comm // a group of the bridge's own, so that its tags and its end disturb nobody
 	options Options
-	routes  []Route
-	refusal error // why the rabit route is closed, if it is
+	route   Route
 
 	ctx     context.Context // ends with the first failure, or with Close
 	cancel  context.CancelCauseFunc
@@ -64,16 +67,13 @@ type Bridge struct {
 // Start agrees with the other ranks' bridges, and begins to serve. If ctx ends
 // before Close, the job is aborted.
 func Start(ctx context.Context, parent *communicator.Comm, options Options) (*Bridge, error) {
-	ranks := make([]int, parent.Size())
-	for i := range ranks {
-		ranks[i] = i
-	}
-	comm, err := parent.Group(ctx, "xgboost", ranks)
+	comm, err := openGroup(ctx, parent)
 	if err != nil {
 		return nil, err
 	}
 	b := &Bridge{comm: comm, options: options}
-	if err = b.agree(ctx); err == nil {
+	b.route, err = agree(ctx, comm, options)
+	if err == nil {
 		if err = b.listen(); err != nil {
 			comm.Abort(err)
 		}
@@ -104,7 +104,7 @@ func (b *Bridge) listen() (err error) {
 func portOf(l net.Listener) int { return l.Addr().(*net.TCPAddr).Port }
 
 // Route is the best route that all ranks' workers can take.
-func (b *Bridge) Route() Route { return b.routes[0] }
+func (b *Bridge) Route() Route { return b.route }
 
 // Arguments returns what a worker gives XGBoost's communicator to take a route.
 func (b *Bridge) Arguments(route Route) map[string]any {
@@ -125,6 +125,41 @@ func (b *Bridge) Arguments(route Route) map[string]any {
 		arguments["dmlc_nccl_path"] = "/nccl-would-bypass-the-federation/so-train-on-the-cpu"
 	}
 	return arguments
+}
+
+// begin waits until every rank's worker has arrived, by the same route. The caller holds b.turn.
+func (b *Bridge) begin(route Route) error {
+	b.arrived.Store(true)
+	b.tunnels.Load().finish()
+	byRabit := make([]uint8, b.comm.Size())
+	if route == rabitRoute {
+		byRabit[b.comm.Rank()] = 1
+	}
+	if err := communicator.Allgather(b.ctx, b.comm, byRabit); err != nil {
+		return err
+	}
+	if rabit, other := slices.Index(byRabit, 1), slices.Index(byRabit, 0); rabit >= 0 && other >= 0 {
+		return blame(b.comm, communicator.ErrMismatch, rabit, "the XGBoost of %s came by the rabit route, but that of %s by the federated route; give all the same dmlc_communicator", b.comm.Describe(other))
+	}
+	if b.starts++; b.starts == 1 {
+		b.comm.Options().Logger.Info(b.whoSeesWhat(route))
+	}
+	b.finished.Store(nil)
+	return nil
+}
+
+func (b *Bridge) whoSeesWhat(route Route) string {
+	const sketches = "its sketches show real feature values to the other ranks"
+	if route == federatedRoute {
+		return "XGBoost takes the federated route: " + bridge.Histograms(b.comm) + "; " + sketches
+	}
+	hub := ""
+	if bridge.Masked(b.comm) {
+		hub = "the hub sees nothing, but "
+	} else if bridge.HasHub(b.comm) {
+		hub = "secure aggregation is off, so the hub sees all traffic; "
+	}
+	return "XGBoost takes the rabit route: " + hub + "ring neighbours see partial sums; " + sketches + "; it opens two unauthenticated ports on every interface"
 }
 
 var errClosed = errors.New("the bridge is closed")

@@ -70,7 +70,7 @@ func (b *Bridge) awaitWorker(ctx context.Context) {
 			return
 		}
 		if time.Since(began) >= options.Timeout {
-			b.abort(b.blame(communicator.ErrTimeout, b.comm.Rank(), "the XGBoost of %s did not call its bridge within %v; %s; if it is only slow to start, raise COMMUNICATOR_TIMEOUT", options.Timeout, remedy))
+			b.abort(blame(b.comm, communicator.ErrTimeout, b.comm.Rank(), "the XGBoost of %s did not call its bridge within %v; %s; if it is only slow to start, raise COMMUNICATOR_TIMEOUT", options.Timeout, remedy))
 			return
 		}
 		options.Logger.Warn("XGBoost has not called the bridge yet; "+remedy, "waited", time.Since(began).Round(time.Second), "limit", options.Timeout)

@@ -23,16 +23,6 @@ import (
 	"github.com/fedcomm/fedcomm/internal/pool"
 )
 
-// The client's numbers for types and operators index these. Its long double has no counterpart.
-var (
-	types = []communicator.Type{
-		communicator.Float16, communicator.Float32, communicator.Float64, 0,
-		communicator.Int8, communicator.Int16, communicator.Int32, communicator.Int64,
-		communicator.Uint8, communicator.Uint16, communicator.Uint32, communicator.Uint64,
-	}
-	operators = []communicator.Operator{communicator.Max, communicator.Min, communicator.Sum, communicator.And, communicator.Or, communicator.Xor}
-)
-
 // ServerTLS reads the three files that XGBoost's own federated server takes.
 func ServerTLS(keyFile, certFile, clientCertFile string) (*tls.Config, error) {
 	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
@@ -133,17 +123,18 @@ func (s server) admitCall(r request) error {
 
 // refuse aborts the job over this rank's own request.
 func (s server) refuse(code communicator.Code, format string, args ...any) error {
-	err := s.blame(code, s.comm.Rank(), format, args...)
+	err := blame(s.comm, code, s.comm.Rank(), format, args...)
 	s.abort(err)
 	return err
 }
 
 func (s server) Allreduce(_ context.Context, r *pb.Request) (*pb.Reply, error) {
 	return s.serve(r, func() ([]byte, error) {
-		if int(r.DataType) >= len(types) || types[r.DataType] == 0 || int(r.ReduceOperation) >= len(operators) {
-			return nil, s.refuse(communicator.ErrUnsupported, "the XGBoost of %s asked for operation %d on type %d, which fedcomm lacks; use floats of up to 64 bits, or integers", r.ReduceOperation, r.DataType)
+		call, err := Reduction(s.comm, r.DataType, r.ReduceOperation)
+		if err != nil {
+			s.abort(err)
+			return nil, err
 		}
-		call := communicator.Call{Kind: communicator.KindAllreduce, Type: types[r.DataType], Operator: operators[r.ReduceOperation]}
 		if call.Type == communicator.Float64 && call.Operator == communicator.Sum {
 			s.used.Store(true)
 		}
@@ -158,7 +149,7 @@ func (s server) Broadcast(_ context.Context, r *pb.BroadcastRequest) (*pb.Reply,
 			return nil, err
 		}
 		if length[0] > math.MaxInt32 {
-			return nil, s.blame(communicator.ErrInvalid, root, "%s broadcasts %d bytes, which is more than XGBoost can receive; send less", length[0])
+			return nil, blame(s.comm, communicator.ErrInvalid, root, "%s broadcasts %d bytes, which is more than XGBoost can receive; send less", length[0])
 		}
 		buf := r.SendBuffer
 		if root != s.comm.Rank() {

@@ -182,7 +182,7 @@ func (t *tunnels) awaitCall(peer int, called chan<- net.Conn) {
 	}
 	conn, err := t.dial(t.ports[t.comm.Rank()])
 	if err != nil {
-		t.abort(t.blame(communicator.ErrMismatch, peer, "this rank's XGBoost does not take the connection of %s (%v); check that both have the same release", err))
+		t.abort(blame(t.comm, communicator.ErrMismatch, peer, "this rank's XGBoost does not take the connection of %s (%v); check that both have the same release", err))
 		return
 	}
 	called <- conn
@@ -250,7 +250,7 @@ func (t *tunnels) receive(buf []byte, peer, tag int) []byte {
 	if err != nil && !errors.Is(err, communicator.ErrPeerLeft) {
 		t.fail(err)
 	} else if n == 0 && !t.isDone() {
-		t.finished.CompareAndSwap(nil, t.blame(communicator.ErrPeerLeft, peer,
+		t.finished.CompareAndSwap(nil, blame(t.comm, communicator.ErrPeerLeft, peer,
 			"the XGBoost of %s finished while that of %s still made calls; see its output, and give every rank the same parameters, rounds and evaluation sets", t.comm.Describe(t.comm.Rank())))
 	}
 	return buf[:n]

@@ -6,9 +6,9 @@ from typing import Any
 
 import lightgbm
 
+from .. import _agreement
 from .._comm import Comm, joined
-from .._errors import InvalidError, MismatchError
-from . import _agreement, _bins, _network, _parameters
+from . import _bins, _network, _parameters
 from ._metrics import PooledMetrics
 from ._table import Table
 
@@ -57,7 +57,7 @@ def train(
         if world.size == 1:
             return run(params)
 
-        try:
+        with _agreement.shared_refusal(world):
             table = Table(train_set, sets)
             params = _parameters.for_ranks(params, train_set, table, world.size)
             terms = _parameters.shared(params) | {
@@ -67,9 +67,7 @@ def train(
                 "the number of feval functions": len(fevals),
                 "the checksum of init_model": _checksum(init_model) if init_model else None,
             }
-        except InvalidError as problem:
-            _agreement.refuse(world, problem)
-        _agreement.agree(world, terms, table)
+        _agree(world, terms, table)
 
         if shared_bins:
             train_set.reference = _bins.reference(world, table, params)
@@ -80,19 +78,25 @@ def train(
             callbacks += [check_round, metrics]
             booster = run(params)
 
-        checksums = world.exchange(_checksum(booster).encode())
-        for rank, checksum in enumerate(checksums):
-            if checksum != checksums[0]:
-                raise MismatchError(
-                    f"{world.describe(rank)} ended with another model than {world.describe(0)}, so neither can be trusted; "
-                    "check that their callbacks change parameters alike",
-                    world.world_ranks[rank],
-                )
+        _agreement.agree_on_model(world, _checksum(booster))
         return booster
+
+
+def _agree(comm: Comm, terms: dict[str, Any], table: Table) -> None:
+    """Compare the terms and the columns, and give the table all ranks' pandas categories."""
+    terms = terms | {
+        "the release of LightGBM": ".".join(lightgbm.__version__.split(".")[:2]),
+        "the categorical columns": [table.names[i] for i in table.categorical],
+        "the columns of dtype category": [table.names[i] for i in table.categories],
+        "the ordered categories": [table.categories[i] for i in table.ordered],
+    }
+    shown = _agreement.agree(comm, "train LightGBM", terms, columns=table.names, shown=list(table.categories.values()))
+    by_column = zip(table.categories, zip(*shown, strict=True), strict=True)
+    table.set_categories({i: _agreement.category_union(table.names[i], lists) for i, lists in by_column})
 
 
 def _checksum(model: str | Path | lightgbm.Booster) -> str:
     """Hash what decides the predictions. Other lines may differ by rank, such as the thread count."""
     text = model.model_to_string() if isinstance(model, lightgbm.Booster) else Path(model).read_text("utf-8")
     keys = ("split_feature=", "threshold=", "cat_threshold=", "decision_type=", "left_child=", "leaf_value=")
-    return _parameters.checksum("".join(line for line in text.splitlines() if line.startswith(keys)).encode())
+    return _agreement.checksum("".join(line for line in text.splitlines() if line.startswith(keys)).encode())

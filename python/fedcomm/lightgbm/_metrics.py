@@ -4,17 +4,15 @@ from typing import Any
 
 import lightgbm
 import numpy as np
-import numpy.typing as npt
 
+from .. import _scores
 from .._comm import Comm
+from .._scores import Floats
 from ._parameters import as_list
 from ._table import Table
 
-Floats = npt.NDArray[np.float64]
-
 _FROM_SCORES = ("auc", "average_precision", "r2")
 _GIVE_PROBABILITIES = ("binary", "cross_entropy", "xentropy")
-_SCORE_BINS = 4096
 
 
 class PooledMetrics:
@@ -60,12 +58,8 @@ class PooledMetrics:
         return weights * 0 if id(dataset) in self._empty else weights
 
     def _spread_scores(self, dataset: lightgbm.Dataset) -> Floats:
-        """Return scores in the order of the predictions, but not bunched up near 0 and 1."""
         scores = self._scores[id(dataset)]
-        if not self._probabilities:
-            return scores
-        scores = scores.clip(1e-16, 1 - 1e-16)
-        return np.log(scores / (1 - scores))
+        return _scores.log_odds(scores) if self._probabilities else scores
 
     def _part(self, dataset: lightgbm.Dataset, metric: str, value: float) -> list[float]:
         """Return this rank's terms of the four sums from which `_whole` finds the metric."""
@@ -93,22 +87,12 @@ class PooledMetrics:
             return sums[2]
         if metric not in self._from_scores:
             return np.sqrt(mean) if metric == "rmse" else mean
-        variance = sums[2] / sums[0] - mean**2
         if metric == "r2":
-            return 1 - sums[3] / sums[0] / variance
-        negative, positive = self._histogram(dataset, mean, np.sqrt(variance) if variance > 0 else 1.0)
+            return 1 - sums[3] / sums[0] / (sums[2] / sums[0] - mean**2)
+        scores, labels = self._spread_scores(dataset), (np.asarray(dataset.get_label()) > 0).astype(np.float64)
+        ((negative, positive),) = _scores.summed_histograms(
+            self._comm, scores[None], labels[None], self._weights(dataset), sums[None, :3]
+        )
         if not (negative.any() and positive.any()):
             return 1.0  # as LightGBM has it
-        if metric == "auc":
-            return positive @ (negative.cumsum() - negative / 2) / (positive.sum() * negative.sum())
-        positive, seen = positive[::-1], (positive + negative)[::-1].cumsum()
-        return positive[seen > 0] @ (positive.cumsum() / seen)[seen > 0] / positive.sum()
-
-    def _histogram(self, dataset: lightgbm.Dataset, centre: float, spread: float) -> Floats:
-        """Return all ranks' negative and positive weight by score. Rows in one bin count as tied."""
-        z = np.nan_to_num((self._spread_scores(dataset) - centre) / spread)
-        bins = ((z / (1 + abs(z)) + 1) * (_SCORE_BINS / 2)).astype(np.intp).clip(0, _SCORE_BINS - 1)
-        bins += _SCORE_BINS * (np.asarray(dataset.get_label()) > 0)
-        histogram = np.bincount(bins, self._weights(dataset), 2 * _SCORE_BINS).astype(np.float64)
-        self._comm.allreduce(histogram)
-        return histogram.reshape(2, _SCORE_BINS)
+        return (_scores.roc_area if metric == "auc" else _scores.average_precision)(negative, positive)

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import lightgbm
 from lightgbm.basic import _LIB, _safe_call  # type: ignore[attr-defined]
 
+from .._agreement import checksum
 from .._errors import InvalidError
 from ._table import Table
 
@@ -95,7 +95,3 @@ def shared(params: dict[str, Any]) -> dict[str, Any]:
         except OSError as error:
             raise InvalidError(f"{name} cannot be read ({error.strerror}); correct the path") from None
     return terms
-
-
-def checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]

@@ -1,22 +1,22 @@
-"""Trains with unmodified XGBoost, 2.1 or later, through any communicator."""
+"""The federated and rabit routes, on which XGBoost's own communicator talks to a bridge in this process."""
 
 import contextlib
 import ctypes
-import gc
 import json
 import os
-import warnings
-from collections.abc import Iterator
-from typing import Any, Literal
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import xgboost.collective
 from xgboost.core import XGBoostError
 
-from ._comm import Comm, joined
-from ._errors import InvalidError, TimedOutError
-from ._library import HANDLE, INT, POINTER, TEXT, function, token
+from .._comm import Comm
+from .._errors import Error, TimedOutError
+from .._library import HANDLE, INT, POINTER, TEXT, function, token
+from ._route import Phase, Route
 
-__all__ = ["CommunicatorContext"]
+T = TypeVar("T")
 
 _start = function("xgboost_start", HANDLE, TEXT, POINTER, POINTER, HANDLE)
 _fail = function("xgboost_fail", HANDLE, TEXT, INT)
@@ -26,50 +26,36 @@ _close = function("xgboost_close", HANDLE)
 _NO_TLS = dict.fromkeys(("federated_server_cert_path", "federated_client_key_path", "federated_client_cert_path"), "")
 
 
-@contextlib.contextmanager
-def CommunicatorContext(
-    *,
-    comm: Comm | None = None,
-    allow_peer_visible: bool = False,
-    route: Literal["federated", "rabit"] | None = None,
-    **settings: object,
-) -> Iterator[Comm]:
-    """Use in place of xgboost.collective.CommunicatorContext. Build the DMatrix and train inside it, on this thread.
+class Bridged(Route):
+    """XGBoost makes and merges its own sketches, and takes part in the job throughout the context."""
 
-    It joins the job that the settings describe, as `fedcomm.connect` does, unless it is given a `comm`.
-    It takes the federated route, whose histograms can be masked, if every rank's XGBoost has that, and else the rabit
-    route, on which ring neighbours see partial sums. Under secure aggregation, every party must consent to the latter.
-    """
-    if route not in (None, "federated", "rabit"):
-        raise InvalidError(f'there is no route {route!r}; give "federated" or "rabit", or leave it out')
-    if xgboost.collective.is_distributed():
-        raise InvalidError("XGBoost's communicator is already running on this thread; use one context at a time")
-    built = ["federated", "rabit"] if xgboost.build_info().get("USE_FEDERATED") else ["rabit"]
-    options = {
-        "Version": xgboost.__version__,
-        "Routes": [r for r in built if route in (None, r)] or ["none"],
-        "AllowPeerVisible": allow_peer_visible is True,
-    }
-    with joined(comm, settings) as world:
-        if world.size == 1:
-            yield world
-            return
-        if any(issubclass(type(found), xgboost.QuantileDMatrix) for found in gc.get_objects()):
-            warnings.warn(
-                "a QuantileDMatrix exists already; if it was built outside a CommunicatorContext, its bins are this "
-                "rank's alone and training on it gives a wrong model, so build it inside",
-                stacklevel=3,
-            )
-        bridge, arguments = HANDLE(), TEXT()
-        _start(world._handle, json.dumps(options).encode(), ctypes.byref(bridge), ctypes.byref(arguments), token())
-        try:
-            with _worker(bridge, json.loads(arguments.value or b"")):
-                yield world
-        except BaseException:
-            with contextlib.suppress(Exception):  # it would repeat the failure
-                _close(bridge)
-            raise
-        _close(bridge)
+    sums_only = False
+
+    def __init__(self, comm: Comm, helper: ThreadPoolExecutor) -> None:
+        self._comm, self._helper = comm, helper
+
+    def alone(self, work: Callable[[], T]) -> T:
+        return self._helper.submit(work).result()  # XGBoost's communicator belongs to one thread
+
+    def together(self, phase: Phase, work: Callable[[], T]) -> T:
+        if phase is Phase.TRAINING:
+            # A rank that has stopped early is comparing models, and would never hear XGBoost's call.
+            self._comm.barrier()
+        return work()
+
+
+@contextlib.contextmanager
+def bridged(comm: Comm, options: dict[str, Any]) -> Iterator[Bridged]:
+    bridge, arguments = HANDLE(), TEXT()
+    _start(comm._handle, json.dumps(options).encode(), ctypes.byref(bridge), ctypes.byref(arguments), token())
+    try:
+        with _worker(bridge, json.loads(arguments.value or b"")), ThreadPoolExecutor(1) as helper:
+            yield Bridged(comm, helper)
+    except BaseException:
+        with contextlib.suppress(Exception):  # it would repeat the failure
+            _close(bridge)
+        raise
+    _close(bridge)
 
 
 @contextlib.contextmanager
@@ -96,6 +82,8 @@ def _worker(bridge: HANDLE, arguments: dict[str, Any]) -> Iterator[None]:
 def _explain(bridge: HANDLE, error: BaseException) -> None:
     """Abort the job, and raise the real cause if XGBoost only knows that a connection broke."""
     if isinstance(error, SystemExit) and not error.code:
+        return
+    if isinstance(error, Error):  # the others raise it too, and an abort could overtake it
         return
     # XGBoost's messages name the source file that they come from.
     in_call = isinstance(error, XGBoostError) and any(word in str(error) for word in ("collective", "federated"))

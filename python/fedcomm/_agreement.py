@@ -1,0 +1,138 @@
+"""Checks that all ranks are about to train the same thing. Each comes to the same verdict.
+
+What ranks announce here is not masked, so it holds only parameters, digests and names.
+"""
+
+import collections
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ._comm import Comm
+from ._errors import InvalidError, MismatchError, UnsupportedError
+
+_PROTOCOL = 2
+_MOST_DIFFERENCES = 8
+_LONGEST_VALUE = 200
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+@contextlib.contextmanager
+def shared_refusal(comm: Comm) -> Iterator[None]:
+    """Wrap the local checks before `agree`. If one fails, this takes the rank's turn there, so that all raise it."""
+    try:
+        yield
+    except (InvalidError, UnsupportedError) as problem:
+        card = {"problem": str(problem), "unsupported": isinstance(problem, UnsupportedError)}
+    else:
+        return
+    _announce(comm, card)
+
+
+def agree(comm: Comm, step: str, terms: dict[str, Any], *, columns: Sequence[str] = (), shown: Any = None) -> list[Any]:
+    """Raise unless all ranks are at one step, with equal terms and columns. Return what each rank has shown."""
+    cards = _announce(comm, {"step": step, "terms": terms, "columns": list(columns), "shown": shown})
+    names = sorted({name for card in cards for name in card["terms"]})
+    differences = (
+        _step_differences(comm, [card["step"] for card in cards])
+        or _column_differences(comm, [card["columns"] for card in cards])
+        or [found for name in names for found in _term_differences(comm, name, cards)]
+    )
+    if differences:
+        lines = [f"{comm.describe(rank)} {how}" for rank, how in differences[:_MOST_DIFFERENCES]]
+        if len(differences) > _MOST_DIFFERENCES:
+            lines.append(f"and {len(differences) - _MOST_DIFFERENCES} more differences")
+        raise MismatchError("\n".join(lines), comm.world_ranks[differences[0][0]])
+    return [card["shown"] for card in cards]
+
+
+def agree_on_model(comm: Comm, digest: str) -> None:
+    """Raise unless all ranks have ended with the same model."""
+    usual, others = _outliers(agree(comm, "compare the finished model", {}, shown=digest))
+    if others:
+        raise MismatchError(
+            f"{comm.describe(others[0])} ended with another model than {comm.describe(usual)}, so neither can be "
+            "trusted; check that their callbacks change parameters alike",
+            comm.world_ranks[others[0]],
+        )
+
+
+def category_union(column: str, lists: Sequence[list[Any]]) -> list[Any]:
+    """Return a column's categories over all ranks: in their own order if the ranks have the same, and else sorted."""
+    given = [categories for categories in lists if categories]
+    if all(categories == given[0] for categories in given):
+        return given[0] if given else []
+    everything = {category for categories in given for category in categories}
+    if len({isinstance(category, str) for category in everything}) > 1:
+        raise MismatchError(f"the categories of {column!r} mix text and numbers; use one kind everywhere")
+    return sorted(everything)
+
+
+def _announce(comm: Comm, mine: dict[str, Any]) -> list[dict[str, Any]]:
+    cards = []
+    for rank, text in enumerate(comm.exchange(json.dumps(mine | {"protocol": _PROTOCOL}).encode())):
+        card = json.loads(text)
+        if card.get("protocol") != _PROTOCOL:
+            raise MismatchError(
+                f"{comm.describe(rank)} speaks version {card.get('protocol')!r} of fedcomm's agreement, and this rank "
+                f"version {_PROTOCOL}; install the same fedcomm everywhere",
+                comm.world_ranks[rank],
+            )
+        if "problem" in card:
+            kind = UnsupportedError if card["unsupported"] else InvalidError
+            raise kind(f"at {comm.describe(rank)}, {_printable(card['problem'])}", comm.world_ranks[rank])
+        cards.append(card)
+    return cards
+
+
+def _printable(text: str) -> str:
+    """Keep another party's text from driving this terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _outliers(values: list[Any]) -> tuple[int, list[int]]:
+    """Return the first rank that has the commonest value, and the ranks that have another."""
+    texts = [json.dumps(_comparable(value), sort_keys=True) for value in values]
+    usual = collections.Counter(texts).most_common(1)[0][0]
+    return texts.index(usual), [rank for rank, text in enumerate(texts) if text != usual]
+
+
+def _comparable(value: Any) -> Any:
+    """Spell 1.0 as 1."""
+    if isinstance(value, list):
+        return [_comparable(part) for part in value]
+    return int(value) if isinstance(value, int | float) and float(value).is_integer() else value
+
+
+def _step_differences(comm: Comm, steps: list[str]) -> list[tuple[int, str]]:
+    usual, others = _outliers(steps)
+    expected = f"{comm.describe(usual)} is about to {steps[usual]}; run the same script at every rank"
+    return [(rank, _printable(f"is about to {steps[rank]}, but {expected}")) for rank in others]
+
+
+def _term_differences(comm: Comm, name: str, cards: list[dict[str, Any]]) -> list[tuple[int, str]]:
+    values = [card["terms"].get(name) for card in cards]
+    usual, others = _outliers(values)
+    expected = f"{comm.describe(usual)} has {values[usual]!r:.{_LONGEST_VALUE}}; make them equal"
+    return [(rank, f"has {values[rank]!r:.{_LONGEST_VALUE}} for {name!r}, but {expected}") for rank in others]
+
+
+def _column_differences(comm: Comm, columns: list[list[str]]) -> list[tuple[int, str]]:
+    usual, others = _outliers(columns)
+    return [(rank, _column_difference(columns[rank], columns[usual], comm.describe(usual))) for rank in others]
+
+
+def _column_difference(theirs: list[str], ours: list[str], other: str) -> str:
+    lacking, extra = sorted(set(ours) - set(theirs)), sorted(set(theirs) - set(ours))
+    if len(lacking) == len(ours):
+        return f"has no column in common with {other}; vertical splits are not supported, so give all the same columns"
+    if lacking:
+        return f"lacks the columns {lacking[:10]}, which {other} has; add them, as missing values if need be"
+    if extra:
+        return f"has the columns {extra[:10]}, which {other} lacks; drop them, or add them everywhere"
+    return f"has its columns in another order than {other}; sort them alike at every rank"

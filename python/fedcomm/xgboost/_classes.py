@@ -1,0 +1,59 @@
+"""Lets XGBClassifier fit at a rank that lacks some classes. It counts them in its own labels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import xgboost
+
+from .. import _agreement
+from .._comm import Comm
+from .._errors import InvalidError
+
+_CLASS_BITS = 16
+
+
+def fit(comm: Comm, original: Callable[..., Any], model: xgboost.XGBClassifier, given: dict[str, Any]) -> Any:
+    """Call fit with one label of each class after the real ones, and take those off again before a matrix is built."""
+    real = given["y"]
+    labels = np.asarray(real.collect() if hasattr(real, "collect") else real)
+    own = np.unique(labels)
+    classes = _all_classes(comm, own)
+    if len(own) == len(classes):
+        return original(model, **given)
+
+    padded = np.concatenate([labels, np.resize(classes, (len(classes), *labels.shape[1:]))])
+    if given.get("eval_set"):  # fit knows the training set among these by its identity
+        given["eval_set"] = [(x, padded if y is real else y) for x, y in given["eval_set"]]
+    create = model._create_dmatrix
+
+    def create_with_real_labels(**arguments: Any) -> xgboost.DMatrix:
+        unpadded = {"label": real} if arguments["label"] is padded else {}
+        return create(**arguments | unpadded)
+
+    vars(model)["_create_dmatrix"] = create_with_real_labels
+    try:
+        return original(model, **given | {"y": padded})
+    finally:
+        del vars(model)["_create_dmatrix"]
+
+
+def _all_classes(comm: Comm, own: npt.NDArray[Any]) -> npt.NDArray[np.intp]:
+    """Return the classes that any rank has. They come from sums, so nobody learns which rank lacks which."""
+    with _agreement.shared_refusal(comm):
+        if len(own) and not _are_class_numbers(own):
+            raise InvalidError(
+                f"XGBClassifier's labels are not whole numbers from 0 to {2**_CLASS_BITS - 1}; encode them alike at every rank"
+            )
+    _agreement.agree(comm, "fit an XGBClassifier", {})
+    numbers = own.astype(np.intp)
+    widths = np.bincount([int(number).bit_length() for number in numbers], minlength=_CLASS_BITS + 1)
+    comm.allreduce(widths)
+    holders = np.bincount(numbers, minlength=2 ** int(np.flatnonzero(widths).max(initial=0)))
+    comm.allreduce(holders)
+    return np.flatnonzero(holders)
+
+
+def _are_class_numbers(values: npt.NDArray[Any]) -> bool:
+    return all(value in range(2**_CLASS_BITS) for value in values.tolist())

@@ -1,0 +1,53 @@
+"""The direct route: the library takes XGBoost's collective calls inside this process, and sends only sums."""
+
+import contextlib
+import ctypes
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import xgboost
+
+from .._comm import Comm
+from .._errors import Error
+from .._library import HANDLE, INT, POINTER, TEXT, function, token
+from ._route import Phase, Route
+from ._threads import unwrapped
+
+T = TypeVar("T")
+
+_rules_new = function("xgboost_rules_new", HANDLE, TEXT, POINTER)
+_rules_close = function("xgboost_rules_close", HANDLE)
+_enter = function("xgboost_enter", HANDLE, INT, HANDLE)
+_leave = function("xgboost_leave", HANDLE)
+
+
+class Direct(Route):
+    """XGBoost is hooked only during `together`, so one rank may build, predict or save without the others."""
+
+    sums_only = True
+
+    def __init__(self, rules: HANDLE) -> None:
+        self._rules = rules
+
+    def alone(self, work: Callable[[], T]) -> T:
+        with unwrapped():
+            return work()
+
+    def together(self, phase: Phase, work: Callable[[], T]) -> T:
+        try:
+            _enter(self._rules, phase, token())
+            return work()
+        finally:
+            _leave(self._rules)  # raises the failure of which XGBoost kept only the text
+
+
+@contextlib.contextmanager
+def direct(comm: Comm) -> Iterator[Direct]:
+    rules = HANDLE()
+    _rules_new(comm._handle, xgboost.__version__.encode(), ctypes.byref(rules))
+    try:
+        yield Direct(rules)
+    finally:
+        with contextlib.suppress(Error):  # in case Ctrl-C came between the last call and its _leave
+            _leave(rules)
+        _rules_close(rules)

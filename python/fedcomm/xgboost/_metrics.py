@@ -1,0 +1,137 @@
+"""Gives the metrics of all ranks' rows together, so that early stopping agrees. Only sums leave a rank."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.special
+import xgboost
+
+from .. import _agreement, _scores
+from .._comm import Comm
+from .._errors import InvalidError
+from .._scores import Floats
+from . import _categories, _matrices, _parameters
+from ._columns import Columns
+from ._route import Route
+
+Evals = list[tuple[xgboost.DMatrix, str]]
+
+# XGBoost finds these within each rank's rows, and takes a mean.
+_AREAS = {"auc": _scores.roc_area, "aucpr": _scores.precision_recall_area}
+
+
+class Evaluation:
+    """One Booster's evaluation sets. Making one is a collective."""
+
+    def __init__(
+        self, comm: Comm, route: Route, booster: xgboost.Booster, evals: Evals, custom: Any, columns: Columns | None
+    ) -> None:
+        self._comm, self._booster, self._evals, self._custom = comm, booster, evals, custom
+        self._custom_names: list[str] | None = None
+        settings = _parameters.settings(booster)
+        self._objective, self._classes = settings["objective"], settings["num_class"]
+        self._outputs = max(self._classes, settings["num_target"])
+        with _agreement.shared_refusal(comm):
+            _parameters.check_metrics(settings["eval_metric"])
+            for matrix, name in evals:
+                _matrices.check_bins(matrix)
+                if columns is not None:
+                    _matrices.fill_in_categories(route, matrix, columns)
+                    _check_categories(matrix, name, columns)
+        terms = {
+            "the evaluation sets": [name for _, name in evals],
+            "eval_metric": settings["eval_metric"],
+            "the use of a custom metric": custom is not None,
+        }
+        _agreement.agree(comm, "evaluate a model", terms)
+
+    def covers(self, evals: Evals, custom: Any) -> bool:
+        return evals == self._evals and (custom is None) == (self._custom is None)
+
+    def run(self, built_in: Callable[[], str], custom: Any, output_margin: bool) -> str:
+        """Return the line that Booster.eval_set gives, from that of the built-in metrics."""
+        round_number, *entries = built_in().split("\t")
+        values = dict(entry.rsplit(":", 1) for entry in entries)
+        for matrix, name in self._evals:
+            wanted = [metric for metric in _AREAS if f"{name}-{metric}" in values]
+            if wanted:
+                values |= {f"{name}-{metric}": repr(area) for metric, area in self._areas(matrix, wanted).items()}
+        entries = [f"{label}:{value}" for label, value in values.items()]
+        if custom is not None:
+            entries += [f"{label}:{value!r}" for label, value in self._custom_metrics(custom, output_margin)]
+        return "\t".join([round_number, *entries])
+
+    def _areas(self, matrix: xgboost.DMatrix, wanted: list[str]) -> dict[str, float]:
+        grouped = len(matrix.get_uint_info("group_ptr")) > 0
+        scores, labels, weights = self._scored_rows(matrix, matrix.num_row() * (not grouped))
+        sums = np.array([[weights.sum(), weights @ row, weights @ row**2, grouped] for row in scores])
+        self._comm.allreduce(sums)
+        if sums[0, 3]:
+            return {}  # a mean over queries, which XGBoost has right
+        histograms = _scores.summed_histograms(self._comm, scores, labels, weights, sums[:, :3])
+        totals = histograms.sum(axis=2)
+        if not totals.all():
+            return dict.fromkeys(wanted, float("nan"))
+        areas = {}
+        for metric in wanted:
+            by_output = [_AREAS[metric](negative, positive) for negative, positive in histograms]
+            # As in XGBoost, only the ROC area of several classes weighs each by its rows.
+            areas[metric] = float(
+                np.average(by_output, weights=totals[:, 1] if self._classes and metric == "auc" else None)
+            )
+        return areas
+
+    def _scored_rows(self, matrix: xgboost.DMatrix, rows: int) -> tuple[Floats, Floats, Floats]:
+        """Return the scores and the labels, with a row for each output, and the weights."""
+        if rows == 0:
+            return np.empty((self._outputs, 0)), np.empty((self._outputs, 0)), np.empty(0)
+        # Margins are in the order of the predictions, but the hinge's predictions are only 0 and 1.
+        predicted = self._booster.predict(matrix, output_margin=self._objective != "binary:hinge")
+        scores = predicted.astype(np.float64).reshape(rows, -1).T
+        labels = matrix.get_label().astype(np.float64).reshape(rows, -1).T
+        if self._objective.startswith("multi:"):
+            scores = _scores.log_odds(scipy.special.softmax(scores, axis=0))
+        if len(labels) < len(scores):
+            labels = (labels == np.arange(len(scores))[:, None]).astype(np.float64)
+        weights = matrix.get_weight().astype(np.float64)
+        return scores, labels, weights if len(weights) else np.ones(rows)
+
+    def _custom_metrics(self, custom: Any, output_margin: bool) -> list[tuple[str, float]]:
+        """Return the means of the ranks' own values, weighted by their rows."""
+        own = {name: self._call(custom, matrix, output_margin) for matrix, name in self._evals if matrix.num_row()}
+        if self._custom_names is None:
+            self._custom_names = self._agree_on_names(list(next(iter(own.values()), {})))
+        names = self._custom_names
+        sums = np.zeros((len(self._evals), len(names), 2))
+        for i, (matrix, name) in enumerate(self._evals):
+            for j, metric in enumerate(names):
+                if metric in own.get(name, {}):
+                    sums[i, j] = own[name][metric] * matrix.num_row(), matrix.num_row()
+        self._comm.allreduce(sums)
+        with np.errstate(invalid="ignore"):
+            means = (sums[..., 0] / sums[..., 1]).ravel().tolist()
+        labels = [f"{name}-{metric}" for _, name in self._evals for metric in names]
+        return list(zip(labels, means, strict=True))
+
+    def _call(self, custom: Any, matrix: xgboost.DMatrix, output_margin: bool) -> dict[str, float]:
+        found = custom(self._booster.predict(matrix, output_margin=output_margin), matrix)
+        return {name: float(value) for name, value in (found if isinstance(found, list) else [found])}
+
+    def _agree_on_names(self, own: list[str]) -> list[str]:
+        """A rank with no rows to evaluate never calls the function, and takes the others' names."""
+        shown = _agreement.agree(self._comm, "name the custom metrics", {}, shown=own)
+        names: list[str] = next(filter(None, shown), [])
+        _agreement.agree(self._comm, "compare the custom metrics", {"the custom metrics": own or names})
+        return names
+
+
+def _check_categories(matrix: xgboost.DMatrix, name: str, columns: Columns) -> None:
+    origin = _matrices.origins.get(matrix)
+    for i, own in ((origin and origin.categories) or {}).items():
+        agreed = columns.categories.get(i, own)
+        if own and own != agreed and not _categories.goes_by_name(agreed):
+            raise InvalidError(
+                f"in the column {columns.label(i)!r}, the evaluation set {name!r} has other categories than the "
+                f"training set, which XGBoost {xgboost.__version__} would mistake; give both one CategoricalDtype"
+            )

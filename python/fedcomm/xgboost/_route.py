@@ -1,0 +1,35 @@
+"""What the rest of the package needs of a route, and of the release of XGBoost."""
+
+import abc
+import enum
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+import xgboost
+
+T = TypeVar("T")
+
+RELEASE = tuple(int(number) for number in re.findall(r"\d+", xgboost.__version__)[:2])
+
+
+class Phase(enum.IntEnum):
+    """What XGBoost is doing when it makes a collective call. The Go package has the same numbers."""
+
+    TRAINING = 1
+    EVALUATING = 2
+    SCRIPT = 3
+
+
+class Route(abc.ABC):
+    """How XGBoost's collective calls reach the other ranks."""
+
+    sums_only: bool  # so bins must come from summed counts, and not from XGBoost's sketches
+
+    @abc.abstractmethod
+    def alone(self, work: Callable[[], T]) -> T:
+        """Run work where XGBoost knows of no other rank, and none of its classes is wrapped."""
+
+    @abc.abstractmethod
+    def together(self, phase: Phase, work: Callable[[], T]) -> T:
+        """Run one call of XGBoost's C API, whose collective calls go to the other ranks."""

@@ -1,0 +1,180 @@
+"""Prepares one Booster to train on one matrix: the ranks compare all that decides the model, and agree on the bins."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import xgboost
+
+from .. import _agreement
+from .._comm import Comm
+from .._errors import InvalidError, UnsupportedError
+from . import _bins, _categories, _columns, _matrices, _parameters
+from ._columns import Columns
+from ._metrics import Evaluation
+from ._route import Route
+
+
+@dataclasses.dataclass(frozen=True)
+class _Shape:
+    """What the ranks' matrices hold besides features. A rank with no rows takes the others' word."""
+
+    rows: int  # of all ranks
+    weighted: bool  # at any rank
+    labels: int  # for each row
+    margins: int  # for each row
+    bounded: bool
+    grouped: bool
+
+    @classmethod
+    def summed(cls, comm: Comm, rows: int, info: dict[str, Any]) -> "_Shape":
+        own = [len(info[name]) // max(rows, 1) for name in ("label", "base_margin", "label_lower_bound")]
+        own.append(rows > 0 and len(info["group"]) > 0)
+        sums = np.array([rows, rows > 0, len(info["weight"]) > 0, *own], np.int64)
+        comm.allreduce(sums)
+        total, holders, weighted, *others = sums.tolist()
+        labels, margins, bounded, grouped = own if rows else [round(value / max(holders, 1)) for value in others]
+        return cls(total, weighted > 0, labels, margins, bool(bounded), bool(grouped))
+
+    def terms(self) -> dict[str, Any]:
+        return {
+            "the labels of a row": self.labels,
+            "the base margins of a row": self.margins,
+            "the use of label bounds": self.bounded,
+            "the use of query groups": self.grouped,
+        }
+
+    @property
+    def needs_a_row(self) -> bool:
+        """XGBoost would make other calls at a rank that has no row to learn these from."""
+        return self.weighted or self.labels > 1 or self.margins > 0
+
+    def weightless_row(self) -> dict[str, Any]:
+        bounds = np.ones(int(self.bounded))
+        info = {"label": np.ones(self.labels), "weight": np.zeros(1), "base_margin": np.zeros(self.margins)}
+        return info | {"label_lower_bound": bounds, "label_upper_bound": bounds}
+
+
+class Training:
+    """Making one is a collective. XGBoost then trains on the agreed matrix, which may be a copy of the user's."""
+
+    def __init__(
+        self, comm: Comm, route: Route, booster: xgboost.Booster, matrix: xgboost.DMatrix, custom_objective: bool
+    ) -> None:
+        self._comm, self._route, self._booster, self.matrix = comm, route, booster, matrix
+        self.evaluation: Evaluation | None = None
+        self._info = _matrices.info_of(matrix)
+        own, self.columns = self._agree_on_columns()
+        shape = _Shape.summed(comm, matrix.num_row(), self._info)
+        max_bin = self._agree_on_settings(own, shape, custom_objective)
+
+        # A custom objective gives a gradient for each of the user's rows, and applies the weights itself.
+        padded = shape.needs_a_row and not shape.grouped and not custom_objective
+        if padded and matrix.num_row() == 0:
+            self._agreed = self._copy(own, shape, max_bin, scipy.sparse.csr_matrix((1, own.count), dtype=np.float32))
+            _matrices.set_info(self._agreed, self._info | shape.weightless_row())
+        else:
+            self._agreed = matrix if self._can_train_as_it_is(own) else self._copy(own, shape, max_bin, None)
+            if self._agreed is not matrix:
+                _matrices.set_info(self._agreed, self._info)
+            if padded and not len(self._info["weight"]):
+                self._agreed.set_weight(np.ones(matrix.num_row(), np.float32))
+        _matrices.fill_in_categories(route, matrix, self.columns)
+        # XGBoost takes these from a rank's own matrix, if that has rows.
+        booster.feature_names = booster.feature_names or self.columns.names
+        booster.feature_types = self.columns.types or booster.feature_types
+
+    def prepare_round(self) -> xgboost.DMatrix:
+        """Return the agreed matrix, with any labels or weights that the script has set since the last round."""
+        # After set_param, XGBoost configures itself anew, which on the direct route need not involve the others.
+        self._booster.num_boosted_rounds()
+        if self._agreed is not self.matrix:
+            now = _matrices.info_of(self.matrix)
+            changed = {name: values for name, values in now.items() if values.tobytes() != self._info[name].tobytes()}
+            _matrices.set_info(self._agreed, changed)
+            self._info = now
+        return self._agreed
+
+    def _agree_on_columns(self) -> tuple[Columns, Columns]:
+        """Return this rank's columns, and the agreed ones."""
+        binned = _matrices.is_binned(self.matrix)
+        with _agreement.shared_refusal(self._comm):
+            own = _matrices.columns_of(self._route, self.matrix)
+        terms = {
+            "the kind of matrix": "QuantileDMatrix" if binned else "DMatrix",
+            "the checksum of the bins": _checksum(*self.matrix.get_quantile_cut()) if binned else None,
+            "the checksum of feature_weights": _checksum(self._info["feature_weights"]),
+        }
+        return own, _columns.agree(self._comm, "train on a matrix", own, terms)
+
+    def _agree_on_settings(self, own: Columns, shape: _Shape, custom_objective: bool) -> int:
+        """Compare the parameters and the starting model, and return max_bin."""
+        if self.matrix.num_row() == 0 and shape.labels > 1:
+            self._booster.set_param("num_target", shape.labels)
+        settings = _parameters.settings(self._booster)
+        with _agreement.shared_refusal(self._comm):
+            _parameters.check(settings, self._route)
+            _check_rows(shape, settings["objective"])
+            self._keep_the_models_categories(own)
+        terms = settings | shape.terms()
+        terms["num_target"] = max(settings["num_target"], shape.labels)
+        terms["the use of a custom objective"] = custom_objective
+        terms["the checksum of the starting model"] = _parameters.model_checksum(self._booster)
+        _agreement.agree(self._comm, "make the first round", terms)
+        return int(settings["max_bin"])
+
+    def _keep_the_models_categories(self, own: Columns) -> None:
+        """A model that has trees already goes on with the codes that it has."""
+        if not self.columns.categories or self._booster.num_boosted_rounds() == 0:
+            return
+        known = _categories.stored_in(self._booster)
+        if not known or known == self.columns.categories:
+            return
+        if _matrices.is_binned(self.matrix):
+            raise InvalidError(
+                "the QuantileDMatrix has other categories than the starting model; "
+                "build it with feature_types=model.get_categories(), or use a DMatrix"
+            )
+        for i, names in self.columns.categories.items():
+            if not set(names) <= set(known.get(i, ())):
+                raise InvalidError(
+                    f"the column {own.label(i)!r} has categories that the starting model lacks; train a new model"
+                )
+        self.columns = dataclasses.replace(self.columns, categories=known)
+
+    def _can_train_as_it_is(self, own: Columns) -> bool:
+        if _matrices.is_binned(self.matrix):
+            return True
+        # A DMatrix sketches its rows in its first round, and keeps those bins.
+        origin = _matrices.origins.get(self.matrix)
+        built_here = origin is not None and origin.route() is self._route
+        return not self._route.sums_only and built_here and own.categories == self.columns.categories
+
+    def _copy(self, own: Columns, shape: _Shape, max_bin: int, padding: Any) -> xgboost.DMatrix:
+        """Return the matrix's features, or the padding in their place, with the agreed codes and bins."""
+        bins = self.matrix if _matrices.is_binned(self.matrix) else None
+        if bins is None:
+            table = _matrices.table_of(self._route, self.matrix, own, self.columns)
+            arguments = table.arguments(None if self._route.sums_only else _matrices.cache_suffix(self._comm))
+            if self._route.sums_only:
+                bins = _bins.reference(self._comm, self._route, table, self.columns, shape.rows, max_bin)
+        if padding is not None:
+            arguments = _matrices.arguments_for(self.matrix, padding, own, self.columns)
+        arguments["nthread"] = self.matrix.nthread
+        if bins is None:
+            return self._route.alone(lambda: xgboost.DMatrix(**arguments))
+        return self._route.alone(lambda: xgboost.QuantileDMatrix(**arguments, ref=bins, max_bin=max_bin))
+
+
+def _checksum(*arrays: Any) -> str:
+    return _agreement.checksum(b"".join(array.tobytes() for array in arrays))
+
+
+def _check_rows(shape: _Shape, objective: str) -> None:
+    if shape.rows == 0:
+        raise InvalidError("no rank has a row to train on; check how the data is loaded")
+    if objective.startswith("rank:") and not shape.grouped:
+        raise InvalidError(f"{objective} would take each rank's rows for one query; give qid or group")
+    if objective.startswith("rank:") and shape.weighted:
+        raise UnsupportedError(f"{objective} would scale the queries' weights within each rank; drop the weights")

@@ -1,0 +1,205 @@
+"""Wraps a few of XGBoost's functions while a context is open, so that `from xgboost import train` is covered too."""
+
+import contextlib
+import functools
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import xgboost
+from xgboost.callback import CallbackContainer
+from xgboost.core import _LIB
+
+from .._errors import UnsupportedError
+from . import _classes, _matrices
+from ._route import Phase
+from ._session import Session
+from ._threads import this
+
+Function = Callable[..., Any]
+
+_TRAIN = inspect.unwrap(xgboost.train).__code__
+
+# Each wrapper takes the session and the original, and then the original's arguments.
+_wrappers: list[tuple[Any, str, Function]] = []
+_sessions: list[Session] = []
+_originals = contextlib.ExitStack()
+_lock = threading.Lock()  # guards the last two
+
+
+@contextlib.contextmanager
+def serving(session: Session) -> Iterator[None]:
+    """Send this thread's training through a session. The last session to end leaves XGBoost as it was."""
+    try:
+        with _lock:
+            _sessions.append(session)
+            if len(_sessions) == 1:
+                _install()
+        this.session = session
+        yield
+        session.close()
+    finally:
+        this.session = None
+        with _lock:
+            _sessions.remove(session)
+            if not _sessions:
+                _originals.close()
+
+
+def _install() -> None:
+    for owner, name, wrapper in _wrappers:
+        original = getattr(owner, name)
+        _originals.callback(setattr, owner, name, original)
+        setattr(owner, name, _dispatcher(original, wrapper))
+
+
+def _dispatcher(original: Function, wrapper: Function) -> Function:
+    @functools.wraps(original)
+    def dispatch(*arguments: Any, **keywords: Any) -> Any:
+        if this.unwrapped:
+            return original(*arguments, **keywords)
+        if this.session is not None:
+            return wrapper(this.session, original, *arguments, **keywords)
+        if wrapper in (_update, _boost):
+            _refuse_other_thread()
+        return original(*arguments, **keywords)
+
+    return dispatch
+
+
+def _refuse_other_thread() -> None:
+    error = UnsupportedError(
+        "XGBoost trained on another thread than the one that entered CommunicatorContext, where it would see only "
+        "this rank's rows; train on that thread, or after the context has ended"
+    )
+    with _lock:
+        for session in _sessions:
+            session.fail(error)
+    raise error
+
+
+def _wraps(owner: Any, *names: str) -> Callable[[Function], Function]:
+    """Register a wrapper for those of the names that this release has."""
+
+    def register(wrapper: Function) -> Function:
+        _wrappers.extend((owner, name, wrapper) for name in names if owner is not None and hasattr(owner, name))
+        return wrapper
+
+    return register
+
+
+def _by_name(method: Function, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+    """Return a method's arguments after self. XGBoost still takes keyword-only ones by position."""
+    names = list(inspect.signature(method).parameters)[1:]
+    return dict(zip(names, arguments, strict=False)) | keywords
+
+
+@_wraps(xgboost.DMatrix, "__init__")
+def _plain_matrix(session: Session, original: Function, matrix: Any, *arguments: Any, **keywords: Any) -> None:
+    given = _by_name(original, arguments, keywords)
+    _matrices.build_plain(session.comm, session.route, matrix, original, given)
+
+
+@_wraps(xgboost.QuantileDMatrix, "__init__")
+@_wraps(getattr(xgboost, "ExtMemQuantileDMatrix", None), "__init__")
+def _binned_matrix(session: Session, original: Function, matrix: Any, *arguments: Any, **keywords: Any) -> None:
+    given = _by_name(original, arguments, keywords)
+    _matrices.build_binned(session.comm, session.route, matrix, original, given)
+
+
+@_wraps(xgboost.Booster, "__init__")
+def _new_booster(session: Session, original: Function, *arguments: Any, **keywords: Any) -> None:
+    # The function train cannot be wrapped where a script has imported it by name, so its arguments are read here.
+    caller = sys._getframe(2)
+    if caller.f_code is _TRAIN:
+        session.plan(dict(caller.f_locals))
+    original(*arguments, **keywords)
+
+
+@_wraps(xgboost.Booster, "update")
+def _update(session: Session, original: Function, booster: Any, dtrain: Any, iteration: int, fobj: Any = None) -> None:
+    with session.round(booster, dtrain, custom_objective=fobj is not None):
+        original(booster, dtrain, iteration, fobj)
+
+
+@_wraps(xgboost.Booster, "boost")
+def _boost(session: Session, original: Function, booster: Any, dtrain: Any, *arguments: Any, **keywords: Any) -> None:
+    with session.round(booster, dtrain, custom_objective=True):
+        original(booster, dtrain, *arguments, **keywords)
+
+
+@_wraps(_LIB, "XGBoosterUpdateOneIter", "XGBoosterTrainOneIter", "XGBoosterTrainOneIterWithSplitGrad")
+def _grow_trees(session: Session, original: Function, *arguments: Any) -> Any:
+    return session.grow_trees(original, arguments)
+
+
+@_wraps(xgboost.Booster, "eval_set")
+def _eval_set(
+    session: Session,
+    original: Function,
+    booster: Any,
+    evals: Any,
+    iteration: int = 0,
+    feval: Any = None,
+    output_margin: bool = True,
+) -> Any:
+    evals = list(evals)
+    if not evals:
+        return original(booster, evals, iteration)
+    return session.evaluate(booster, evals, lambda: original(booster, evals, iteration), feval, output_margin)
+
+
+@_wraps(_LIB, "XGBoosterEvalOneIter")
+def _built_in_metrics(session: Session, original: Function, *arguments: Any) -> Any:
+    return session.route.together(Phase.EVALUATING, lambda: original(*arguments))
+
+
+@_wraps(xgboost.callback, "_allreduce_metric")
+def _mean_of_ranks(session: Session, original: Function, score: float) -> float:
+    return score  # it is that of the pooled rows already
+
+
+@_wraps(CallbackContainer, "before_training")
+def _before_training(session: Session, original: Function, callbacks: Any, model: Any) -> Any:
+    if callbacks.is_cv:
+        session.refuse("xgboost.cv does not train across ranks; make the folds yourself, and call train on each")
+    return original(callbacks, model)
+
+
+@_wraps(CallbackContainer, "after_training")
+def _after_training(session: Session, original: Function, callbacks: Any, model: Any) -> Any:
+    session.finish(model)
+    return original(callbacks, model)
+
+
+@_wraps(xgboost.XGBClassifier, "fit")
+def _fit_classifier(session: Session, original: Function, model: Any, *arguments: Any, **keywords: Any) -> Any:
+    return _classes.fit(session.comm, original, model, _by_name(original, arguments, keywords))
+
+
+@_wraps(_LIB, "XGCommunicatorAllreduce", "XGCommunicatorBroadcast")
+def _scripts_own_call(session: Session, original: Function, *arguments: Any) -> Any:
+    return session.route.together(Phase.SCRIPT, lambda: original(*arguments))
+
+
+@_wraps(_LIB, "XGCommunicatorGetRank")
+def _rank(session: Session, original: Function) -> int:
+    return session.comm.rank
+
+
+@_wraps(_LIB, "XGCommunicatorGetWorldSize")
+def _world_size(session: Session, original: Function) -> int:
+    return session.comm.size
+
+
+@_wraps(_LIB, "XGCommunicatorIsDistributed")
+def _is_distributed(session: Session, original: Function) -> int:
+    return 1
+
+
+@_wraps(_LIB, "XGCommunicatorPrint")
+def _print(session: Session, original: Function, text: Any) -> int:
+    print(text.value.decode(), flush=True)  # the original would dial a tracker
+    return 0
