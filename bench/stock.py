@@ -113,6 +113,7 @@ def far_federation(ours: bool, **arguments: Any) -> Network:
 Cases = list[tuple[str, Trainer, Network]]
 NEAR: Cases = [
     ("XGBoost, own rabit", train_xgboost, own_tracker),
+    ("XGBoost, tcp, direct route", train_xgboost, tcp()),
     ("XGBoost, tcp, federated route", train_xgboost, tcp(route="federated")),
     ("XGBoost, tcp, rabit route", train_xgboost, tcp(route="rabit")),
     ("LightGBM, own sockets", train_lightgbm, own_sockets(far=False)),
@@ -120,7 +121,12 @@ NEAR: Cases = [
 ]
 FAR: Cases = [
     ("XGBoost, own federation (no masks)", train_xgboost, far_federation(False, dmlc_communicator="federated")),
-    ("XGBoost, federated, federated route (masked)", train_xgboost, far_federation(True, route="federated")),
+    ("XGBoost, federated, direct route (masked)", train_xgboost, far_federation(True)),
+    (
+        "XGBoost, federated, federated route (masked)",
+        train_xgboost,
+        far_federation(True, route="federated", allow_peer_visible=True),
+    ),
     ("XGBoost, federated, rabit route", train_xgboost, far_federation(True, route="rabit", allow_peer_visible=True)),
     ("LightGBM, own sockets (direct, plain text)", train_lightgbm, own_sockets(far=True)),
     ("LightGBM, federated (masked)", train_lightgbm, far_federation(True)),

@@ -1,4 +1,4 @@
-.PHONY: lib python test-python test-python-gpu
+.PHONY: lib python test-python test-python-gpu test-xgboost-releases
 
 # The library starts the command that lies beside it.
 lib: build
@@ -10,16 +10,15 @@ python: lib
 	mkdir -p python/fedcomm/native
 	install bin/fedcomm bin/libfedcomm.so cmd/libfedcomm/fedcomm.h python/fedcomm/native/
 
-# Besides 3.2, the rabit route is tested on the newest XGBoost and, more briefly, on the oldest that it serves.
-NEWEST := $(TOOLS)/xgboost-3.4.1
-OLDEST := $(TOOLS)/xgboost-2.1.4
+# All tests run on XGBoost 3.2, and those of the direct route also on the newest release.
+NEWEST := $(TOOLS)/xgboost-3.5.0
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-tools: $(NEWEST)/ready $(OLDEST)/ready
+tools: $(NEWEST)/ready
 test: test-python
-test-python: programs python $(VENV)/ready $(NEWEST)/ready $(OLDEST)/ready
+test-python: programs python $(VENV)/ready $(NEWEST)/ready
 	$(PYTHON) -m pytest -q
-	$(NEWEST)/bin/python -m pytest -q python/tests/test_xgboost.py
-	PYTHONPATH=$(OLDEST) $(PYTHON) -m pytest -q python/tests/test_xgboost.py -k 'own_tracker or killed or wrappers'
+	$(NEWEST)/bin/python -m pytest -q python/tests/test_xgboost_*.py
 
 # The newest XGBoost needs Python 3.12. Where no interpreter on PATH or in pyenv is that new, conda-forge has one.
 $(NEWEST)/ready: requirements.txt
@@ -27,12 +26,25 @@ $(NEWEST)/ready: requirements.txt
 		"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && break; \
 	done; \
 	if [ -n "$$python" ]; then "$$python" -m venv $(@D); else micromamba create -qy -p $(@D) -c conda-forge python=3.12 pip; fi
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -c requirements.txt \
-		pytest pytest-timeout scikit-learn $(subst xgboost-,xgboost-cpu==,$(notdir $(@D)))
+	$(@D)/bin/python $(PIP_INSTALL) -c requirements.txt pytest pytest-timeout scikit-learn pandas pyarrow
+	$(@D)/bin/python $(PIP_INSTALL) --no-deps $(subst xgboost-,xgboost==,$(notdir $(@D)))
 	touch $@
 
-$(OLDEST)/ready: | $(VENV)/ready
-	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps --target $(@D) $(subst xgboost-,xgboost-cpu==,$(notdir $(@D)))
+# Every minor release, from both packages. There is no xgboost-cpu 3.5.0.
+XGBOOST_RELEASES := 2.1.4 3.0.5 3.1.3 3.2.0 3.3.0 3.4.1
+WHEELS ?= $(XGBOOST_RELEASES:%=xgboost@%) $(XGBOOST_RELEASES:%=xgboost-cpu@%) xgboost@3.5.0
+
+test-xgboost-releases: programs python $(NEWEST)/ready $(WHEELS:%=$(TOOLS)/wheels/%/ready)
+	@failed=; for wheel in $(WHEELS); do \
+		echo "$$wheel"; \
+		PYTHONPATH=$(TOOLS)/wheels/$$wheel $(NEWEST)/bin/python -m pytest -q python/tests/test_xgboost*.py || failed="$$failed $$wheel"; \
+	done; \
+	[ -z "$$failed" ] || { echo "Failed:$$failed"; exit 1; }
+
+# Releases before 3.2 do not work with the newest pandas and scikit-learn.
+$(TOOLS)/wheels/%/ready: | $(NEWEST)/ready
+	$(NEWEST)/bin/python $(PIP_INSTALL) --no-deps --target $(@D) $(subst @,==,$*) \
+		$(if $(filter 2.1.% 3.0.% 3.1.%,$(lastword $(subst @, ,$*))),'pandas<3' pytz 'scikit-learn<1.8')
 	touch $@
 
 test-gpu: $(if $(shell command -v nvidia-smi),test-python-gpu)

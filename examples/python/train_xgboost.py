@@ -13,8 +13,8 @@ import fedcomm
 rows = np.loadtxt(sys.argv[1], dtype=str, delimiter=",", skiprows=1)
 features, malignant = rows[:, :-1].astype(float), rows[:, -1] == "malignant"
 
-# The one changed line. Builds without the federated client need the consent; docs/security.md says what it means.
-with fedcomm.xgboost.CommunicatorContext(allow_peer_visible=True):
+# The one changed line.
+with fedcomm.xgboost.CommunicatorContext():
     train = xgboost.DMatrix(features, malignant)
     booster = xgboost.train({"objective": "binary:logistic", "nthread": 1}, train, 20, evals=[(train, "all")])
 booster.save_model(sys.argv[2])

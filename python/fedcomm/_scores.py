@@ -13,7 +13,7 @@ _BINS = 4096
 def log_odds(probabilities: Floats) -> Floats:
     """Return scores in the same order, but not bunched up near 0 and 1."""
     inside = probabilities.clip(1e-16, 1 - 1e-16)
-    return np.log(inside / (1 - inside))
+    return np.asarray(np.log(inside / (1 - inside)))
 
 
 def summed_histograms(comm: Comm, scores: Floats, labels: Floats, weights: Floats, moments: Floats) -> Floats:

@@ -9,8 +9,6 @@ import jobs
 import pytest
 import test_xgboost
 
-import fedcomm
-
 # XGBoost would import scikit-learn and pandas, which takes seconds.
 SCRIPT = """
 import os, sys
@@ -23,6 +21,7 @@ with xgboost.collective.CommunicatorContext({arguments}):
     xgboost.train({params}, train, 10).save_model(f"{folder}/{{rank}}.json")
 """
 FEDERATED = "dmlc_communicator='federated'"
+CONSENT = "--allow-peer-visible"
 RABIT = "dmlc_tracker_uri=os.environ['DMLC_TRACKER_URI'], dmlc_tracker_port=int(os.environ['DMLC_TRACKER_PORT'])"
 
 
@@ -63,7 +62,7 @@ def proxy():
 
 
 def test_a_federated_script_runs_unchanged_and_masked(tmp_path, model, proxy):
-    done = bridge(tmp_path, FEDERATED, **proxy)
+    done = bridge(tmp_path, FEDERATED, CONSENT, **proxy)
     assert models(tmp_path) == [model] * 3 and done.stderr.count("securely aggregated") == 1
 
 
@@ -90,17 +89,17 @@ def test_a_script_may_name_its_own_address_and_tls_files(tmp_path, model):
         federated_server_cert_path='{tmp_path}/server.pem', federated_client_key_path='{tmp_path}/client.key',
         federated_client_cert_path='{tmp_path}/client.pem'"""
     files = [f"--{flag}={tmp_path}/{name}" for flag, name in TLS_FLAGS.items()]
-    bridge(tmp_path, arguments, f"--listen=127.0.0.1{{rank}}:{port}", *files)
+    bridge(tmp_path, arguments, CONSENT, f"--listen=127.0.0.1{{rank}}:{port}", *files)
     assert models(tmp_path) == [model] * 3
 
 
 TLS_FLAGS = {"server-key": "server.key", "server-cert": "server.pem", "client-cert": "client.pem"}
 
 
-def test_a_rabit_script_needs_consent_and_then_gives_the_same_model(tmp_path, model):
-    refused = bridge(tmp_path, RABIT, check=False)
-    assert refused.returncode == 1 and "--allow-peer-visible" in refused.stderr.splitlines()[-1]
-    bridge(tmp_path, RABIT, "--allow-peer-visible")
+def test_a_script_needs_consent_and_a_rabit_script_then_gives_the_same_model(tmp_path, model):
+    refused = bridge(tmp_path, FEDERATED, check=False)
+    assert refused.returncode == 1 and CONSENT in refused.stderr.splitlines()[-1]
+    bridge(tmp_path, RABIT, CONSENT)
     assert models(tmp_path) == [model] * 3
 
 
@@ -117,9 +116,9 @@ def test_a_killed_command_is_named_as_the_first_cause(tmp_path, arguments):
         (["bridge"], 2, "name the trainer"),
         (["bridge", "xgboost"], 2, "give the command"),
         (["bridge", "xgboost", "true"], 1, "set COMMUNICATOR to one of"),
-        (["run", "-n", 2, "bridge", "xgboost", "true"], 1, "without using the bridge"),
-        (["run", "-n", 2, "bridge", "xgboost", "no-such-program"], 1, "not found"),
-        (["run", "-n", 2, "bridge", "xgboost", "--listen=:0", "true"], 1, "is not on loopback"),
+        (["run", "-n", 2, "bridge", "xgboost", CONSENT, "true"], 1, "without using the bridge"),
+        (["run", "-n", 2, "bridge", "xgboost", CONSENT, "no-such-program"], 1, "not found"),
+        (["run", "-n", 2, "bridge", "xgboost", CONSENT, "--listen=:0", "true"], 1, "is not on loopback"),
         (["run", "-n", 2, "bridge", "xgboost", "--xgboost-version=3.{rank}", "true"], 1, "cannot train together"),
     ],
 )
@@ -129,18 +128,8 @@ def test_mistakes_get_a_message_and_a_status(arguments, status, words):
 
 
 def test_a_command_that_never_calls_is_warned_of_and_then_ended():
-    done = jobs.command("run", "-n", 2, "bridge", "xgboost", "communicator_timeout=2", "--", "sleep", 100, check=False)
+    done = jobs.command(
+        "run", "-n", 2, "bridge", "xgboost", CONSENT, "communicator_timeout=2", "--", "sleep", 100, check=False
+    )
     assert done.returncode == 1 and "has not called the bridge yet" in done.stderr
     assert "did not call its bridge within 2s" in done.stderr and "--listen" in done.stderr
-
-
-def one_build_lacks_the_client(rank):
-    if rank == 1:
-        test_xgboost.xgboost.build_info = dict
-    with fedcomm.xgboost.CommunicatorContext():
-        return test_xgboost.fit(rank)
-
-
-def test_all_take_the_rabit_route_if_one_build_lacks_the_other(tmp_path, model):
-    assert jobs.results(jobs.tcp(), one_build_lacks_the_client, log=tmp_path) == [model] * 3
-    assert "takes the rabit route" in (tmp_path / "0.log").read_text()

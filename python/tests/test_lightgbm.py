@@ -75,17 +75,17 @@ def two_of_three(rank, params):
             fedcomm.lightgbm.train(BASE | params, lightgbm.Dataset(*data.shard(rank)), comm=world.group("two", [0, 1]))
 
 
-def rank_1_is_newer(rank):
+def rank_1_is_older(rank):
     if rank == 1:
         with fedcomm.connect() as comm:
-            return comm.exchange(b'{"protocol": 2}')
+            return comm.exchange(b'{"protocol": 1}')
     return ours(rank, {})
 
 
 def test_a_rank_of_another_version_is_named():
-    error = jobs.outcomes(jobs.tcp(2), rank_1_is_newer)[0]
+    error = jobs.outcomes(jobs.tcp(2), rank_1_is_older)[0]
     assert isinstance(error, fedcomm.MismatchError) and error.rank == 1
-    assert "speaks version 2 of fedcomm.lightgbm, and this rank version 1" in str(error)
+    assert "speaks version 1 of fedcomm's agreement, and this rank version 2" in str(error)
 
 
 def skewed(rank, seed=0):

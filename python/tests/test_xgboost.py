@@ -1,4 +1,4 @@
-"""Real XGBoost in CommunicatorContext. `make test` runs this file once for each of several releases."""
+"""The routes of CommunicatorContext, and their faults."""
 
 import contextlib
 import os
@@ -21,7 +21,8 @@ import fedcomm
 
 PARAMS = {"objective": "binary:logistic", "max_depth": 4, "nthread": 1}
 HAS_FEDERATED = xgboost.build_info().get("USE_FEDERATED") and xgboost.__version__ < "3.3"
-ROUTES = ["federated", "rabit"] if HAS_FEDERATED else ["rabit"]
+BRIDGED = ["federated", "rabit"] if HAS_FEDERATED else ["rabit"]
+ROUTES = ["direct", *BRIDGED]
 
 
 def fit(rank, rounds=10, **more):
@@ -48,7 +49,7 @@ def model():
 
 
 def context(route):
-    return fedcomm.xgboost.CommunicatorContext(route=route, allow_peer_visible=route == "rabit")
+    return fedcomm.xgboost.CommunicatorContext(route=route, allow_peer_visible=route != "direct")
 
 
 def bridged(rank, route):
@@ -57,37 +58,40 @@ def bridged(rank, route):
         return fit(rank)
 
 
-@pytest.mark.parametrize("route", ROUTES)
-def test_the_model_is_that_of_xgboosts_own_tracker(job, route, model, tmp_path):
-    assert jobs.results(job, bridged, route, log=tmp_path) == [model] * 3
+@pytest.mark.parametrize("route", BRIDGED)
+def test_the_model_is_that_of_xgboosts_own_tracker(route, model, tmp_path):
+    assert jobs.results(jobs.tcp(), bridged, route, log=tmp_path) == [model] * 3
     log = (tmp_path / "1.log").read_text()
     assert log.count(f"takes the {route} route") == 1 and "real feature values" in log and "WARN" not in log
 
 
-def on_another_thread(rank, route):
+def test_five_ranks_give_that_model_too():
+    assert jobs.results(jobs.tcp(5), bridged, "rabit") == [reference(5)] * 5
+
+
+def by_default(rank):
+    with fedcomm.xgboost.CommunicatorContext():
+        return fit(rank)
+
+
+def test_the_default_is_the_direct_route_which_needs_no_consent(job, tmp_path):
+    found = jobs.results(job, by_default, log=tmp_path)
+    log = (tmp_path / "0.log").read_text()
+    assert log.count("takes the direct route") == 1 and "WARN" not in log
+    assert ("securely aggregated" in log) == (job[0]["COMMUNICATOR"] == "federated")
+    assert len(set(found)) == 1
+
+
+def rank_1_uses_another_thread(rank, route):
     with context(route), ThreadPoolExecutor(1) as pool:
-        pool.submit(xgboost.train, PARAMS, xgboost.DMatrix(*data.shard(rank)), 1).result()
+        return pool.submit(fit, rank) if rank == 1 else fit(rank)  # nobody asks for the thread's exception
 
 
-@pytest.mark.parametrize("route", ROUTES)
-def test_training_alone_on_another_thread_gets_a_warning(route, tmp_path):
-    jobs.results(jobs.tcp(), on_another_thread, route, log=tmp_path)
-    assert all("saw only this one's rows" in (tmp_path / f"{rank}.log").read_text() for rank in range(3))
-
-
-def with_own_bins(rank):
-    early = xgboost.QuantileDMatrix(*data.shard(rank))
-    with pytest.warns(UserWarning, match="build it inside"), context(None):
-        return early.num_row()
-
-
-def test_a_quantile_matrix_built_too_early_gets_a_warning():
-    assert all(jobs.results(jobs.tcp(2), with_own_bins))
-
-
-@pytest.mark.parametrize("size", [2, 5])
-def test_other_world_sizes_give_that_model_too(size):
-    assert jobs.results(jobs.tcp(size), bridged, "rabit") == [reference(size)] * size
+@pytest.mark.parametrize("route", ["direct", "rabit"])
+def test_training_on_another_thread_is_refused_at_every_rank(route):
+    other, own = jobs.outcomes(jobs.tcp(2), rank_1_uses_another_thread, route)
+    assert (type(own), type(other), other.rank) == (fedcomm.UnsupportedError, fedcomm.AbortedError, 1)
+    assert "another thread" in str(own) and "another thread" in str(other)
 
 
 def isolated(rank, door, route):
@@ -96,7 +100,7 @@ def isolated(rank, door, route):
     return bridged(rank, route), os.readlink("/proc/self/ns/net")
 
 
-def test_parties_need_reach_only_the_hub(federated, model, tmp_path_factory):
+def test_on_the_rabit_route_parties_need_reach_only_the_hub(federated, model, tmp_path_factory):
     door = str(tmp_path_factory.mktemp("n") / "hub")
     with contextlib.closing(networks.door_to(federated.port, door)):
         models, namespaces = zip(*jobs.results(federated(), isolated, door, "rabit"), strict=True)
@@ -105,10 +109,11 @@ def test_parties_need_reach_only_the_hub(federated, model, tmp_path_factory):
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_cut_link_to_the_hub_changes_nothing(federated, route, model):
+    expected = jobs.results(federated(), bridged, route) if route == "direct" else [model] * 3
     job = federated()
-    with contextlib.closing(networks.Relay(("127.0.0.1", federated.port), cut_after=600_000)) as relay:
+    with contextlib.closing(networks.Relay(("127.0.0.1", federated.port), cut_after=400_000)) as relay:
         job[1]["COMMUNICATOR_ADDRESS"] = relay.address
-        assert jobs.results(job, bridged, route) == [model] * 3
+        assert jobs.results(job, bridged, route) == expected
     assert relay.cuts == 3
 
 
@@ -144,7 +149,11 @@ def test_a_partys_exception_stays_its_own_and_the_others_hear_only_its_type(rout
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_party_that_finishes_early_is_named(route, tmp_path):
     other = jobs.outcomes(jobs.tcp(2), rank_1_stops, route, "finishes", tmp_path)[0]
-    assert (type(other), other.rank) == (fedcomm.PeerLeftError, 1), other
+    assert isinstance(other, fedcomm.MismatchError) and "stops early" in str(other) and "rank 1" in str(other), other
+
+
+def waits_inside_xgboost():
+    xgboost.collective.allreduce(np.ones(9), xgboost.collective.Op.SUM)
 
 
 def interrupted(rank, route):
@@ -153,7 +162,7 @@ def interrupted(rank, route):
         comm.barrier()
         if rank == 0:
             threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-            fit(rank)
+            waits_inside_xgboost()
         comm.receive(bytearray(1), 0)
 
 
@@ -165,8 +174,8 @@ def test_ctrl_c_ends_a_wait_inside_xgboost(route):
 
 
 def rank_1_idles(rank, route):
-    with fedcomm.xgboost.CommunicatorContext(route=route, timeout=2) as comm:
-        return fit(rank) if rank == 0 else comm.receive(bytearray(1), 0)
+    with fedcomm.xgboost.CommunicatorContext(route=route, timeout=1) as comm:
+        return waits_inside_xgboost() if rank == 0 else comm.receive(bytearray(1), 0)
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -181,24 +190,16 @@ def consenting(rank, who, route):
         return fit(rank, rounds=1)
 
 
-def test_under_masks_the_rabit_route_needs_every_partys_consent(federated):
-    for error in jobs.outcomes(federated(), consenting, [0, 1], "rabit"):
+@pytest.mark.parametrize(("route", "masks"), [(BRIDGED[0], "on"), ("rabit", "off")])
+def test_in_a_federation_the_other_routes_need_every_partys_consent(federated, route, masks):
+    for error in jobs.outcomes(federated(COMMUNICATOR_SECURE_AGGREGATION=masks), consenting, [0, 1], route):
         assert (type(error), error.rank) == (fedcomm.UnsupportedError, 2)
-        assert "west" in str(error) and "partial sums" in str(error) and "allow_peer_visible=True" in str(error)
-    assert len(set(jobs.results(federated(COMMUNICATOR_SECURE_AGGREGATION="off"), consenting, [], "rabit"))) == 1
-
-
-def test_the_masked_route_is_taken_where_the_build_has_it(federated, tmp_path):
-    found = jobs.outcomes(federated(), consenting, [], None, log=tmp_path)
-    if HAS_FEDERATED:
-        assert "histograms are securely aggregated" in (tmp_path / "0.log").read_text() and len(set(found)) == 1
-    else:
-        assert all(isinstance(error, fedcomm.UnsupportedError) for error in found)
+        assert "west" in str(error) and "real feature values" in str(error) and "allow_peer_visible=True" in str(error)
 
 
 def with_version(rank, versions):
     xgboost.__version__ = versions[rank]
-    return bridged(rank, "rabit")
+    return bridged(rank, "direct")
 
 
 @pytest.mark.parametrize(
@@ -210,28 +211,6 @@ def test_releases_that_cannot_work_together_are_refused(versions, kind):
         assert (type(error), error.rank) == (kind, 1) and versions[1] in str(error)
 
 
-def wrappers_twice(rank, route):
-    x, y = data.shard(rank)
-    valid = data.shard(rank, seed=1)
-    found = []
-    with fedcomm.connect() as comm:
-        for _ in range(2):
-            with fedcomm.xgboost.CommunicatorContext(comm=comm, route=route):
-                model = xgboost.XGBClassifier(n_estimators=60, n_jobs=1, max_depth=3, early_stopping_rounds=2)
-                model.fit(x, y, eval_set=[valid], verbose=False)
-                shared = xgboost.collective.broadcast(f"from {rank}", 1)
-            found.append((model.best_iteration, model.predict_proba(data.shard(9)[0]).tobytes(), shared))
-        comm.barrier()
-    assert found[0] == found[1] and not xgboost.collective.is_distributed()
-    return found[0]
-
-
-@pytest.mark.parametrize("route", ROUTES)
-def test_scikit_learn_wrappers_stop_early_together_and_a_communicator_serves_again(route):
-    ((best, _, shared),) = set(jobs.results(jobs.tcp(), wrappers_twice, route))
-    assert 0 < best < 57 and shared == "from 1"
-
-
 def test_a_world_of_one_trains_alone():
     with fedcomm.xgboost.CommunicatorContext(communicator="local"):
         assert fit(0) and not xgboost.collective.is_distributed()
@@ -241,4 +220,4 @@ def test_the_example_trains_one_model(tmp_path):
     example, sites = jobs.ROOT / "examples/python/train_xgboost.py", jobs.ROOT / "examples/data/site-{rank}.csv"
     done = jobs.command("run", "-n", 3, sys.executable, example, sites, tmp_path / "{rank}.json")
     assert len({(tmp_path / f"{rank}.json").read_text() for rank in range(3)}) == 1
-    assert "[19]" in done.stdout and np.isclose(float(done.stdout.split("logloss:")[-1]), 0.03, atol=0.03)
+    assert done.stdout.count("[19]") == 1 and np.isclose(float(done.stdout.split("logloss:")[-1]), 0.03, atol=0.03)

@@ -139,7 +139,7 @@ func wantBlame(t *testing.T, err error, code communicator.Code, rank int, words 
 
 func TestABridgeOfAnotherVersionIsNamed(t *testing.T) {
 	err := beside(t, `{"Routes":7,"Protocol":99}`, func(*Bridge) error { return nil }, func(*communicator.Comm) error { return nil })
-	wantBlame(t, err, communicator.ErrMismatch, 1, "version 99 of fedcomm's XGBoost bridge, and this rank version 1")
+	wantBlame(t, err, communicator.ErrMismatch, 1, "version 99 of fedcomm's XGBoost bridge, and this rank version 2")
 }
 
 func TestLengthsPastTheLimitsAreRefusedBeforeTheyTakeMemory(t *testing.T) {
@@ -151,7 +151,7 @@ func TestLengthsPastTheLimitsAreRefusedBeforeTheyTakeMemory(t *testing.T) {
 	_, err := Start(t.Context(), alone, Options{Version: strings.Repeat("3", helloSize)})
 	wantBlame(t, err, communicator.ErrInvalid, 0, "the limit is 1024")
 
-	err = beside(t, `{"Protocol":1}`, func(b *Bridge) error {
+	err = beside(t, `{"Protocol":2}`, func(b *Bridge) error {
 		_, _ = server{Bridge: b}.Broadcast(t.Context(), &pb.BroadcastRequest{Root: 1}) // Close gives the cause
 		return nil
 	}, func(c *communicator.Comm) error {

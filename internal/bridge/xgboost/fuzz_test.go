@@ -46,17 +46,17 @@ func FuzzTracker(f *testing.F) {
 func FuzzHello(f *testing.F) {
 	comms := commtest.Memory(2)
 	f.Cleanup(func() { _ = commtest.Each(2, func(rank int) error { return comms[rank].Close() }) })
-	both := []byte(`{"Protocol":1,"Version":"3.2.0","Routes":["federated","rabit"],"AllowPeerVisible":true}`)
-	for _, text := range []string{string(both), `{"Protocol":1,"Version":"3.4.1","Routes":["rabit"]}`, `{"Protocol":1}`} {
+	both := []byte(`{"Protocol":2,"Version":"3.2.0","Routes":["direct","federated","rabit"],"AllowPeerVisible":true}`)
+	for _, text := range []string{string(both), `{"Protocol":2,"Version":"3.4.1","Routes":["rabit"]}`, `{"Protocol":2}`} {
 		f.Add(both, []byte(text))
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		b := &Bridge{comm: comms[0]}
-		if err := b.chooseRoutes([][]byte{first, second}); err != nil {
+		route, err := verdict(comms[0], [][]byte{first, second})
+		if err != nil {
 			if e, ok := errors.AsType[*communicator.Error](err); !ok || e.Rank < 0 {
 				t.Fatalf("%v names no rank", err)
 			}
-		} else if route := b.Route(); route != federatedRoute && route != rabitRoute {
+		} else if route != directRoute && route != federatedRoute && route != rabitRoute {
 			t.Fatalf("the route is %q", route)
 		}
 	})

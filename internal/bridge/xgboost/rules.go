@@ -35,10 +35,11 @@ type Phase int
 
 // The phases.
 const (
-	Idle       Phase = iota
-	Training         // one round
-	Evaluating       // the built-in metrics
-	Script           // a call that the user's own code makes through xgboost.collective
+	Idle             Phase = iota
+	Training               // one round
+	Evaluating             // the built-in metrics
+	EvaluatingNoRows       // the same, on a set of which this party has no rows
+	Script                 // a call that the user's own code makes through xgboost.collective
 )
 
 // Rules decide what becomes of each collective call on the direct route. Whatever XGBoost
@@ -108,9 +109,12 @@ func (r *Rules) answer(call communicator.Call, buf []byte) error {
 		return nil
 	case sum && counts > 1:
 		return r.refuse("the XGBoost of %s began to merge sketches, which hold real feature values")
+	case sum && r.phase == EvaluatingNoRows:
+		clear(buf) // XGBoost would count an empty set as one query
+		return r.comm.Do(r.ctx, call, buf)
 	case sum:
 		return r.comm.Do(r.ctx, call, buf)
-	case r.phase == Evaluating && call.Operator == communicator.Max && counts >= 2:
+	case r.phase != Training && call.Operator == communicator.Max && counts >= 2:
 		return r.shapeOfScores(buf)
 	case r.phase == Training && call.Kind == communicator.KindBroadcast && len(buf) == 4 && r.broadcastsSeed:
 		return r.seed(buf)

@@ -21,7 +21,6 @@ __all__ = ["CommunicatorContext"]
 _choose = function("xgboost_route", HANDLE, TEXT, POINTER, HANDLE)
 
 _ROUTES = ("direct", "federated", "rabit")
-_LONGEST_FAILURE = 300
 
 
 @contextlib.contextmanager
@@ -62,11 +61,7 @@ def _offer(asked: str | None) -> dict[str, Any]:
     failure = _calibration.failure() if "direct" in routes else ""
     if failure:
         routes.remove("direct")
-    return {
-        "Version": xgboost.__version__,
-        "Routes": routes or ["none"],
-        "CalibrationFailure": failure[:_LONGEST_FAILURE],
-    }
+    return {"Version": xgboost.__version__, "Routes": routes or ["none"], "CalibrationFailure": failure}
 
 
 def _choose_route(world: Comm, options: dict[str, Any]) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -26,6 +27,7 @@ _BINS = 16
 _PARAMS = {"objective": "binary:logistic", "max_depth": 3, "max_bin": _BINS, "nthread": 1, "verbosity": 0}
 _ROWS, _FIRST_SITE_ROWS = 120, 40
 _TOLERANCE = 1e-5
+_LONGEST_FAILURE = 300  # it goes to the other ranks, in a message of fixed length
 
 _one_at_a_time = threading.Lock()
 
@@ -45,7 +47,7 @@ def _failure() -> str:
             _compare_with_pooled(pool)
         except Exception as error:  # noqa: BLE001 (whatever broke, the route is not proven)
             reason = str(error).strip().partition("\n")[0] or type(error).__name__
-            return reason.encode("ascii", "replace").decode()
+            return re.sub(r"[^\w .,:;/()='-]", "?", reason, flags=re.ASCII)[:_LONGEST_FAILURE]
     return ""
 
 

@@ -34,18 +34,42 @@ def of_frame(frame: Any) -> Categories:
     }
 
 
+def of_matrix(matrix: xgboost.DMatrix, codes_only: bool) -> Categories:
+    """Return the names in a matrix that did not come from a pandas data frame."""
+    if MODELS_KEEP_NAMES:
+        return stored_in(matrix)
+    if "c" in (matrix.feature_types or ()) and not codes_only:
+        raise InvalidError(
+            f"XGBoost {xgboost.__version__} has forgotten the names of this DMatrix's categories, so they cannot be "
+            "compared; build the DMatrix inside the context, from a pandas data frame"
+        )
+    return {}
+
+
 def stored_in(holder: xgboost.DMatrix | xgboost.Booster) -> Categories:
     """Return the names that XGBoost has kept, if it has any."""
+    try:
+        return {i: names.to_pylist() for i, names in _exported(holder).items()}
+    except UnicodeDecodeError:
+        raise InvalidError(
+            f"XGBoost {xgboost.__version__} cannot show a {type(holder).__name__}'s categories, since they are not ASCII; install XGBoost 3.5"
+        ) from None
+
+
+def stored_dtypes(matrix: xgboost.DMatrix) -> dict[int, Any]:
+    return {i: np.asarray(names).dtype for i, names in _exported(matrix).items()}
+
+
+def _exported(holder: xgboost.DMatrix | xgboost.Booster) -> dict[int, Any]:
     if not MODELS_KEEP_NAMES or "c" not in (holder.feature_types or ()) or holder.get_categories().empty():
         return {}
-    what = f"the categories of this {type(holder).__name__}"
     try:
         exported = holder.get_categories(export_to_arrow=True).to_arrow()
-        return {i: names.to_pylist() for i, (_, names) in enumerate(exported) if names is not None}
     except ImportError:
-        raise InvalidError(f"XGBoost needs pyarrow to show {what}; install it") from None
-    except UnicodeDecodeError:
-        raise InvalidError(f"XGBoost cannot show {what}, since they are not ASCII; install XGBoost 3.5") from None
+        raise InvalidError(
+            f"XGBoost needs pyarrow to show a {type(holder).__name__}'s categories; install it"
+        ) from None
+    return {i: names for i, (_, names) in enumerate(exported) if names is not None}
 
 
 def recoded(frame: Any, agreed: Categories) -> Any:
@@ -79,7 +103,7 @@ def _column(codes: Any, own: list[Any], agreed: list[Any], dtype: Any) -> Any:
     places = {name: code for code, name in enumerate(agreed)}
     new_codes = np.array([*(places[name] for name in own), -1])[codes]
     names = pandas.Index(agreed or ["none"])  # XGBoost refuses a column with no category
-    if own and names.dtype.kind == "i" and dtype is not None and dtype.kind in "iu":
+    if names.dtype.kind == "i" and dtype is not None and dtype.kind in "iu":
         # A model predicts only on the type of integer that it was trained on.
         narrow = pandas.Index(names.to_numpy().astype(dtype))
         names = narrow if narrow.tolist() == agreed else names

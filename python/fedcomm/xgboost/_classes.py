@@ -14,7 +14,7 @@ from .._errors import InvalidError
 _CLASS_BITS = 16
 
 
-def fit(comm: Comm, original: Callable[..., Any], model: xgboost.XGBClassifier, given: dict[str, Any]) -> Any:
+def fit(comm: Comm, original: Callable[..., Any], model: Any, given: dict[str, Any]) -> Any:
     """Call fit with one label of each class after the real ones, and take those off again before a matrix is built."""
     real = given["y"]
     labels = np.asarray(real.collect() if hasattr(real, "collect") else real)
@@ -32,11 +32,11 @@ def fit(comm: Comm, original: Callable[..., Any], model: xgboost.XGBClassifier, 
         unpadded = {"label": real} if arguments["label"] is padded else {}
         return create(**arguments | unpadded)
 
-    vars(model)["_create_dmatrix"] = create_with_real_labels
+    model._create_dmatrix = create_with_real_labels
     try:
         return original(model, **given | {"y": padded})
     finally:
-        del vars(model)["_create_dmatrix"]
+        del model._create_dmatrix
 
 
 def _all_classes(comm: Comm, own: npt.NDArray[Any]) -> npt.NDArray[np.intp]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import xgboost
 
 from .._comm import Comm
-from .._errors import Error
+from .._errors import CancelledError, Error
 from .._library import HANDLE, INT, POINTER, TEXT, function, token
 from ._route import Phase, Route
 from ._threads import unwrapped
@@ -38,7 +38,9 @@ class Direct(Route):
             _enter(self._rules, phase, token())
             return work()
         finally:
-            _leave(self._rules)  # raises the failure of which XGBoost kept only the text
+            # This raises the failure of which XGBoost kept only the text. Ctrl-C is on its way up already.
+            with contextlib.suppress(CancelledError):
+                _leave(self._rules)
 
 
 @contextlib.contextmanager

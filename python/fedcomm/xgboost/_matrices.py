@@ -33,6 +33,7 @@ class Origin:
     categories: Categories | None = None  # None if XGBoost must be asked
     category_dtypes: dict[int, Any] = dataclasses.field(default_factory=dict)
     iterator: Batch | None = None  # the constructor's arguments, where the rows are in external memory
+    codes_only: bool = False  # a categorical column, if there is one, came with no names
     column_split: bool = False
 
 
@@ -51,15 +52,16 @@ def build_plain(comm: Comm, route: Route, matrix: xgboost.DMatrix, init: Callabl
         return
     origin = Origin(weakref.ref(route), column_split=bool(given.pop("data_split_mode", 0)))
     if isinstance(data, xgboost.DataIter):
-        origin.iterator = given
-        data = Table(route, given).arguments(cache_suffix(comm))["data"]
+        table = Table(route, given)
+        table.agreed = table.describe()[1].categories  # each batch may have its own
+        origin.iterator, origin.categories = given, table.agreed
+        data = table.arguments(cache_suffix(comm))["data"]
     elif is_pandas(data) and not has_fixed_codes(given):
         origin.categories = _categories.of_frame(data)
         origin.category_dtypes = {i: data.dtypes.iloc[i].categories.dtype for i in origin.categories}
         data = _categories.recoded(data, {})
-    elif not _categories.MODELS_KEEP_NAMES:
-        origin.categories = {}
     route.alone(lambda: init(matrix, **given | {"data": data}))
+    origin.codes_only = given.get("feature_types") is not None or "c" not in (matrix.feature_types or ())
     origins[matrix] = origin
 
 
@@ -112,18 +114,11 @@ def columns_of(route: Route, matrix: xgboost.DMatrix) -> Columns:
     origin = origins.get(matrix)
     if (origin and origin.column_split) or (hasattr(matrix, "data_split_mode") and matrix.data_split_mode()):
         raise UnsupportedError(_COLUMN_SPLIT)
-    if origin and origin.iterator:
-        return Table(route, origin.iterator).describe()[1]
     if origin and origin.categories is not None:
         return Columns.of(matrix, origin.categories)
-    if not origin and not _categories.MODELS_KEEP_NAMES and "c" in (matrix.feature_types or ()):
-        raise InvalidError(
-            f"XGBoost {xgboost.__version__} has forgotten the names of this DMatrix's categories, so they cannot be "
-            "compared; build the DMatrix from its data frame inside the context"
-        )
     if not origin and not is_binned(matrix):
         _check_in_memory(route, matrix)
-    return Columns.of(matrix, _categories.stored_in(matrix))
+    return Columns.of(matrix, _categories.of_matrix(matrix, origin is not None and origin.codes_only))
 
 
 def _check_in_memory(route: Route, matrix: xgboost.DMatrix) -> None:
@@ -166,19 +161,21 @@ def arguments_for(matrix: xgboost.DMatrix, rows: scipy.sparse.csr_matrix, own: C
     """Return a constructor's arguments for some rows that have a matrix's columns."""
     data = StoredRows(rows)
     if agreed.categories and _categories.MODELS_KEEP_NAMES:
-        dtypes = origins[matrix].category_dtypes if matrix in origins else {}
+        origin = origins.get(matrix)
+        dtypes = origin.category_dtypes if origin and origin.categories else _categories.stored_dtypes(matrix)
         data = _categories.frame_of(rows, own.categories, agreed.categories, dtypes)
     return {"data": data, "feature_names": agreed.names, "feature_types": agreed.types, "enable_categorical": True}
 
 
-def fill_in_categories(route: Route, matrix: xgboost.DMatrix, agreed: Columns) -> None:
+def fill_in_categories(comm: Comm, route: Route, matrix: xgboost.DMatrix, agreed: Columns) -> None:
     """Rebuild, in place, a DMatrix that got a stand-in for a column with no category, so that models can read it."""
     origin = origins.get(matrix)
     own = origin.categories if origin and _categories.MODELS_KEEP_NAMES and not is_binned(matrix) else None
     if not origin or not own or all(own.values()) or own.keys() != agreed.categories.keys():
         return
     filled = dataclasses.replace(agreed, categories={i: own[i] or agreed.categories[i] for i in own})
-    arguments = arguments_for(matrix, matrix.get_data(), Columns.of(matrix, own), filled)
+    # The pages of the matrix that this replaces are still on disk.
+    arguments = table_of(route, matrix, Columns.of(matrix, own), filled).arguments(cache_suffix(comm) + "-filled")
     rebuilt = route.alone(lambda: xgboost.DMatrix(**arguments))
     set_info(rebuilt, info_of(matrix))
     matrix.handle, rebuilt.handle = rebuilt.handle, matrix.handle

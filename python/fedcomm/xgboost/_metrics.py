@@ -36,8 +36,10 @@ class Evaluation:
             _parameters.check_metrics(settings["eval_metric"])
             for matrix, name in evals:
                 _matrices.check_bins(matrix)
+                if matrix.num_row() == 0 and not route.sums_only:
+                    _check_not_by_query(name, settings["eval_metric"])
                 if columns is not None:
-                    _matrices.fill_in_categories(route, matrix, columns)
+                    _matrices.fill_in_categories(comm, route, matrix, columns)
                     _check_categories(matrix, name, columns)
         terms = {
             "the evaluation sets": [name for _, name in evals],
@@ -49,18 +51,18 @@ class Evaluation:
     def covers(self, evals: Evals, custom: Any) -> bool:
         return evals == self._evals and (custom is None) == (self._custom is None)
 
-    def run(self, built_in: Callable[[], str], custom: Any, output_margin: bool) -> str:
-        """Return the line that Booster.eval_set gives, from that of the built-in metrics."""
-        round_number, *entries = built_in().split("\t")
-        values = dict(entry.rsplit(":", 1) for entry in entries)
+    def run(self, built_in: Callable[[xgboost.DMatrix, str], str], custom: Any, output_margin: bool) -> list[str]:
+        """Return the entries of the line that Booster.eval_set gives. `built_in` gives XGBoost's line for one set."""
+        entries = []
         for matrix, name in self._evals:
+            values = dict(entry.rsplit(":", 1) for entry in built_in(matrix, name).split("\t")[1:])
             wanted = [metric for metric in _AREAS if f"{name}-{metric}" in values]
             if wanted:
                 values |= {f"{name}-{metric}": repr(area) for metric, area in self._areas(matrix, wanted).items()}
-        entries = [f"{label}:{value}" for label, value in values.items()]
+            entries += [f"{label}:{value}" for label, value in values.items()]
         if custom is not None:
             entries += [f"{label}:{value!r}" for label, value in self._custom_metrics(custom, output_margin)]
-        return "\t".join([round_number, *entries])
+        return entries
 
     def _areas(self, matrix: xgboost.DMatrix, wanted: list[str]) -> dict[str, float]:
         grouped = len(matrix.get_uint_info("group_ptr")) > 0
@@ -135,3 +137,8 @@ def _check_categories(matrix: xgboost.DMatrix, name: str, columns: Columns) -> N
                 f"in the column {columns.label(i)!r}, the evaluation set {name!r} has other categories than the "
                 f"training set, which XGBoost {xgboost.__version__} would mistake; give both one CategoricalDtype"
             )
+
+
+def _check_not_by_query(name: str, metrics: list[str]) -> None:
+    if any(metric.partition("@")[0].removesuffix("-") in ("ndcg", "map", "pre") for metric in metrics):
+        raise InvalidError(f"XGBoost would count the empty evaluation set {name!r} as a query; use the direct route")

@@ -18,7 +18,8 @@ class Phase(enum.IntEnum):
 
     TRAINING = 1
     EVALUATING = 2
-    SCRIPT = 3
+    EVALUATING_NO_ROWS = 3
+    SCRIPT = 4
 
 
 class Route(abc.ABC):
@@ -32,4 +33,4 @@ class Route(abc.ABC):
 
     @abc.abstractmethod
     def together(self, phase: Phase, work: Callable[[], T]) -> T:
-        """Run one call of XGBoost's C API, whose collective calls go to the other ranks."""
+        """Run work whose collective calls go to the other ranks. It must not run the script's own code."""

@@ -37,16 +37,18 @@ class Session:
         _agreement.agree(self.comm, "call xgboost.train", terms)
 
     @contextlib.contextmanager
-    def round(self, booster: xgboost.Booster, matrix: xgboost.DMatrix, custom_objective: bool) -> Iterator[None]:
+    def round(self, booster: xgboost.Booster, matrix: xgboost.DMatrix, custom_objective: bool) -> Iterator[Training]:
         """Surround a call of update or boost, of which one may call the other."""
-        if self._in_round is not None or not isinstance(matrix, xgboost.DMatrix):  # XGBoost refuses the latter
-            yield
+        if not isinstance(matrix, xgboost.DMatrix):
+            raise TypeError(f"the training matrix is a {type(matrix).__name__}; give a DMatrix")
+        if self._in_round is not None:
+            yield self._in_round
             return
         rounds_before = self._rounds
         with _stopping_together():
             self._in_round = self._training_of(booster, matrix, custom_objective)
             try:
-                yield
+                yield self._in_round
             finally:
                 self._in_round = None
         if self._rounds == rounds_before:
@@ -64,12 +66,15 @@ class Session:
     def grow_trees(self, function: Callable[..., int], arguments: tuple[Any, ...]) -> int:
         """Make the call of XGBoost's C API that is the round itself, on the matrix with the agreed bins."""
         training = self._in_round
-        if training is None or not any(argument is training.matrix.handle for argument in arguments):
+        if training is None:
             raise self._unknown_release()
-        agreed = training.prepare_round()
-        swapped = [agreed.handle if argument is training.matrix.handle else argument for argument in arguments]
+        agreed = training.agreed.handle
+        swapped = [agreed if argument is training.matrix.handle else argument for argument in arguments]
+        if not any(argument is agreed for argument in swapped):
+            raise self._unknown_release()
         self._rounds += 1
-        return self.route.together(Phase.TRAINING, lambda: function(*swapped))
+        with training.ready_for_round():
+            return self.route.together(Phase.TRAINING, lambda: function(*swapped))
 
     def _unknown_release(self) -> Error:
         error = UnsupportedError(
@@ -79,10 +84,8 @@ class Session:
         self.fail(error)
         return error
 
-    def evaluate(
-        self, booster: xgboost.Booster, evals: Evals, built_in: Callable[[], str], custom: Any, output_margin: bool
-    ) -> str:
-        """Return what Booster.eval_set would on the pooled rows."""
+    def evaluation(self, booster: xgboost.Booster, evals: Evals, custom: Any) -> Evaluation:
+        """Return the agreed evaluation, which a Booster in training keeps from round to round."""
         training = self._unfinished.get(booster)
         evaluation = training.evaluation if training else None
         if evaluation is None or not evaluation.covers(evals, custom):
@@ -91,7 +94,7 @@ class Session:
             )
         if training:
             training.evaluation = evaluation
-        return evaluation.run(built_in, custom, output_margin)
+        return evaluation
 
     def finish(self, booster: xgboost.Booster) -> None:
         self._unfinished.pop(booster, None)

@@ -37,17 +37,16 @@ class Table:
 
     def describe(self) -> tuple[int, Columns]:
         """Return the number of rows, and the columns with this rank's own categories."""
-        rows, found = 0, list[Columns]()
+        rows, found = 0, None
         for batch in self._batches():
             data = batch["data"]
             matrix = self._read(batch | {"data": next(_pieces(data, 1))})
-            by_frame = is_pandas(data) and not has_fixed_codes(self._reading | batch)
-            columns = Columns.of(matrix, _categories.of_frame(data) if by_frame else _categories.stored_in(matrix))
+            columns = Columns.of(matrix, _own_categories(self._reading | batch, matrix))
             rows += data.shape[0] if _can_slice(data) else matrix.num_row()
-            found = [_merged(found[0], columns) if found else columns]
-        if not found:
+            found = columns if found is None else _merged(found, columns)
+        if found is None:
             raise InvalidError("the DataIter gave no batch; where a rank has no rows, give one batch with none")
-        return rows, found[0]
+        return rows, found
 
     def values(self) -> Iterable[Values]:
         """Return one pass over the rows. A DataIter is read again each time, so that its rows are never all held."""
@@ -100,7 +99,7 @@ class Table:
             return batch["data"]
         if any(not set(own[i]) <= set(self.agreed[i]) for i in own):
             return batch["data"]
-        frame = _categories.frame_of(matrix.get_data(), own, self.agreed, {})
+        frame = _categories.frame_of(matrix.get_data(), own, self.agreed, _categories.stored_dtypes(matrix))
         return frame.set_axis(matrix.feature_names, axis=1)
 
     def _read(self, batch: Batch) -> xgboost.DMatrix:
@@ -117,6 +116,12 @@ class StoredRows(scipy.sparse.csr_matrix):  # type: ignore[misc]
 def has_fixed_codes(arguments: Batch) -> bool:
     """Report whether feature_types holds a model's categories, to which XGBoost recodes the data itself."""
     return hasattr(arguments.get("feature_types"), "to_arrow")
+
+
+def _own_categories(arguments: Batch, matrix: xgboost.DMatrix) -> Categories:
+    if is_pandas(arguments["data"]) and not has_fixed_codes(arguments):
+        return _categories.of_frame(arguments["data"])
+    return _categories.of_matrix(matrix, codes_only=arguments.get("feature_types") is not None)
 
 
 def _can_slice(data: Any) -> bool:

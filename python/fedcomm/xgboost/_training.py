@@ -1,6 +1,8 @@
 """Prepares one Booster to train on one matrix: the ranks compare all that decides the model, and agree on the bins."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ class _Shape:
     """What the ranks' matrices hold besides features. A rank with no rows takes the others' word."""
 
     rows: int  # of all ranks
+    empty_ranks: int
     weighted: bool  # at any rank
     labels: int  # for each row
     margins: int  # for each row
@@ -35,7 +38,7 @@ class _Shape:
         comm.allreduce(sums)
         total, holders, weighted, *others = sums.tolist()
         labels, margins, bounded, grouped = own if rows else [round(value / max(holders, 1)) for value in others]
-        return cls(total, weighted > 0, labels, margins, bool(bounded), bool(grouped))
+        return cls(total, comm.size - holders, weighted > 0, labels, margins, bool(bounded), bool(grouped))
 
     def terms(self) -> dict[str, Any]:
         return {
@@ -45,15 +48,12 @@ class _Shape:
             "the use of query groups": self.grouped,
         }
 
-    @property
-    def needs_a_row(self) -> bool:
-        """XGBoost would make other calls at a rank that has no row to learn these from."""
-        return self.weighted or self.labels > 1 or self.margins > 0
-
-    def weightless_row(self) -> dict[str, Any]:
+    def neutral_row(self, ranking: bool) -> dict[str, Any]:
+        """Return what a row holds that adds nothing to any sum: it has no weight, or is alone in its query."""
         bounds = np.ones(int(self.bounded))
-        info = {"label": np.ones(self.labels), "weight": np.zeros(1), "base_margin": np.zeros(self.margins)}
-        return info | {"label_lower_bound": bounds, "label_upper_bound": bounds}
+        info = {"label": np.ones(self.labels), "base_margin": np.zeros(self.margins)}
+        info |= {"label_lower_bound": bounds, "label_upper_bound": bounds}
+        return info | ({"group": np.ones(1, np.uint32)} if ranking else {"weight": np.zeros(1)})
 
 
 class Training:
@@ -67,34 +67,48 @@ class Training:
         self._info = _matrices.info_of(matrix)
         own, self.columns = self._agree_on_columns()
         shape = _Shape.summed(comm, matrix.num_row(), self._info)
-        max_bin = self._agree_on_settings(own, shape, custom_objective)
+        settings = self._agree_on_settings(own, shape, custom_objective)
+        max_bin, ranking = settings["max_bin"], settings["objective"].startswith("rank:")
+        self._outputs = max(settings["num_class"], settings["num_target"])
 
-        # A custom objective gives a gradient for each of the user's rows, and applies the weights itself.
-        padded = shape.needs_a_row and not shape.grouped and not custom_objective
-        if padded and matrix.num_row() == 0:
-            self._agreed = self._copy(own, shape, max_bin, scipy.sparse.csr_matrix((1, own.count), dtype=np.float32))
-            _matrices.set_info(self._agreed, self._info | shape.weightless_row())
+        # XGBoost would make other calls, or fail, at a rank that lacks rows or weights.
+        if matrix.num_row() == 0:
+            self.agreed = self._copy(own, shape, max_bin, scipy.sparse.csr_matrix((1, own.count), dtype=np.float32))
+            _matrices.set_info(self.agreed, self._info | shape.neutral_row(ranking))
+        elif self._can_train_as_it_is(own):
+            self.agreed = matrix
         else:
-            self._agreed = matrix if self._can_train_as_it_is(own) else self._copy(own, shape, max_bin, None)
-            if self._agreed is not matrix:
-                _matrices.set_info(self._agreed, self._info)
-            if padded and not len(self._info["weight"]):
-                self._agreed.set_weight(np.ones(matrix.num_row(), np.float32))
-        _matrices.fill_in_categories(route, matrix, self.columns)
+            self.agreed = self._copy(own, shape, max_bin, None)
+            _matrices.set_info(self.agreed, self._info)
+        self._needs_weights = (shape.weighted or shape.empty_ranks > 0) and not ranking and not custom_objective
+        _matrices.fill_in_categories(comm, route, matrix, self.columns)
         # XGBoost takes these from a rank's own matrix, if that has rows.
         booster.feature_names = booster.feature_names or self.columns.names
         booster.feature_types = self.columns.types or booster.feature_types
 
-    def prepare_round(self) -> xgboost.DMatrix:
-        """Return the agreed matrix, with any labels or weights that the script has set since the last round."""
+    @contextlib.contextmanager
+    def ready_for_round(self) -> Iterator[None]:
+        """Give the agreed matrix any labels or weights that the script has set since the last round."""
         # After set_param, XGBoost configures itself anew, which on the direct route need not involve the others.
         self._booster.num_boosted_rounds()
-        if self._agreed is not self.matrix:
+        if self.agreed is not self.matrix:
             now = _matrices.info_of(self.matrix)
             changed = {name: values for name, values in now.items() if values.tobytes() != self._info[name].tobytes()}
-            _matrices.set_info(self._agreed, changed)
+            _matrices.set_info(self.agreed, changed)
             self._info = now
-        return self._agreed
+        if not self._needs_weights or len(self.agreed.get_weight()):
+            yield
+            return
+        self.agreed.set_weight(np.ones(self.agreed.num_row(), np.float32))
+        try:
+            yield
+        finally:
+            self.agreed.set_weight(np.empty(0, np.float32))  # it may be the script's own matrix
+
+    def objective_without_rows(self, *_: Any) -> tuple[Any, Any]:
+        """Return the gradient and the hessian of the one row that stands in where a rank has none."""
+        zeros = np.zeros((1, self._outputs), np.float32)
+        return zeros, zeros
 
     def _agree_on_columns(self) -> tuple[Columns, Columns]:
         """Return this rank's columns, and the agreed ones."""
@@ -108,10 +122,10 @@ class Training:
         }
         return own, _columns.agree(self._comm, "train on a matrix", own, terms)
 
-    def _agree_on_settings(self, own: Columns, shape: _Shape, custom_objective: bool) -> int:
-        """Compare the parameters and the starting model, and return max_bin."""
+    def _agree_on_settings(self, own: Columns, shape: _Shape, custom_objective: bool) -> dict[str, Any]:
+        """Compare the parameters and the starting model, and return the former."""
         if self.matrix.num_row() == 0 and shape.labels > 1:
-            self._booster.set_param("num_target", shape.labels)
+            self._booster.set_param("num_target", str(shape.labels))
         settings = _parameters.settings(self._booster)
         with _agreement.shared_refusal(self._comm):
             _parameters.check(settings, self._route)
@@ -122,7 +136,7 @@ class Training:
         terms["the use of a custom objective"] = custom_objective
         terms["the checksum of the starting model"] = _parameters.model_checksum(self._booster)
         _agreement.agree(self._comm, "make the first round", terms)
-        return int(settings["max_bin"])
+        return settings
 
     def _keep_the_models_categories(self, own: Columns) -> None:
         """A model that has trees already goes on with the codes that it has."""

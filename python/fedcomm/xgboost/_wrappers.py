@@ -20,7 +20,7 @@ from ._threads import this
 
 Function = Callable[..., Any]
 
-_TRAIN = inspect.unwrap(xgboost.train).__code__
+_TRAIN = inspect.unwrap(xgboost.training.train).__code__
 
 # Each wrapper takes the session and the original, and then the original's arguments.
 _wrappers: list[tuple[Any, str, Function]] = []
@@ -120,14 +120,23 @@ def _new_booster(session: Session, original: Function, *arguments: Any, **keywor
 
 @_wraps(xgboost.Booster, "update")
 def _update(session: Session, original: Function, booster: Any, dtrain: Any, iteration: int, fobj: Any = None) -> None:
-    with session.round(booster, dtrain, custom_objective=fobj is not None):
+    with session.round(booster, dtrain, custom_objective=fobj is not None) as training:
+        if fobj is not None and dtrain.num_row() == 0:
+            dtrain, fobj = training.agreed, training.objective_without_rows
         original(booster, dtrain, iteration, fobj)
 
 
 @_wraps(xgboost.Booster, "boost")
 def _boost(session: Session, original: Function, booster: Any, dtrain: Any, *arguments: Any, **keywords: Any) -> None:
-    with session.round(booster, dtrain, custom_objective=True):
-        original(booster, dtrain, *arguments, **keywords)
+    with session.round(booster, dtrain, custom_objective=True) as training:
+        given = _by_name(original, (dtrain, *arguments), keywords)
+        if dtrain.num_row() == 0:
+            given["dtrain"] = training.agreed
+            if given.get("fobj") is None:
+                given["grad"], given["hess"] = training.objective_without_rows()
+            else:
+                given["fobj"] = training.objective_without_rows
+        original(booster, **given)
 
 
 @_wraps(_LIB, "XGBoosterUpdateOneIter", "XGBoosterTrainOneIter", "XGBoosterTrainOneIterWithSplitGrad")
@@ -145,15 +154,15 @@ def _eval_set(
     feval: Any = None,
     output_margin: bool = True,
 ) -> Any:
-    evals = list(evals)
-    if not evals:
+    def built_in(matrix: xgboost.DMatrix, name: str) -> Any:
+        phase = Phase.EVALUATING if matrix.num_row() else Phase.EVALUATING_NO_ROWS
+        return session.route.together(phase, lambda: original(booster, [(matrix, name)], iteration))
+
+    evals = [(matrix, name) for matrix, name in evals]
+    if not evals or not all(isinstance(matrix, xgboost.DMatrix) for matrix, _ in evals):  # XGBoost refuses the latter
         return original(booster, evals, iteration)
-    return session.evaluate(booster, evals, lambda: original(booster, evals, iteration), feval, output_margin)
-
-
-@_wraps(_LIB, "XGBoosterEvalOneIter")
-def _built_in_metrics(session: Session, original: Function, *arguments: Any) -> Any:
-    return session.route.together(Phase.EVALUATING, lambda: original(*arguments))
+    entries = session.evaluation(booster, evals, feval).run(built_in, feval, output_margin)
+    return "\t".join([f"[{iteration}]", *entries])
 
 
 @_wraps(xgboost.callback, "_allreduce_metric")

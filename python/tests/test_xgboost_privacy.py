@@ -1,0 +1,148 @@
+"""What leaves a party on the direct route, and what happens when the route cannot be proven."""
+
+import base64
+import contextlib
+import ctypes
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import jobs
+import numpy as np
+import pytest
+import sites
+import xgboost
+from sites import context, train
+from xgboost.core import _LIB
+
+import fedcomm
+from fedcomm.xgboost._direct import Direct
+
+
+def incomes(rank):
+    """Return values that no grid point equals, since the last bit of each is set."""
+    values = np.random.default_rng(rank).lognormal(10 + rank, 1, (200, 2)).astype(np.float32)
+    return (values.view(np.uint32) | 1).view(np.float32)
+
+
+def listening_ports():
+    """Return the TCP ports on which this process listens."""
+    own = set()
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            own.add(os.readlink(descriptor))
+    rows = [
+        line.split() for table in Path("/proc/self/net").glob("tcp*") for line in table.read_text().splitlines()[1:]
+    ]
+    return [row[1] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own]
+
+
+def trains_on_incomes(rank, route):
+    x = incomes(rank)
+    y = np.log(x[:, 0] / x[:, 1]) > 0
+    with context(route=route):
+        ports = listening_ports()
+        matrix = xgboost.DMatrix(x, y)
+        params = {"objective": "binary:logistic", "eval_metric": ["auc", "logloss"], "colsample_bynode": 0.9}
+        booster = train(matrix, params | {"max_bin": 256}, evals=[(matrix, "train")])
+        xgboost.XGBClassifier(n_estimators=2, n_jobs=1).fit(x, y, eval_set=[(x[:50], y[:50])], verbose=False)
+    trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+    return ports, [value for tree in trees for value in tree["split_conditions"]]
+
+
+@pytest.fixture(scope="module")
+def recorder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recorder")
+    build = ["go", "build", "-o", folder / "fedcomm-plugin-recorder", "./python/tests/testdata/recorder"]
+    subprocess.run(build, cwd=jobs.ROOT, env=os.environ | {"CGO_ENABLED": "0"}, check=True)
+
+    def run(route):
+        """Return all parties' calls, their listening ports, and the values that show in calls and in thresholds."""
+        files = [folder / f"{route}-{rank}" for rank in range(3)]
+        plugin = {"COMMUNICATOR": "recorder", "COMMUNICATOR_PLUGIN_PATH": str(folder)}
+        job = [
+            own | plugin | {"COMMUNICATOR_RECORDER_FILE": str(file)}
+            for own, file in zip(jobs.tcp(), files, strict=True)
+        ]
+        ports, thresholds = zip(*jobs.results(job, trains_on_incomes, route), strict=True)
+        lines = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+        calls = [(line["Kind"], line["Operator"], base64.b64decode(line["Input"] or "")) for line in lines]
+        planted = np.concatenate([incomes(rank).ravel() for rank in range(3)])
+        return calls, sum(ports, []), shown(planted, calls), np.intersect1d(planted, np.float32(thresholds[0]))
+
+    return run
+
+
+def shown(values, calls):
+    """Return the values that some call holds as a float32, as a float64 or as text."""
+    sent = b"".join(data for _, _, data in calls)
+    text = b"".join(data for kind, _, data in calls if kind != "allreduce")
+    narrow = np.concatenate([np.frombuffer(sent, np.uint32, len(sent) // 4 - 1, shift) for shift in range(4)])
+    wide = np.concatenate([np.frombuffer(sent, np.uint64, len(sent) // 8 - 1, shift) for shift in range(8)])
+    found = np.isin(values.view(np.uint32), narrow) | np.isin(values.astype(np.float64).view(np.uint64), wide)
+    return values[found | [str(value).encode() in text for value in values]]
+
+
+def test_only_sums_and_the_agreement_leave_a_party_and_no_port_is_open(recorder):
+    calls, ports, in_calls, in_thresholds = recorder("direct")
+    assert {operator for kind, operator, _ in calls if kind == "allreduce"} == {"sum"}
+    assert sum(kind == "allreduce" for kind, _, _ in calls) > 150
+    assert {kind for kind, _, _ in calls} == {"allreduce", "barrier", "allgather", "allgatherv"}
+    cards = [json.loads(data) for kind, _, data in calls if kind == "allgatherv"]
+    assert {key for card in cards for key in card} == {"protocol", "step", "terms", "columns", "shown"}
+    for data in (data for kind, _, data in calls if kind == "allgather"):  # a card's length, or the choice of route
+        assert len(data) == 8 or json.loads(data)["Routes"] == ["direct"]
+    assert (ports, list(in_calls), list(in_thresholds)) == ([], [], [])
+
+
+def test_the_same_checks_find_the_values_and_the_ports_of_the_rabit_route(recorder):
+    _, ports, in_calls, in_thresholds = recorder("rabit")
+    assert ports and len(in_calls) > 500 and len(in_thresholds) > 5
+
+
+HOOK = jobs.ROOT / "cmd/libfedcomm/xgboost_hook.c"
+WRONG_HOOKS = {
+    "none": ("", "", None),
+    "slots swapped": ("ALLREDUCE_SLOT = 3, BROADCAST_SLOT = 4", "ALLREDUCE_SLOT = 4, BROADCAST_SLOT = 3", "arrive"),
+    "a slot too far": ("BROADCAST_SLOT = 4", "BROADCAST_SLOT = 5", "arrive"),
+    "another class": ("9RabitCommE", "9OtherCommE", "group was not found"),
+    "other fields": ("{-1, 0, 1800}", "{-1, 0, 1801}", "world size were not found"),
+    "rank and size swapped": ("fields->rank = rank", "fields->rank = size", "arrive"),
+    "failures swallowed": ("if (failure) api.throw_error(failure);", "", "arrive"),
+}
+
+
+def learns(rank, folder):
+    found = {}
+    for number, (name, (right, wrong, _)) in enumerate(WRONG_HOOKS.items()):
+        assert right in HOOK.read_text()
+        library = folder / f"{number}.so"
+        build = ["cc", "-shared", "-fPIC", "-I", HOOK.parent, "-o", library, "-x", "c", "-", "-ldl"]
+        subprocess.run(build, input=HOOK.read_text().replace(right, wrong), text=True, check=True)
+        learn = ctypes.CDLL(str(library)).hook_learn
+        learn.restype = ctypes.c_char_p
+        found[name] = learn(ctypes.c_void_p(_LIB._handle))
+    return found
+
+
+def test_a_hook_with_a_wrong_layout_refuses_itself(tmp_path):
+    (found,) = jobs.results([{}], learns, tmp_path)
+    for name, (_, _, words) in WRONG_HOOKS.items():
+        assert (words in found[name].decode()) if words else found[name] is None, name
+
+
+def rank_1_bypasses_its_sums(rank, consent):
+    if rank == 1:
+        Direct.together = lambda self, phase, work: work()
+    with context(allow_peer_visible=consent):
+        return bytes(train(xgboost.DMatrix(**sites.site(rank % 2))).save_raw())
+
+
+def test_after_a_failed_calibration_another_route_needs_consent_in_a_federation(federated, tmp_path):
+    for error in jobs.outcomes(federated(), rank_1_bypasses_its_sums, False):
+        assert isinstance(error, fedcomm.UnsupportedError) and "allow_peer_visible=True" in str(error)
+        assert "failed its calibration at south" in str(error) and "another model" in str(error)
+    for job, consent in (federated(), True), (jobs.tcp(), False):
+        assert len(set(jobs.results(job, rank_1_bypasses_its_sums, consent, log=tmp_path))) == 1
+    assert (tmp_path / "0.log").read_text().count("the direct route failed its calibration") >= 2
