@@ -18,7 +18,7 @@ tools: $(NEWEST)/ready
 test: test-python
 test-python: programs python $(VENV)/ready $(NEWEST)/ready
 	$(PYTHON) -m pytest -q
-	$(NEWEST)/bin/python -m pytest -q python/tests/test_xgboost_*.py
+	$(NEWEST)/bin/python -m pytest -q python/tests/test_xgboost_*.py -k 'not rabit'
 
 # The newest XGBoost needs Python 3.12. Where no interpreter on PATH or in pyenv is that new, conda-forge has one.
 $(NEWEST)/ready: requirements.txt

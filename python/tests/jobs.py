@@ -20,7 +20,9 @@ KILLED = "killed"
 
 # Forking from a server that has imported the trainers saves seconds for every rank.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["numpy", "pytest", "pandas", "xgboost", "lightgbm"])
+PROCESSES.set_forkserver_preload(
+    ["numpy", "pytest", "pandas", "pyarrow", "sklearn.metrics", "xgboost", "xgboost.sklearn", "lightgbm"]
+)
 
 
 def free_ports(count):

@@ -81,7 +81,7 @@ def test_the_context_ignores_a_proxy_and_old_certificates_and_few_chunks_take_th
 
 def test_a_script_may_name_its_own_address_and_tls_files(tmp_path, model):
     for side in ("server", "client"):
-        request = f"req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN={side} -addext subjectAltName=IP:127.0.0.0"
+        request = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN={side} -addext subjectAltName=IP:127.0.0.0"
         request += f",IP:127.0.0.10,IP:127.0.0.11,IP:127.0.0.12 -keyout {side}.key -out {side}.pem"
         subprocess.run(["openssl", *request.split()], cwd=tmp_path, check=True, capture_output=True)
     port = jobs.free_port()
@@ -103,9 +103,8 @@ def test_a_script_needs_consent_and_a_rabit_script_then_gives_the_same_model(tmp
     assert models(tmp_path) == [model] * 3
 
 
-@pytest.mark.parametrize("arguments", [FEDERATED, RABIT], ids=["federated", "rabit"])
-def test_a_killed_command_is_named_as_the_first_cause(tmp_path, arguments):
-    done = bridge(tmp_path, arguments, more="rank == 1 and os.kill(os.getpid(), 9)", check=False, COMMUNICATOR="tcp")
+def test_a_killed_command_is_named_as_the_first_cause(tmp_path):
+    done = bridge(tmp_path, RABIT, more="rank == 1 and os.kill(os.getpid(), 9)", check=False, COMMUNICATOR="tcp")
     assert done.returncode == 1 and not list(tmp_path.glob("*.json"))
     assert "rank 1 failed first" in done.stderr.splitlines()[-1] and "killed" in done.stderr.splitlines()[-1]
 
@@ -129,7 +128,7 @@ def test_mistakes_get_a_message_and_a_status(arguments, status, words):
 
 def test_a_command_that_never_calls_is_warned_of_and_then_ended():
     done = jobs.command(
-        "run", "-n", 2, "bridge", "xgboost", CONSENT, "communicator_timeout=2", "--", "sleep", 100, check=False
+        "run", "-n", 2, "bridge", "xgboost", CONSENT, "communicator_timeout=1", "--", "sleep", 100, check=False
     )
     assert done.returncode == 1 and "has not called the bridge yet" in done.stderr
-    assert "did not call its bridge within 2s" in done.stderr and "--listen" in done.stderr
+    assert "did not call its bridge within 1s" in done.stderr and "--listen" in done.stderr

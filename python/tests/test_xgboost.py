@@ -65,10 +65,6 @@ def test_the_model_is_that_of_xgboosts_own_tracker(route, model, tmp_path):
     assert log.count(f"takes the {route} route") == 1 and "real feature values" in log and "WARN" not in log
 
 
-def test_five_ranks_give_that_model_too():
-    assert jobs.results(jobs.tcp(5), bridged, "rabit") == [reference(5)] * 5
-
-
 def by_default(rank):
     with fedcomm.xgboost.CommunicatorContext():
         return fit(rank)

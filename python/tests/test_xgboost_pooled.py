@@ -14,6 +14,7 @@ from sites import PARAMS, RELEASE, context, pooled, site, train, wards, weighted
 from fedcomm.xgboost._parameters import OBJECTIVES
 
 BINS = PARAMS["max_bin"]
+WITH_ROWS = [rank for rank in sites.EVERY if sites.ROWS[rank]]
 NAMES_KEPT = RELEASE >= (3, 1)
 
 TASKS = {
@@ -131,8 +132,10 @@ def by_hand(matrix, valid, params):
     return booster, {"valid": {"rmse": [float(booster.eval(valid).split(":")[1])]}}
 
 
-def compare(comm, folder, make, params, build=plain, fit=evaluated):
+def compare(comm, folder, make, params, build=plain, fit=evaluated, ranks=sites.EVERY):
     """Return this site's predictions and metrics, and at one site those of the pooled rows."""
+    if comm.rank not in ranks:
+        return None
     everything = xgboost.DMatrix(**pooled(make))
 
     def result(booster, history):
@@ -142,7 +145,7 @@ def compare(comm, folder, make, params, build=plain, fit=evaluated):
             "margins": booster.predict(everything, output_margin=True),
         }, bytes(booster.save_raw())
 
-    with context(comm=comm):
+    with comm.group("sites", ranks) as group, context(comm=group):
         bins = binned(make(comm.rank), folder)
         got = fit(build(make(comm.rank), folder), xgboost.DMatrix(**make(comm.rank, seed=1)), params)
     if comm.rank != 1:
@@ -159,15 +162,18 @@ def scenarios():
     found = {}
     for objective, first in OBJECTIVES.items():
         name, params = TASKS[objective]
-        if RELEASE >= first:
-            found[objective] = task(name), params | {"objective": objective}
-            if name != "queries":
-                found[f"{objective} with weights at one site"] = task(name, weighted), found[objective][1]
+        if RELEASE < first:
+            continue
+        params = params | {"objective": objective}
+        found[objective] = task(name), params, plain, evaluated, WITH_ROWS
+        # An empty site makes all sites use weights, under which a quantile might be found in another way.
+        unweighted = name == "queries" or objective == "reg:quantileerror"
+        found[f"{objective} with an empty site"] = task(name, site if unweighted else weighted), params
     areas = {"eval_metric": ["auc", "aucpr"]}
     binary, own_wards = {"objective": "binary:logistic"}, functools.partial(wards, shared=not NAMES_KEPT)
     found |= {
         "QuantileDMatrix": (site, {}, binned),
-        "QuantileDMatrix with weights at one site": (weighted, {}, binned),
+        "QuantileDMatrix with weights at one site": (weighted, {}, binned, evaluated, WITH_ROWS),
         "DataIter": (site, {}, from_batches),
         "external memory": (site, {}, external),
         "sparse input": (site, {}, sparse),
@@ -224,7 +230,7 @@ def outcomes(tmp_path_factory):
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_every_site_gets_the_predictions_and_metrics_of_the_pooled_rows(outcomes, name):
-    found = sites.returned(outcomes[name])
+    found = [outcome for outcome in sites.returned(outcomes[name]) if outcome]
     expected, _ = found[1][1]
     assert np.ptp(expected["margins"]) > 0.01
     assert len({model for (_, model), _ in found}) == 1

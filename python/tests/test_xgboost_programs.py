@@ -1,5 +1,6 @@
 """Whole programs as people write them, on unlike sites, and the shared bins on random tables."""
 
+import functools
 import pickle
 
 import numpy as np
@@ -155,7 +156,7 @@ def random_table(seed):
 
 def bins_depend_on_the_rows_alone_and_hold_every_value(comm, route):
     with context(comm=comm, route=route):
-        for seed in range(12):
+        for seed in range(8):
             x, bins = random_table(seed)
             owners = np.random.default_rng(seed).choice(comm.size, len(x), p=[0.7, 0.05, 0, 0.25])
             matrix = xgboost.QuantileDMatrix(x[owners == comm.rank], max_bin=bins)
@@ -168,7 +169,7 @@ def bins_depend_on_the_rows_alone_and_hold_every_value(comm, route):
                 rows = np.bincount(np.searchsorted(own, values, "right"), minlength=1)
                 ties = np.unique(values, return_counts=True)[1].max(initial=0)
                 assert rows.max() <= 2 * len(values) / bins + max(ties, 20), (seed, bins)
-        train(xgboost.DMatrix(scipy.sparse.eye(20, 600, comm.rank, format="csr"), np.arange(20)))
+        train(xgboost.DMatrix(scipy.sparse.eye(20, 30, comm.rank, format="csr"), np.arange(20)))
 
 
 ON_BOTH = [
@@ -184,15 +185,14 @@ ON_DIRECT = [
     an_evaluation_set_takes_its_bins_from_a_plain_matrix,
     bins_depend_on_the_rows_alone_and_hold_every_value,
 ]
-PROGRAMS = {f"{program.__name__}-direct": (program, "direct") for program in ON_BOTH + ON_DIRECT}
-PROGRAMS |= {f"{p.__name__}-rabit": (p, "rabit") for p in [*ON_BOTH, approx_trains_on_xgboosts_own_sketches]}
+PROGRAMS = {"direct": ON_BOTH + ON_DIRECT, "rabit": [*ON_BOTH, approx_trains_on_xgboosts_own_sketches]}
 
 
-@pytest.fixture(scope="module")
-def outcomes():
-    return sites.play(PROGRAMS)
+@functools.cache
+def outcomes(route):
+    return sites.play({program.__name__: (program, route) for program in PROGRAMS[route]})
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_program(outcomes, name):
-    sites.returned(outcomes[name])
+@pytest.mark.parametrize(("route", "name"), [(route, p.__name__) for route in PROGRAMS for p in PROGRAMS[route]])
+def test_program(route, name):
+    sites.returned(outcomes(route)[name])

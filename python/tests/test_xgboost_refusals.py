@@ -1,5 +1,7 @@
 """What would not give the pooled model is refused, with the same error at every site, on every route."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,7 +101,7 @@ OF_ONE_SITE = {
     ),
     "ended with another model": (
         MismatchError,
-        changes(callbacks=[xgboost.callback.LearningRateScheduler(lambda _: 0.1)]),
+        changes(callbacks=[xgboost.callback.LearningRateScheduler(lambda i: 0.3 if i < 2 else 0.1)]),
     ),
 }
 OF_ALL_SITES = {
@@ -161,14 +163,14 @@ def tries_all(comm, route):
     return errors
 
 
-@pytest.fixture(scope="module")
-def outcomes():
-    return sites.play({route: (tries_all, route) for route in ("direct", "rabit")})
+@functools.cache
+def outcomes(route):
+    return sites.play({route: (tries_all, route)})[route]
 
 
 @pytest.mark.parametrize(("route", "words"), CASES)
-def test_every_site_is_told(outcomes, route, words):
-    ((kind, rank, message),) = {errors[words] for errors in sites.returned(outcomes[route])}
+def test_every_site_is_told(route, words):
+    ((kind, rank, message),) = {errors[words] for errors in sites.returned(outcomes(route))}
     assert kind is REFUSALS[words][0] and words in message, message
     if words in OF_ONE_SITE:
         assert rank == ODD and f"rank {ODD}" in message
