@@ -59,13 +59,13 @@ def tcp(size=3):
 
 
 class Federation:
-    """Three parties' keys, and a hub in a process of its own."""
+    """The parties' keys, and a hub in a process of its own."""
 
-    def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
-        for name in ["hub", *PARTIES]:
+    def __init__(self, folder, parties=PARTIES):
+        self.folder, self.parties, self.port = folder, parties, free_port()
+        for name in ["hub", *parties]:
             command("keygen", name, "--dir", folder)
-        keys = [folder / f"{name}.pub" for name in PARTIES]
+        keys = [folder / f"{name}.pub" for name in parties]
         address, roster = f"127.0.0.1:{self.port}", folder / "roster.json"
         command("roster", "--address", address, "--hub", folder / "hub.pub", "--out", roster, *keys)
         log = folder / "hub.log"
@@ -84,7 +84,7 @@ class Federation:
             "COMMUNICATOR_ROSTER": str(self.folder / "roster.json"),
             "COMMUNICATOR_JOB": secrets.token_hex(4),
         }
-        return [shared | {"COMMUNICATOR_KEY": str(self.folder / f"{name}.key")} | extra for name in PARTIES]
+        return [shared | {"COMMUNICATOR_KEY": str(self.folder / f"{name}.key")} | extra for name in self.parties]
 
     def close(self):
         self.hub.kill()

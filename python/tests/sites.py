@@ -8,7 +8,6 @@ import pandas as pd
 import xgboost
 
 import fedcomm
-from fedcomm.xgboost._route import RELEASE as RELEASE
 
 ROWS = [300, 40, 0, 120]
 EVERY = range(len(ROWS))
@@ -85,10 +84,10 @@ def train(matrix, params=None, rounds=4, **more):
     return xgboost.train(PARAMS | (params or {}), matrix, rounds, verbose_eval=False, **more)
 
 
-def _play(rank, addresses, scenarios):
+def _play(rank, spare_jobs, scenarios):
     found, comm = {}, None
-    for (name, (function, *arguments)), address in zip(scenarios.items(), addresses, strict=True):
-        comm = comm or fedcomm.connect(address=address)
+    for (name, (function, *arguments)), job in zip(scenarios.items(), spare_jobs, strict=True):
+        comm = comm or fedcomm.connect(**job[rank], timeout=60)
         try:
             found[name] = function(comm, *arguments)
             comm.barrier()
@@ -101,11 +100,12 @@ def _play(rank, addresses, scenarios):
     return found
 
 
-def play(scenarios):
-    """Run each {name: (function, *arguments)} as function(comm, *arguments), and return the sites' outcomes by name."""
-    addresses = [f"127.0.0.1:{jobs.free_port()}" for _ in scenarios]
-    job = [settings | {"COMMUNICATOR_TIMEOUT": "30"} for settings in jobs.tcp(len(ROWS))]
-    by_rank = jobs.results(job, _play, addresses, scenarios)
+def play(scenarios, new_job=lambda: jobs.tcp(len(ROWS))):
+    """Run each {name: (function, *arguments)} as function(comm, *arguments), and return the sites' outcomes by name.
+
+    A failure ends its job, so each scenario has a spare one.
+    """
+    by_rank = jobs.results([{}] * len(ROWS), _play, [new_job() for _ in scenarios], scenarios)
     return {name: [found[name] for found in by_rank] for name in scenarios}
 
 

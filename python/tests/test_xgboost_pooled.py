@@ -1,7 +1,9 @@
-"""On unlike sites, the direct route gives what XGBoost gives on the pooled rows with the same cuts."""
+"""On unlike sites in a federation, the direct route gives what XGBoost gives on the pooled rows with the same cuts."""
 
+import contextlib
 import functools
 
+import jobs
 import numpy as np
 import pandas as pd
 import pyarrow
@@ -9,9 +11,10 @@ import pytest
 import scipy.sparse
 import sites
 import xgboost
-from sites import PARAMS, RELEASE, context, pooled, site, train, wards, weighted
+from sites import PARAMS, context, pooled, site, train, wards, weighted
 
 from fedcomm.xgboost._parameters import OBJECTIVES
+from fedcomm.xgboost._route import RELEASE
 
 BINS = PARAMS["max_bin"]
 WITH_ROWS = [rank for rank in sites.EVERY if sites.ROWS[rank]]
@@ -225,7 +228,8 @@ SCENARIOS = scenarios()
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
-    return sites.play({name: (compare, folder, *scenario) for name, scenario in SCENARIOS.items()})
+    with contextlib.closing(jobs.Federation(folder, [f"site-{rank}" for rank in sites.EVERY])) as federation:
+        return sites.play({name: (compare, folder, *scenario) for name, scenario in SCENARIOS.items()}, federation)
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

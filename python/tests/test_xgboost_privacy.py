@@ -69,7 +69,12 @@ def recorder(tmp_path_factory):
         lines = [json.loads(line) for file in files for line in file.read_text().splitlines()]
         calls = [(line["Kind"], line["Operator"], base64.b64decode(line["Input"] or "")) for line in lines]
         planted = np.concatenate([incomes(rank).ravel() for rank in range(3)])
-        return calls, sum(ports, []), shown(planted, calls), np.intersect1d(planted, np.float32(thresholds[0]))
+        return (
+            calls,
+            [port for own in ports for port in own],
+            shown(planted, calls),
+            np.intersect1d(planted, np.float32(thresholds[0])),
+        )
 
     return run
 

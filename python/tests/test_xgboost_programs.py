@@ -8,12 +8,13 @@ import pytest
 import scipy.sparse
 import sites
 import xgboost
-from sites import PARAMS, RELEASE, context, pooled, site, train, wards
+from sites import PARAMS, context, pooled, site, train, wards
 from sklearn.metrics import mean_absolute_error, roc_auc_score
 from xgboost import train as imported_earlier
 from xgboost.core import _LIB
 
 import fedcomm
+from fedcomm.xgboost._route import RELEASE
 
 NAMES_KEPT = RELEASE >= (3, 1)
 WRAPPER = {"n_jobs": 1, "max_depth": 3, "n_estimators": 5}

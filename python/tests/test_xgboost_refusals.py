@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 import sites
 import xgboost
-from sites import PARAMS, RELEASE, context, site, train, wards
+from sites import PARAMS, context, site, train, wards
 
 import fedcomm
 from fedcomm import InvalidError, MismatchError, UnsupportedError
 from fedcomm.xgboost import _parameters
+from fedcomm.xgboost._route import RELEASE
 
 ODD = 1
 
@@ -41,6 +42,11 @@ def unlisted(rank):
         train(matrix(rank), {"objective": "reg:logistic"})
     finally:
         _parameters.OBJECTIVES["reg:logistic"] = first
+
+
+class SwitchesToCox(xgboost.callback.TrainingCallback):
+    def after_iteration(self, model, epoch, evals_log):
+        model.set_param("objective", "survival:cox")
 
 
 def differs(usual, odd):
@@ -106,6 +112,7 @@ OF_ONE_SITE = {
 }
 OF_ALL_SITES = {
     "survival:cox would make its risk sets": (UnsupportedError, all_use({"objective": "survival:cox"})),
+    "use survival:aft": (UnsupportedError, lambda rank, _: train(matrix(rank), callbacks=[SwitchesToCox()])),
     "booster=gblinear": (UnsupportedError, lambda rank, _: xgboost.train({"booster": "gblinear"}, matrix(rank))),
     "tree_method=exact": (UnsupportedError, all_use({"tree_method": "exact"})),
     "gradient_based": (UnsupportedError, all_use({"sampling_method": "gradient_based", "subsample": 0.5})),

@@ -23,7 +23,8 @@ def goes_by_name(names: list[Any]) -> bool:
 
 
 def is_pandas(data: object) -> bool:
-    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, pandas.DataFrame)
 
 
 def of_frame(frame: Any) -> Categories:

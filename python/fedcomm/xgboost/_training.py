@@ -89,8 +89,8 @@ class Training:
     @contextlib.contextmanager
     def ready_for_round(self) -> Iterator[None]:
         """Give the agreed matrix any labels or weights that the script has set since the last round."""
-        # After set_param, XGBoost configures itself anew, which on the direct route need not involve the others.
-        self._booster.num_boosted_rounds()
+        # A callback may have called set_param. Reading the result here also keeps its calls out of the round.
+        _parameters.check(_parameters.settings(self._booster), self._route)
         if self.agreed is not self.matrix:
             now = _matrices.info_of(self.matrix)
             changed = {name: values for name, values in now.items() if values.tobytes() != self._info[name].tobytes()}
