@@ -63,6 +63,25 @@ def wards(rank, seed=0, shared=False):
     return {"data": frame, "label": signal + [ord(w) % 3 for w in ward], "enable_categorical": True}
 
 
+class Batches(xgboost.DataIter):
+    def __init__(self, rows, cache=None):
+        super().__init__(cache_prefix=cache and str(cache / "pages"))
+        self.rows, self.start = rows, 0
+
+    def reset(self):
+        self.start = 0
+
+    def next(self, input_data):
+        if self.start >= max(len(self.rows["label"]), 1):
+            return False
+        batch = {name: self.rows[name][self.start : self.start + 110] for name in ("data", "label")}
+        if "enable_categorical" in self.rows:  # each batch knows only its own wards
+            batch["data"] = batch["data"].assign(ward=lambda frame: frame["ward"].cat.remove_unused_categories())
+        input_data(**batch)
+        self.start += 110
+        return True
+
+
 def pooled(make, *arguments, **keywords):
     """Return the arguments of the DMatrix of all sites' rows."""
     parts = [make(rank, *arguments, **keywords) for rank in EVERY if ROWS[rank]]

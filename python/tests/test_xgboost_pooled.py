@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 import sites
 import xgboost
-from sites import PARAMS, context, pooled, site, train, wards, weighted
+from sites import PARAMS, Batches, context, pooled, site, train, wards, weighted
 
 from fedcomm.xgboost._parameters import OBJECTIVES
 from fedcomm.xgboost._route import RELEASE
@@ -30,25 +30,6 @@ TASKS = {
     "reg:expectileerror": ("number", {"expectile_alpha": [0.2, 0.7]}),
     "survival:aft": ("times", {}),
 }
-
-
-class Batches(xgboost.DataIter):
-    def __init__(self, rows, cache=None):
-        super().__init__(cache_prefix=cache and str(cache / "pages"))
-        self.rows, self.start = rows, 0
-
-    def reset(self):
-        self.start = 0
-
-    def next(self, input_data):
-        if self.start >= max(len(self.rows["label"]), 1):
-            return False
-        batch = {name: self.rows[name][self.start : self.start + 110] for name in ("data", "label")}
-        if "enable_categorical" in self.rows:  # each batch knows only its own wards
-            batch["data"] = batch["data"].assign(ward=lambda frame: frame["ward"].cat.remove_unused_categories())
-        input_data(**batch)
-        self.start += 110
-        return True
 
 
 def plain(rows, folder):
@@ -135,6 +116,14 @@ def by_hand(matrix, valid, params):
     return booster, {"valid": {"rmse": [float(booster.eval(valid).split(":")[1])]}}
 
 
+def with_own_gradients(matrix, valid, params):
+    booster = xgboost.Booster(PARAMS | params, [matrix])
+    for i in range(4):
+        grad, hess = squared_error(booster.predict(matrix, training=True), matrix)
+        booster.boost(matrix, i, grad=grad, hess=hess)
+    return booster, {}
+
+
 def compare(comm, folder, make, params, build=plain, fit=evaluated, ranks=sites.EVERY):
     """Return this site's predictions and metrics, and at one site those of the pooled rows."""
     if comm.rank not in ranks:
@@ -194,6 +183,7 @@ def scenarios():
         "constraints": (site, {"monotone_constraints": "(0,1,0,0)", "interaction_constraints": "[[0,1],[2,3]]"}),
         "a continued model": (site, {}, plain, continued),
         "a loop by hand": (site, {}, plain, by_hand),
+        "gradients by hand": (site, {}, plain, with_own_gradients),
         "a custom objective": (site, {}, plain, functools.partial(evaluated, obj=squared_error)),
         "a custom objective of two targets": (
             task("two numbers"),

@@ -91,6 +91,22 @@ def a_ranker_and_a_forest(comm, route):
     close(forest.predict_proba(everything["data"]), expected_forest.predict_proba(everything["data"]))
 
 
+def a_regressor_with_categories_is_continued(comm, route):
+    def fitted(first, second):
+        model = xgboost.XGBRegressor(**WRAPPER, enable_categorical=True).fit(*xy(first))
+        return xgboost.XGBRegressor(**WRAPPER, enable_categorical=True).fit(*xy(second), xgb_model=model)
+
+    with context(comm=comm, route=route):
+        model = fitted(own_wards(comm.rank), own_wards(comm.rank, seed=1))
+    expected = fitted(pooled(own_wards), pooled(own_wards, seed=1))
+    close(model.predict(own_wards(1)["data"]), expected.predict(own_wards(1)["data"]))
+
+
+def a_context_with_no_round_warns(comm, route):
+    with pytest.warns(UserWarning, match="worker process"), context(comm=comm, route=route):
+        pass
+
+
 def rows_are_sampled(comm, route):
     """The draws are not those of the pooled run, but the context finds one model at all sites."""
     params = {"objective": "binary:logistic", "subsample": 0.7, "colsample_bylevel": 0.7}
@@ -182,6 +198,8 @@ ON_BOTH = [
 ]
 ON_DIRECT = [
     a_ranker_and_a_forest,
+    a_regressor_with_categories_is_continued,
+    a_context_with_no_round_warns,
     rows_are_sampled,
     an_evaluation_set_takes_its_bins_from_a_plain_matrix,
     bins_depend_on_the_rows_alone_and_hold_every_value,

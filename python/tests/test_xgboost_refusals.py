@@ -1,6 +1,8 @@
 """What would not give the pooled model is refused, with the same error at every site, on every route."""
 
 import functools
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -101,6 +103,7 @@ OF_ONE_SITE = {
         changes(matrix=lambda rank, _: xgboost.QuantileDMatrix(**site(rank))),
     ),
     "was built outside the context": (InvalidError, changes(matrix=lambda _, made: made["binned"])),
+    "is in external memory": (InvalidError, changes(matrix=lambda _, made: made["external"])),
     "not whole numbers": (
         InvalidError,
         lambda rank, _: xgboost.XGBClassifier().fit(np.ones((2, 1)), [0, 0.5 if rank == ODD else 1]),
@@ -135,6 +138,11 @@ OF_ALL_SITES = {
     "would send values of single rows": (UnsupportedError, lambda rank, _: column_split(rank, xgboost.QuantileDMatrix)),
     "xgboost.cv": (UnsupportedError, lambda rank, _: xgboost.cv(PARAMS, matrix(0))),
 }
+if RELEASE >= (3, 1):
+    OF_ALL_SITES["categories that the starting model lacks"] = (
+        InvalidError,
+        lambda rank, _: train(ward_matrix(rank, str.upper), xgb_model=train(ward_matrix(rank))),
+    )
 if RELEASE < (3, 4):
     OF_ALL_SITES["reg:absoluteerror would take means"] = UnsupportedError, all_use({"objective": "reg:absoluteerror"})
 if RELEASE < (3, 5):
@@ -153,9 +161,10 @@ REFUSALS = OF_ONE_SITE | OF_ALL_SITES | ONLY_DIRECT
 CASES = [("direct", words) for words in REFUSALS] + [("rabit", words) for words in OF_ONE_SITE | OF_ALL_SITES]
 
 
-def tries_all(comm, route):
+def tries_all(comm, route, folder):
     made = {
         "models": [train(matrix(0), {"eta": eta}) for eta in (0.3, 0.1)],
+        "external": xgboost.DMatrix(sites.Batches(site(ODD), folder)) if comm.rank == ODD else None,
         "binned": xgboost.QuantileDMatrix(**site(ODD)),
     }
     errors = {}
@@ -172,7 +181,8 @@ def tries_all(comm, route):
 
 @functools.cache
 def outcomes(route):
-    return sites.play({route: (tries_all, route)})[route]
+    with tempfile.TemporaryDirectory() as folder:
+        return sites.play({route: (tries_all, route, Path(folder))})[route]
 
 
 @pytest.mark.parametrize(("route", "words"), CASES)

@@ -34,6 +34,7 @@ class Origin:
     category_dtypes: dict[int, Any] = dataclasses.field(default_factory=dict)
     iterator: Batch | None = None  # the constructor's arguments, where the rows are in external memory
     codes_only: bool = False  # a categorical column, if there is one, came with no names
+    fixed_codes: bool = False  # XGBoost has recoded the categories once more, to those of a model
     column_split: bool = False
 
 
@@ -80,7 +81,10 @@ def build_binned(comm: Comm, route: Route, matrix: xgboost.DMatrix, init: Callab
     if ref is not None:
         matrix.ref = weakref.ref(ref)  # type: ignore[attr-defined]  # xgboost.train checks it
     if ref is None or not is_binned(ref) or ref in origins:
-        origins[matrix] = Origin(weakref.ref(route), table.agreed, column_split=bool(given.get("data_split_mode")))
+        column_split = bool(given.get("data_split_mode"))
+        origins[matrix] = Origin(
+            weakref.ref(route), table.agreed, column_split=column_split, fixed_codes=has_fixed_codes(given)
+        )
 
 
 def _agree_on_bins(comm: Comm, route: Route, table: Table, given: Batch) -> tuple[Categories, xgboost.DMatrix | None]:
@@ -114,7 +118,7 @@ def columns_of(route: Route, matrix: xgboost.DMatrix) -> Columns:
     origin = origins.get(matrix)
     if (origin and origin.column_split) or (hasattr(matrix, "data_split_mode") and matrix.data_split_mode()):
         raise UnsupportedError(_COLUMN_SPLIT)
-    if origin and origin.categories is not None:
+    if origin and origin.categories is not None and not origin.fixed_codes:
         return Columns.of(matrix, origin.categories)
     if not origin and not is_binned(matrix):
         _check_in_memory(route, matrix)

@@ -40,6 +40,8 @@ class Table:
         rows, found = 0, None
         for batch in self._batches():
             data = batch["data"]
+            if is_pandas(data) and has_fixed_codes(self._reading | batch):
+                batch = batch | {"feature_types": None}  # they would not have the stand-in for no category
             matrix = self._read(batch | {"data": next(_pieces(data, 1))})
             columns = Columns.of(matrix, _own_categories(self._reading | batch, matrix))
             rows += data.shape[0] if _can_slice(data) else matrix.num_row()
@@ -119,7 +121,7 @@ def has_fixed_codes(arguments: Batch) -> bool:
 
 
 def _own_categories(arguments: Batch, matrix: xgboost.DMatrix) -> Categories:
-    if is_pandas(arguments["data"]) and not has_fixed_codes(arguments):
+    if is_pandas(arguments["data"]):
         return _categories.of_frame(arguments["data"])
     return _categories.of_matrix(matrix, codes_only=arguments.get("feature_types") is not None)
 
