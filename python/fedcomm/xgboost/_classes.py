@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import xgboost
 
 from .. import _agreement
 from .._comm import Comm
@@ -28,7 +27,7 @@ def fit(comm: Comm, original: Callable[..., Any], model: Any, given: dict[str, A
         given["eval_set"] = [(x, padded if y is real else y) for x, y in given["eval_set"]]
     create = model._create_dmatrix
 
-    def create_with_real_labels(**arguments: Any) -> xgboost.DMatrix:
+    def create_with_real_labels(**arguments: Any) -> Any:
         unpadded = {"label": real} if arguments["label"] is padded else {}
         return create(**arguments | unpadded)
 
