@@ -44,7 +44,7 @@ func goXGBoostHookFailed(reason *C.char) C.int {
 func goXGBoostPair(result *C.fedcomm_comm) C.int {
 	pair := unsafe.Slice(result, 2)
 	for rank, c := range commtest.Memory(len(pair)) {
-		pair[rank] = comms.add(&comm{c})
+		pair[rank] = comms.add(&comm{Comm: c})
 	}
 	return C.FEDCOMM_OK
 }
