@@ -8,7 +8,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/adapter"
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/gpu/devicetest"
+	"github.com/fedcomm/fedcomm/internal/testkit/devicetest"
 )
 
 func subject(kind string, device *late) devicetest.Subject {

@@ -8,8 +8,7 @@ import (
 	"sync"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/inside"
-	"github.com/fedcomm/fedcomm/internal/poll"
+	"github.com/fedcomm/fedcomm/internal/sys/poll"
 )
 
 // Comm runs collectives on device memory, among the ranks of a host
@@ -45,7 +44,7 @@ func New(ctx context.Context, host *communicator.Comm, device Device, options Op
 
 	var cancel context.CancelCauseFunc
 	c.ctx, cancel = context.WithCancelCause(context.Background())
-	err := inside.Of(host).OnClose(func() error {
+	err := host.OnClose(func() error {
 		cancel(communicator.Errorf(communicator.ErrClosed, communicator.NoRank, "this communicator is closed; make calls before Close, or open another"))
 		c.turn.Lock()
 		defer c.turn.Unlock()

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/chunk"
-	"github.com/fedcomm/fedcomm/internal/poll"
+	"github.com/fedcomm/fedcomm/internal/collective/chunk"
+	"github.com/fedcomm/fedcomm/internal/sys/poll"
 )
 
 const (

@@ -1,3 +1,3 @@
 # Benchmarks that import links.py depend on this.
-bin/relay: $(wildcard internal/relay/*.go bench/relay/*.go)
+bin/relay: $(wildcard internal/testkit/wanlink/*.go bench/relay/*.go)
 	CGO_ENABLED=0 go build -o $@ ./bench/relay

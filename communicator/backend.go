@@ -51,8 +51,18 @@ type Info struct {
 	// Host is equal on ranks that share a machine, and other ranks get to see it.
 	// Empty means the machine's name.
 	Host string
-	// Facts are for logs and records, such as "roster_fingerprint".
+	// Facts are for logs and records, such as "roster_fingerprint". Nothing acts on them.
 	Facts map[string]string
+	// Isolated says that the ranks do not trust each other with their own data, so
+	// nothing may bypass this backend. Device calls then never use NCCL, and stock
+	// trainers show a rank's own values only with every rank's consent.
+	Isolated bool
+	// MasksSums says that neither another rank nor a server sees a rank's input to a sum.
+	// It implies Isolated.
+	MasksSums bool
+	// Encrypts says that what crosses between hosts is encrypted, so device calls do
+	// not cross them by NCCL, which is not.
+	Encrypts bool
 	// ChunkSize is the most bytes in one of a collective's [Chunks]: a multiple of
 	// 4 KiB from 64 KiB to 64 MiB, equal on all ranks. Zero means MaxMessage.
 	ChunkSize int

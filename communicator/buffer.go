@@ -1,8 +1,7 @@
 package communicator
 
 import (
-	"github.com/fedcomm/fedcomm/internal/inside"
-	"github.com/fedcomm/fedcomm/internal/reduce"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 )
 
 // Buffer is memory that calls use without copying it to the plugin.
@@ -19,7 +18,7 @@ func Alloc[T Element](c *Comm, n int) (*Buffer[T], error) {
 	if n < 0 || n > maxBytes/size {
 		return nil, Errorf(ErrInvalid, NoRank, "cannot allocate %d elements; ask for 0 to %d", n, maxBytes/size)
 	}
-	if allocator, ok := c.world.backend.(inside.Allocator); ok && n > 0 {
+	if allocator, ok := c.world.backend.(Allocator); ok && n > 0 {
 		if memory, free, err := allocator.Alloc(n * size); err != nil {
 			return nil, err
 		} else if memory != nil {
@@ -40,4 +39,11 @@ func (b *Buffer[T]) Free() error {
 		return nil
 	}
 	return free()
+}
+
+// Allocator is a [Backend] that has memory which it can use without copying.
+type Allocator interface {
+	// Alloc returns n zeroed bytes that start a page, or nil if it has no such memory.
+	// They stay valid until free is called, even if the backend closes first.
+	Alloc(n int) (memory []byte, free func() error, err error)
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fedcomm/fedcomm/internal/reduce"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 )
 
 // Allreduce combines every rank's buf with op, and leaves the result in all of them.

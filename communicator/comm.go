@@ -12,9 +12,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/fedcomm/fedcomm/internal/chunk"
-	"github.com/fedcomm/fedcomm/internal/inside"
-	"github.com/fedcomm/fedcomm/internal/timeline"
+	"github.com/fedcomm/fedcomm/internal/collective/chunk"
+	"github.com/fedcomm/fedcomm/internal/collective/timeline"
 )
 
 // DefaultTimeout is the limit on one call, unless another is set.
@@ -38,7 +37,6 @@ type Options struct {
 // made by [Comm.Group]. Its collectives come one at a time. Other groups, and
 // sends and receives, may run beside them.
 type Comm struct {
-	door
 	world   *world
 	members Membership
 	group   Group
@@ -65,10 +63,11 @@ type Comm struct {
 
 // world is what all the groups of one backend share.
 type world struct {
-	inside.World
-	backend Backend
-	info    Info
-	options Options
+	backend  Backend
+	info     Info
+	options  Options
+	timeline *timeline.Writer // nil without one
+	values   sync.Map
 
 	mu      sync.Mutex
 	ended   error // why no group may open any more
@@ -93,13 +92,14 @@ func New(ctx context.Context, backend Backend, options Options) (*Comm, error) {
 		_ = backend.Close() // the first failure is the one to report
 		return nil, err
 	}
+	w.values.Store(timeline.Key{}, w.timeline)
 	ranks := make([]int, info.Size)
 	for i := range ranks {
 		ranks[i] = i
 	}
 	c, err := w.openGroup(ctx, Membership{Ranks: ranks, Rank: info.Rank})
 	if err != nil {
-		_, _ = backend.Close(), w.Timeline.Close()
+		_, _ = backend.Close(), w.timeline.Close()
 		return nil, err
 	}
 	return c, nil
@@ -108,6 +108,7 @@ func New(ctx context.Context, backend Backend, options Options) (*Comm, error) {
 // complete fills in i's defaults, and returns an error if a field is out of range.
 func (i Info) complete() (Info, error) {
 	i.ChunkSize, i.Window = cmp.Or(i.ChunkSize, MaxMessage), cmp.Or(i.Window, 1)
+	i.Isolated = i.Isolated || i.MasksSums
 	switch {
 	case i.Size < 1 || i.Size > MaxRanks || i.Rank < 0 || i.Rank >= i.Size:
 		return i, Errorf(ErrInvalid, NoRank, "communicator %q reports rank %d of %d; check COMMUNICATOR_RANK, and that COMMUNICATOR_WORLD_SIZE is from 1 to %d", i.Name, i.Rank, i.Size, MaxRanks)
@@ -195,7 +196,7 @@ func (c *Comm) Close() error {
 				errs = append(errs, g.Close())
 			}
 		}
-		c.closeErr = errors.Join(append(errs, c.leave(), c.world.backend.Close(), c.cleanups.run(), c.world.Timeline.Close())...)
+		c.closeErr = errors.Join(append(errs, c.leave(), c.world.backend.Close(), c.cleanups.run(), c.world.timeline.Close())...)
 	})
 	return c.closeErr
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/fedcomm/fedcomm/internal/algorithms"
-	"github.com/fedcomm/fedcomm/internal/monitor"
+	"github.com/fedcomm/fedcomm/internal/collective/algorithms"
+	"github.com/fedcomm/fedcomm/internal/collective/liveness"
 )
 
 // The fallback's tags lie just above those of its group's own messages.
@@ -76,7 +76,7 @@ func (f *fallback) Exchange(step *algorithms.Step) error {
 			}
 		}
 	}
-	f.news.Await(monitor.Nobody)
+	f.news.Await(liveness.Nobody)
 	return nil
 }
 
@@ -125,7 +125,7 @@ func (f *fallback) receive(peer int, header *algorithms.Header, combine func(dst
 func (f *fallback) Missing(ctx context.Context) ([]int, error) { return f.news.Missing(ctx), nil }
 
 func (f *fallback) Fail(cause *Error) {
-	f.news.Fail(monitor.Cause{Code: uint8(cause.Code), Rank: cause.Rank, Message: cause.Message})
+	f.news.Fail(liveness.Cause{Code: uint8(cause.Code), Rank: cause.Rank, Message: cause.Message})
 	f.news.flush()
 }
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fedcomm/fedcomm/internal/monitor"
+	"github.com/fedcomm/fedcomm/internal/collective/liveness"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 // news carries a monitor's messages under a tag of their own. It listens to the
 // peers all the time, so that news passes through ranks that are not in a call.
 type news struct {
-	*monitor.Monitor
+	*liveness.Monitor
 	backend Backend
 	tag     uint64
 	ctx     context.Context
@@ -33,7 +33,7 @@ type news struct {
 func listen(backend Backend, rank int, peers []int, tag uint64) *news {
 	n := &news{backend: backend, tag: tag, silent: map[int]chan struct{}{}, last: map[int]chan struct{}{}}
 	n.ctx, n.stop = context.WithCancel(context.Background())
-	n.Monitor = monitor.New(n.ctx, rank, n.send, func(c monitor.Cause) error {
+	n.Monitor = liveness.New(n.ctx, rank, n.send, func(c liveness.Cause) error {
 		return Errorf(Code(c.Code), c.Rank, "%s", c.Message)
 	})
 	for _, peer := range peers {
@@ -54,7 +54,7 @@ func (n *news) receive(peer int) {
 		if err != nil {
 			return // calls get the same error from the backend
 		}
-		var message monitor.Message
+		var message liveness.Message
 		if json.Unmarshal(buf[:min(length, len(buf))], &message) == nil {
 			n.Handle(peer, message)
 		}
@@ -62,7 +62,7 @@ func (n *news) receive(peer int) {
 }
 
 // send queues a message behind the earlier ones to that peer.
-func (n *news) send(peer int, message monitor.Message) {
+func (n *news) send(peer int, message liveness.Message) {
 	encoded, err := json.Marshal(message)
 	if err != nil || n.silent[peer] == nil {
 		return

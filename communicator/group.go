@@ -55,7 +55,6 @@ func (w *world) groupID(parent uint64, members Membership) uint64 {
 
 func (w *world) openGroup(ctx context.Context, members Membership) (*Comm, error) {
 	c := &Comm{world: w, members: members, track: w.trackOf(members)}
-	c.furnish()
 	var err error
 	native, ok := w.backend.(Collectives)
 	if ok {

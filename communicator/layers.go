@@ -5,19 +5,22 @@ import (
 	"errors"
 	"slices"
 	"sync"
-
-	"github.com/fedcomm/fedcomm/internal/inside"
 )
 
-// door leads to the parts of a Comm that only this module's layers use.
-type door = inside.Door
+// This file is for layers over a Comm, such as a device adapter. Trainers need none of it.
 
-func (c *Comm) furnish() {
-	*inside.Of(&c.door) = inside.Parts{World: &c.world.World, OnClose: c.onClose, Extend: c.extend}
+// Extension is a [Backend] that takes requests of its own design, as the nccl
+// plugin does for calls on device memory.
+type Extension interface {
+	// Extend answers a request of up to [MaxMessage] bytes by writing into reply, and
+	// returns the length written.
+	Extend(ctx context.Context, request, reply []byte) (int, error)
 }
 
-func (c *Comm) extend(ctx context.Context, request, reply []byte) (int, error) {
-	extension, ok := c.world.backend.(inside.Extension)
+// Extend passes a request to the backend's [Extension], and returns the length of
+// its reply. It involves no other rank, unless the request makes it.
+func (c *Comm) Extend(ctx context.Context, request, reply []byte) (int, error) {
+	extension, ok := c.world.backend.(Extension)
 	if !ok {
 		return 0, Errorf(ErrUnsupported, NoRank, "communicator %q takes no requests of its own; choose one that does", c.world.info.Name)
 	}
@@ -33,7 +36,20 @@ func (c *Comm) extend(ctx context.Context, request, reply []byte) (int, error) {
 	return n, causeOf(ctx, err)
 }
 
-func (c *Comm) onClose(cleanup func() error) error {
+// SetValue keeps a layer's state with the world, for all its groups. As with a
+// context's values, key should be of a type of the layer's own.
+func (c *Comm) SetValue(key, value any) { c.world.values.Store(key, value) }
+
+// Value returns what [Comm.SetValue] has kept under key, or nil.
+func (c *Comm) Value(key any) any {
+	value, _ := c.world.values.Load(key)
+	return value
+}
+
+// OnClose has Close call cleanup last, once the group's calls have ended and, for
+// the world, its plugin has stopped. Later cleanups run first. If the group is
+// already closed, OnClose calls cleanup at once and returns [ErrClosed].
+func (c *Comm) OnClose(cleanup func() error) error {
 	c.cleanups.mu.Lock()
 	done := c.cleanups.done
 	if !done {

@@ -6,7 +6,7 @@ import (
 	"math"
 	"sync"
 
-	"github.com/fedcomm/fedcomm/internal/reduce"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 )
 
 // Send passes buf to another rank of the group, under a tag from 0 to 2^31-1.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/fedcomm/fedcomm/internal/timeline"
+	"github.com/fedcomm/fedcomm/internal/collective/timeline"
 )
 
 // startTimeline opens the trace that the options ask for, if any.
@@ -14,7 +14,7 @@ func (w *world) startTimeline() (err error) {
 		return nil
 	}
 	who := w.info.Describe(w.info.Rank)
-	w.Timeline, err = timeline.Open(timeline.Options{
+	w.timeline, err = timeline.Open(timeline.Options{
 		Path: options.Timeline, Rank: w.info.Rank, Process: who, Cycles: options.TimelineCycles,
 		Failed: func(err error) { options.Logger.Warn("the timeline stops here, and the job goes on", "error", err) },
 	})
@@ -27,7 +27,7 @@ func (w *world) startTimeline() (err error) {
 }
 
 func (w *world) trackOf(members Membership) *timeline.Track {
-	return w.Timeline.Track(cmp.Or(members.Name, "world"))
+	return w.timeline.Track(cmp.Or(members.Name, "world"))
 }
 
 // traceCall begins the prepared call's step on the group's track.
@@ -51,6 +51,6 @@ func (c *Comm) traceTransfer(r route, bytes int) *timeline.Span {
 	if r.sending {
 		verb, size = "send to", "bytes"
 	}
-	return c.world.Timeline.Span(fmt.Sprintf("%s %s%s", verb, c.Describe(r.peer), c.inGroup()),
+	return c.world.timeline.Span(fmt.Sprintf("%s %s%s", verb, c.Describe(r.peer), c.inGroup()),
 		timeline.Arg{Name: "tag", Value: r.tag}, timeline.Arg{Name: size, Value: bytes})
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/fedcomm/fedcomm/internal/reduce"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 )
 
 // Type is the type of a buffer's elements, which are little-endian.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fedcomm/fedcomm/internal/monitor"
+	"github.com/fedcomm/fedcomm/internal/collective/liveness"
 )
 
 const missingLimit = 3 * time.Second
@@ -28,7 +28,7 @@ type watch struct {
 	unhook func() bool
 }
 
-func (c *Comm) warnEvery() time.Duration { return monitor.WarnEvery(c.world.options.Timeout) }
+func (c *Comm) warnEvery() time.Duration { return liveness.WarnEvery(c.world.options.Timeout) }
 
 func (c *Comm) enter(ctx context.Context) {
 	w := &c.watch

@@ -25,8 +25,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/inside"
-	"github.com/fedcomm/fedcomm/internal/timeline"
+	"github.com/fedcomm/fedcomm/internal/collective/timeline"
 )
 
 // Off turns off what a field of [Options] controls, where zero asks for the default.
@@ -104,7 +103,7 @@ func New(ctx context.Context, comm *communicator.Comm, options Options) (*Engine
 		return nil, err
 	}
 	e := &Engine{
-		trace: inside.Of(comm).Timeline, names: map[string]*Handle{},
+		trace: timeline.Of(comm), names: map[string]*Handle{},
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 	roundTrip, err := e.meet(ctx, comm, options)

@@ -8,7 +8,7 @@ import (
 	"math/bits"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/timeline"
+	"github.com/fedcomm/fedcomm/internal/collective/timeline"
 )
 
 // batch is the operations of one call.

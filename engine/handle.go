@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/reduce"
-	"github.com/fedcomm/fedcomm/internal/timeline"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
+	"github.com/fedcomm/fedcomm/internal/collective/timeline"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/engine"
 	"github.com/fedcomm/fedcomm/factory"
-	"github.com/fedcomm/fedcomm/internal/testenv"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
@@ -59,7 +59,7 @@ func world(t *testing.T, backend string, size int) []*communicator.Comm {
 			return map[string]string{"communicator": "tcp", "rank": strconv.Itoa(rank), "world_size": strconv.Itoa(size), "address": address}
 		}
 	default:
-		federation, err := throwaway.Start(size, hub.Options{})
+		federation, err := localhub.Start(size, hub.Options{})
 		must(t, err)
 		t.Cleanup(func() { _ = federation.Close() })
 		settings = federation.Settings

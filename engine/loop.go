@@ -9,8 +9,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/monitor"
-	"github.com/fedcomm/fedcomm/internal/timeline"
+	"github.com/fedcomm/fedcomm/internal/collective/liveness"
+	"github.com/fedcomm/fedcomm/internal/collective/timeline"
 )
 
 // loop is the background goroutine, and all that only it touches.
@@ -46,7 +46,7 @@ func newLoop(e *Engine, o Options, roundTrip time.Duration) *loop {
 	l := &loop{
 		Engine: e, negotiator: newNegotiator(e, o.CacheSize), tuner: newTuner(o, roundTrip),
 		track: e.trace.Track("engine cycles"), log: comm.Logger,
-		timeout: comm.Timeout, warnEvery: monitor.WarnEvery(comm.Timeout), ringAfter: min(comm.Timeout/20, time.Second),
+		timeout: comm.Timeout, warnEvery: liveness.WarnEvery(comm.Timeout), ringAfter: min(comm.Timeout/20, time.Second),
 		timer: time.NewTimer(time.Hour), ringer: time.AfterFunc(time.Hour, e.bell.hurry),
 	}
 	l.ringer.Stop()

@@ -14,7 +14,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/engine"
-	"github.com/fedcomm/fedcomm/internal/reduce"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 )
 
 var seeds = flag.Int("seeds", 2, "random programs for each size and plugin; five times as many in memory")

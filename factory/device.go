@@ -13,11 +13,10 @@ import (
 
 	"github.com/fedcomm/fedcomm/adapter"
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/affinity"
 	"github.com/fedcomm/fedcomm/internal/gpu"
-	"github.com/fedcomm/fedcomm/internal/gpu/remote"
-	"github.com/fedcomm/fedcomm/internal/inside"
+	"github.com/fedcomm/fedcomm/internal/gpu/ncclclient"
 	"github.com/fedcomm/fedcomm/internal/settings"
+	"github.com/fedcomm/fedcomm/internal/sys/affinity"
 )
 
 // DefaultDevice asks for the GPU that this rank already drives, or else the one
@@ -41,7 +40,7 @@ type DeviceComm struct {
 //
 // The program must import package adapter/cuda.
 func Device(ctx context.Context, comm *communicator.Comm, ordinal int) (*DeviceComm, error) {
-	d, ok := inside.Of(comm).Devices.(*devices)
+	d, ok := comm.Value(devicesKey{}).(*devices)
 	if !ok {
 		return nil, invalid("this communicator is not from factory.New; use that, with COMMUNICATOR=local for a world of one, or call adapter.New")
 	}
@@ -61,7 +60,7 @@ func Device(ctx context.Context, comm *communicator.Comm, ordinal int) (*DeviceC
 	d.mu.Lock()
 	d.made[comm] = made
 	d.mu.Unlock()
-	return made, inside.Of(comm).OnClose(func() error {
+	return made, comm.OnClose(func() error {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		delete(d.made, comm)
@@ -82,14 +81,16 @@ type devices struct {
 	made   map[*communicator.Comm]*DeviceComm
 	info   gpu.Info
 	device gpu.Device
-	nccl   *remote.Plugin
+	nccl   *ncclclient.Plugin
 }
+
+type devicesKey struct{}
 
 // attachDevices gives a new world its GPU state, which ends with it.
 func attachDevices(world *communicator.Comm, values settings.Values, environment []string) error {
 	d := &devices{values: values, environment: environment, made: map[*communicator.Comm]*DeviceComm{}}
-	inside.Of(world).Devices = d
-	return inside.Of(world).OnClose(d.close)
+	world.SetValue(devicesKey{}, d)
+	return world.OnClose(d.close)
 }
 
 func (d *devices) close() (err error) {
@@ -129,7 +130,7 @@ func (d *devices) make(ctx context.Context, comm *communicator.Comm, ordinal int
 			names = append(names, c.UUID)
 		}
 		options.Direct, err = nccl.Open(ctx, comm, names)
-		if failure, ok := errors.AsType[*remote.StartError](err); ok {
+		if failure, ok := errors.AsType[*ncclclient.StartError](err); ok {
 			level = hclog.Warn
 			obstacle := blame(comm, communicator.ErrUnsupported, failure.Rank, "NCCL cannot start on %s: %v", comm.Describe(failure.Rank), failure)
 			made.Transport, made.Reason, err = withoutNCCL(comm, obstacle)
@@ -156,11 +157,11 @@ func (d *devices) prepare(ctx context.Context, comm *communicator.Comm, ordinal 
 	mine := card{
 		Info: d.info, Streams: d.values.Int(settings.NCCLStreams, 1), HostID: d.variable("NCCL_HOSTID"),
 		Adapter:   d.values[settings.DeviceTransport].Text == transportAdapter,
-		Encrypted: comm.Info().Facts["encryption"] == "on", Machine: machineID(),
+		Encrypted: comm.Info().Encrypts, Machine: machineID(),
 	}
 	name := comm.Info().Name
 	ruledOut := mine.Adapter || comm.Size() == 1 || mine.Encrypted && len(topology.Leaders) > 1
-	if name == "federated" || name != "nccl" && ruledOut {
+	if comm.Info().Isolated || name != "nccl" && ruledOut {
 		return mine
 	}
 	if err := d.startNCCL(ctx, comm, mine.Streams); err != nil {
@@ -216,7 +217,7 @@ func (d *devices) startNCCL(ctx context.Context, comm *communicator.Comm, stream
 	if d.nccl != nil {
 		return nil
 	}
-	options := remote.Options{
+	options := ncclclient.Options{
 		Streams:    streams,
 		StartLimit: cmp.Or(d.values.Duration(settings.JoinTimeout), settings.ClusterJoinTimeout),
 		Store:      comm.Info().Name == "nccl",
@@ -229,7 +230,7 @@ func (d *devices) startNCCL(ctx context.Context, comm *communicator.Comm, stream
 		link, err = d.startHelper(ctx, comm.Options())
 	}
 	if err == nil {
-		d.nccl, err = remote.Connect(ctx, link, d.device, d.info.UUID, options)
+		d.nccl, err = ncclclient.Connect(ctx, link, d.device, d.info.UUID, options)
 	}
 	return err
 }

@@ -24,7 +24,7 @@ const (
 	cardSize    = 1024
 )
 
-// DeviceMap says which GPU each rank of a communicator drives. Under federated,
+// DeviceMap says which GPU each rank of a communicator drives. In a federation,
 // parties tell each other only an ordinal and a hash of the UUID.
 type DeviceMap struct {
 	// Ranks holds each rank's place.
@@ -77,7 +77,7 @@ func machineID() string {
 
 // exchangeCards returns every rank's card, from one allgather.
 func exchangeCards(ctx context.Context, comm *communicator.Comm, mine card) ([]card, error) {
-	if comm.Info().Name == "federated" {
+	if comm.Info().Isolated {
 		// NCCL_HOSTID is often the machine's name, which a hash does not hide.
 		mine = card{Info: gpu.Info{Ordinal: mine.Ordinal, UUID: digest(mine.UUID)}, Problem: mine.Problem, Invalid: mine.Invalid}
 	}
@@ -141,7 +141,7 @@ func choose(comm *communicator.Comm, cards []card, m DeviceMap) (transport, reas
 		}
 	}
 	name := comm.Info().Name
-	if name == "federated" {
+	if comm.Info().Isolated {
 		return transportAdapter, "in a federation nothing may bypass the hub", nil
 	}
 	if name != "nccl" && comm.Size() == 1 {

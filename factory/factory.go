@@ -19,11 +19,11 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/channel"
-	"github.com/fedcomm/fedcomm/internal/linked"
-	"github.com/fedcomm/fedcomm/internal/lookup"
+	"github.com/fedcomm/fedcomm/internal/pluginhost/channel"
+	"github.com/fedcomm/fedcomm/internal/pluginhost/lookup"
 	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/plugins"
+	"github.com/fedcomm/fedcomm/plugins/federated"
 )
 
 // ErrNotConfigured means that nothing names a communicator or hints at a job with
@@ -130,7 +130,7 @@ func join(ctx context.Context, values settings.Values, environment []string, con
 		return nil, err
 	}
 	if config.InProcess {
-		construct := linked.All()[command.Name]
+		construct := channel.Linked()[command.Name]
 		if construct == nil || len(command.Args) == 0 {
 			return nil, invalid("%s is on, but the %s plugin is the separate program %s; turn the setting off", values[settings.InProcess].Source, command.Name, command.Path)
 		}
@@ -145,10 +145,8 @@ func join(ctx context.Context, values settings.Values, environment []string, con
 	if err != nil {
 		return nil, err
 	}
-	// A backend keeps its own name under whatever name its program has.
-	report := deathReports[backend.Info().Name]
-	if report != nil {
-		plugin.OnDeath(func() { report(config, backend.Info()) })
+	if backend.Info().Isolated {
+		plugin.OnDeath(func() { federated.ReportDeath(config, backend.Info()) })
 	}
 	return backend, nil
 }

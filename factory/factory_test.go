@@ -12,8 +12,8 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
-	"github.com/fedcomm/fedcomm/internal/channel"
-	"github.com/fedcomm/fedcomm/internal/lookup"
+	"github.com/fedcomm/fedcomm/internal/pluginhost/channel"
+	"github.com/fedcomm/fedcomm/internal/pluginhost/lookup"
 	"github.com/fedcomm/fedcomm/plugins"
 )
 

@@ -13,8 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/channel"
-	"github.com/fedcomm/fedcomm/internal/linked"
+	"github.com/fedcomm/fedcomm/internal/pluginhost/channel"
 )
 
 // Config is what a backend is told when it joins.
@@ -57,7 +56,7 @@ func Register(name string, construct Constructor) {
 		Serve(construct)
 		os.Exit(0)
 	}
-	if !linked.Add(name, construct.linked) {
+	if !channel.Link(name, construct.linked) {
 		panic("plugins: two backends are registered as " + name)
 	}
 }

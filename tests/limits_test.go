@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/fedcomm/fedcomm/internal/testenv"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 // underLimit has cmd run with at most that many open files.
@@ -60,7 +60,7 @@ func TestAMachineThatCannotStartAPluginIsToldWhy(t *testing.T) {
 
 func TestAHubThatRunsOutOfDescriptorsSaysSo(t *testing.T) {
 	address := testenv.FreeAddress(t, "127.0.0.1")
-	files, err := throwaway.Write(t.TempDir(), address, 2)
+	files, err := localhub.Write(t.TempDir(), address, 2)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fedcomm/fedcomm/internal/testenv"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 const trainOneSite = "train --data examples/data/site-0.csv "
@@ -36,7 +36,7 @@ func TestAWrongFlagOrSettingGetsItsRemedy(t *testing.T) {
 }
 
 func TestAPartyHearsOfItsMistakeWhileItWaitsForTheOthers(t *testing.T) {
-	files, err := throwaway.Write(t.TempDir(), testenv.FreeAddress(t, "127.0.0.1"), 3)
+	files, err := localhub.Write(t.TempDir(), testenv.FreeAddress(t, "127.0.0.1"), 3)
 	if err != nil {
 		t.Fatal(err)
 	}

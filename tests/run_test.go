@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 type outcome struct {

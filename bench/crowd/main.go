@@ -17,7 +17,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
 	"github.com/fedcomm/fedcomm/plugins"
 	"github.com/fedcomm/fedcomm/plugins/federated"
 )
@@ -44,7 +44,7 @@ func run(fedcomm string, parties, sums int) error {
 	if err != nil {
 		return err
 	}
-	files, err := throwaway.Write(dir, free.Addr().String(), parties)
+	files, err := localhub.Write(dir, free.Addr().String(), parties)
 	if err := errors.Join(err, free.Close()); err != nil {
 		return err
 	}

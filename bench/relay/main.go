@@ -13,12 +13,12 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/fedcomm/fedcomm/internal/relay"
+	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 )
 
 func main() {
 	// LightGBM retries a refused connection, but not one that a relay took and then reset.
-	link := relay.Link{Patience: 30 * time.Second}
+	link := wanlink.Link{Patience: 30 * time.Second}
 	flag.DurationVar(&link.RoundTrip, "round-trip", 0, "round-trip time")
 	flag.Float64Var(&link.Rate, "rate", 0, "bits a second each way (default: no limit)")
 	flag.BoolVar(&link.Shared, "shared", false, "all connections share the rate")
@@ -27,7 +27,7 @@ func main() {
 		log.Fatal("usage: relay [flags] HOST:PORT")
 	}
 	debug.SetGCPercent(400) // leave the CPU to what is being measured
-	r, err := relay.Start(flag.Arg(0), link)
+	r, err := wanlink.Start(flag.Arg(0), link)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/plugincheck"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
-	"github.com/fedcomm/fedcomm/internal/plugincheck"
 )
 
 func checkCommand() *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fedcomm/fedcomm/internal/doctor"
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/doctor"
 )
 
 func init() { commands = append(commands, doctorCommand) }

@@ -3,13 +3,13 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/fedcomm/fedcomm/internal/site"
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
 )
 
 func init() { commands = append(commands, evaluateCommand) }
 
 func evaluateCommand() *cobra.Command {
-	var s site.Scoring
+	var s training.Scoring
 	var label, weight string
 	var asJSON bool
 	cmd := &cobra.Command{

@@ -10,8 +10,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
-	"github.com/fedcomm/fedcomm/internal/hubstate"
-	"github.com/fedcomm/fedcomm/internal/status"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
@@ -45,7 +43,7 @@ running jobs go on if it is started again within the grace period.`,
 				return fmt.Errorf("%w; stop what uses the port, or give another address with --listen", err)
 			}
 			if statusAddress != "" {
-				server, err := status.Start(statusAddress, func() hubstate.Snapshot { return hubstate.Of(h) }, log)
+				server, err := h.ServeStatus(statusAddress)
 				if err != nil {
 					return err
 				}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fedcomm/fedcomm/internal/channel"
-	"github.com/fedcomm/fedcomm/internal/lookup"
+	"github.com/fedcomm/fedcomm/internal/pluginhost/channel"
+	"github.com/fedcomm/fedcomm/internal/pluginhost/lookup"
 	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/internal/version"
 )

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fedcomm/fedcomm/internal/roster"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
 )
 
 func init() { commands = append(commands, keygenCommand) }

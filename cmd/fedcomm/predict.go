@@ -7,14 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fedcomm/fedcomm/internal/site"
-	"github.com/fedcomm/fedcomm/internal/table"
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
+	"github.com/fedcomm/fedcomm/internal/datafile"
 )
 
 func init() { commands = append(commands, predictCommand) }
 
 func predictCommand() *cobra.Command {
-	var s site.Scoring
+	var s training.Scoring
 	var keep []string
 	cmd := &cobra.Command{
 		Use:   "predict --model FILE --data FILE [flags]",
@@ -31,7 +31,7 @@ model adds "probability", and a multiclass one "probability_CLASS" for each clas
 	return cmd
 }
 
-func scoringFlags(cmd *cobra.Command, s *site.Scoring) {
+func scoringFlags(cmd *cobra.Command, s *training.Scoring) {
 	s.Out, s.Log = cmd.OutOrStdout(), cmd.ErrOrStderr()
 	cmd.Flags().StringVar(&s.Model, "model", "", "`FILE` that fedcomm train wrote")
 	cobra.CheckErr(cmd.MarkFlagRequired("model"))
@@ -39,13 +39,13 @@ func scoringFlags(cmd *cobra.Command, s *site.Scoring) {
 }
 
 // dataFlags adds the flags of every command that reads rows.
-func dataFlags(cmd *cobra.Command, path *string, decimal *table.Decimal, threads *int) {
+func dataFlags(cmd *cobra.Command, path *string, decimal *datafile.Decimal, threads *int) {
 	f := cmd.Flags()
 	f.StringVar(path, "data", "", "`FILE` of rows: CSV, TSV, either in gzip, or Parquet")
 	cobra.CheckErr(cmd.MarkFlagRequired("data"))
 	f.Func("decimal", "the file's decimal `MARK`, point or comma (default: as its numbers show)", func(value string) error {
-		marks := map[string]table.Decimal{"point": table.DecimalPoint, "comma": table.DecimalComma}
-		if *decimal = marks[value]; *decimal == table.AnyDecimal {
+		marks := map[string]datafile.Decimal{"point": datafile.DecimalPoint, "comma": datafile.DecimalComma}
+		if *decimal = marks[value]; *decimal == datafile.AnyDecimal {
 			return errors.New("it must be point or comma")
 		}
 		return nil

@@ -7,17 +7,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/settings"
-	"github.com/fedcomm/fedcomm/internal/site"
-	"github.com/fedcomm/fedcomm/internal/trainer"
 	"github.com/fedcomm/fedcomm/internal/version"
 )
 
 func init() { commands = append(commands, trainCommand) }
 
 func trainCommand() *cobra.Command {
-	t := site.Training{Params: trainer.Defaults(), Version: version.String()}
+	t := training.Training{Params: boost.Defaults(), Version: version.String()}
 	var check bool
 	cmd := &cobra.Command{
 		Use:   "train --data FILE --label COLUMN --model OUT.json [flags] [SETTING=VALUE...]",

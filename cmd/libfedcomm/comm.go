@@ -12,7 +12,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
-	"github.com/fedcomm/fedcomm/internal/lookup"
+	"github.com/fedcomm/fedcomm/internal/pluginhost/lookup"
 	"github.com/fedcomm/fedcomm/internal/version"
 )
 

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/fedcomm/fedcomm/communicator/commtest"
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 func TestMemoryConforms(t *testing.T) { testenv.Conform(t, commtest.ConnectMemory) }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/sample"
+	"github.com/fedcomm/fedcomm/internal/oracle"
 )
 
 // results checks every operation, type and operator, at awkward lengths.
@@ -92,7 +92,7 @@ func uneven(length, size, seed int) []int {
 }
 
 func checkCall(ctx context.Context, c *communicator.Comm, call communicator.Call, buf []byte) error {
-	s := sample.New(call, c.Rank(), c.Size())
+	s := oracle.New(call, c.Rank(), c.Size())
 	s.Fill(buf)
 	if err := c.Do(ctx, call, buf); err != nil {
 		return err

@@ -3,18 +3,12 @@ package bridge
 
 import "github.com/fedcomm/fedcomm/communicator"
 
-// Masked reports whether c hides each rank's input to a sum.
-func Masked(c *communicator.Comm) bool { return c.Info().Facts["secure_aggregation"] == "on" }
-
-// HasHub reports whether c is a federation's, with masks or without.
-func HasHub(c *communicator.Comm) bool { return c.Info().Facts["secure_aggregation"] != "" }
-
 // Histograms says who sees the histograms of a trainer that hands them to c as sums.
 func Histograms(c *communicator.Comm) string {
 	switch {
-	case Masked(c):
+	case c.Info().MasksSums:
 		return "histograms are securely aggregated"
-	case HasHub(c):
+	case c.Info().Isolated:
 		return "secure aggregation is off, so the hub sees every party's histograms"
 	}
 	return "histograms are not masked"

@@ -18,8 +18,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/fedcomm/fedcomm/internal/lines"
 	"github.com/fedcomm/fedcomm/internal/settings"
+	"github.com/fedcomm/fedcomm/internal/sys/linewriter"
 )
 
 // After a failure, ranks get grace to hear of it and say so. They are then
@@ -134,12 +134,12 @@ func explainStart(err error) error {
 	return fmt.Errorf("%w; check the command's name", err)
 }
 
-func (j *Job) prefixed(rank int, terminal bool) *lines.Writer {
+func (j *Job) prefixed(rank int, terminal bool) *linewriter.Writer {
 	prefix := fmt.Sprintf("[rank %d] ", rank)
 	if terminal {
 		prefix = "\r\x1b[K" + prefix // clears rank 0's progress bar
 	}
-	return lines.NewWriter(func(line string) {
+	return linewriter.NewWriter(func(line string) {
 		j.printing.Lock()
 		defer j.printing.Unlock()
 		fmt.Fprintln(j.Stderr, prefix+line)

@@ -8,8 +8,8 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/factory"
-	"github.com/fedcomm/fedcomm/internal/testenv"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
@@ -20,7 +20,7 @@ func TestConformance(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			testenv.Conform(t, func(ctx context.Context, size int, options communicator.Options) ([]commtest.Member, error) {
-				federation, err := throwaway.Start(size, hub.Options{})
+				federation, err := localhub.Start(size, hub.Options{})
 				if err != nil {
 					return nil, err
 				}

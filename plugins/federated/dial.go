@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 const (
@@ -18,13 +18,13 @@ const (
 
 // dial greets the hub, again and again with growing pauses, until ctx ends or an
 // error is final. It returns the last error that says something of the way there.
-func (p *party) dial(ctx context.Context, final func(error) bool, warn func(error)) (*wire.Greeting, error) {
+func (p *party) dial(ctx context.Context, final func(error) bool, warn func(error)) (*hubwire.Greeting, error) {
 	var reason error
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		p.mu.Lock()
 		join := p.join
 		p.mu.Unlock()
-		greeting, err := wire.Greet(ctx, p.address, p.id, join)
+		greeting, err := hubwire.Greet(ctx, p.address, p.id, join)
 		if err == nil || final(err) {
 			return greeting, err
 		}
@@ -61,7 +61,7 @@ func (p *party) warner(delay, limit time.Duration, message func(error) string) f
 
 // advice says what to look at when the hub cannot be reached.
 func advice(reason error) string {
-	if errors.Is(reason, wire.ErrCut) {
+	if errors.Is(reason, hubwire.ErrCut) {
 		return "something takes the connection but does not answer, so see the hub's log, and check any load balancer in front of it"
 	}
 	return "check that the hub is running, that the address is right, and that a firewall or HTTPS_PROXY lets the connection out (`fedcomm doctor` tells which)"
@@ -69,8 +69,8 @@ func advice(reason error) string {
 
 // firstDial waits for a hub that is away until ctx ends, which is after limit. A
 // wrong key or roster is no matter of waiting, and fails at once.
-func (p *party) firstDial(ctx context.Context, limit time.Duration) (*wire.Greeting, error) {
-	misconfigured := func(err error) bool { return !errors.Is(err, wire.ErrUnreachable) }
+func (p *party) firstDial(ctx context.Context, limit time.Duration) (*hubwire.Greeting, error) {
+	misconfigured := func(err error) bool { return !errors.Is(err, hubwire.ErrUnreachable) }
 	greeting, err := p.dial(ctx, misconfigured, p.warner(0, limit, func(reason error) string {
 		return "waiting for the hub; if this lasts, " + advice(reason)
 	}))
@@ -82,7 +82,7 @@ func (p *party) firstDial(ctx context.Context, limit time.Duration) (*wire.Greet
 
 // redial restores a link that was cut. Once the job has started, the hub and the
 // others wait for only the grace period. Before that, the join timeout is the limit.
-func (p *party) redial(joinLimit time.Duration) (*wire.Greeting, error) {
+func (p *party) redial(joinLimit time.Duration) (*hubwire.Greeting, error) {
 	p.mu.Lock()
 	limit := p.grace
 	if p.join.Session == nil {

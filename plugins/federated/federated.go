@@ -18,8 +18,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/roster"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
 	"github.com/fedcomm/fedcomm/plugins"
 )
 
@@ -31,7 +31,7 @@ const (
 	// link, a reduction ends one step's time after its upload.
 	stepSize = 64 << 10
 	// heldChunks is equal at all parties, so that they repeat floats in one order.
-	heldChunks = wire.MaxWindow / chunkSize
+	heldChunks = hubwire.MaxWindow / chunkSize
 )
 
 // New joins the job that config names, and returns once every party in the roster
@@ -69,7 +69,8 @@ func configure(config plugins.Config) (*party, error) {
 	p := newParty(id, address, config.Settings["COMMUNICATOR_JOB"], mode != "off", cmp.Or(config.Logger, hclog.NewNullLogger()))
 	p.info = communicator.Info{
 		Name: "federated", Rank: id.Rank, Size: len(p.left), Names: id.Names(), Host: hex.EncodeToString(p.join.Incarnation),
-		Facts:     map[string]string{"roster_fingerprint": p.join.Roster, "secure_aggregation": mode},
+		Facts:    map[string]string{"roster_fingerprint": p.join.Roster, "secure_aggregation": mode},
+		Isolated: true, MasksSums: p.join.Masked, Encrypts: true,
 		ChunkSize: chunkSize, Window: heldChunks,
 	}
 	return p, nil
@@ -86,7 +87,7 @@ func (p *party) enter(parent context.Context, limit time.Duration) error {
 		return err
 	}
 	// A message is worth waiting out an outage for, which a silent link takes a while to show.
-	p.deliveryLimit = min(max(greeting.Grace, 0), longestDelivery) + wire.PingInterval + wire.PingTimeout
+	p.deliveryLimit = min(max(greeting.Grace, 0), longestDelivery) + hubwire.PingInterval + hubwire.PingTimeout
 	p.info.Linger = p.deliveryLimit + closeLimit
 	go p.maintain(greeting, limit)
 	absent, err := p.awaitStart(ctx)
@@ -114,7 +115,7 @@ func (p *party) awaitStart(ctx context.Context) (absent []int, err error) {
 	for {
 		pause, cancel := context.WithTimeout(ctx, often)
 		p.mu.Lock()
-		p.post(wire.Frame{Kind: wire.KindAsk})
+		p.post(hubwire.Frame{Kind: hubwire.KindAsk})
 		err := p.await(pause, &p.changed, func() bool { return p.join.Session != nil })
 		absent := p.absent
 		if p.link == nil {

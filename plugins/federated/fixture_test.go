@@ -15,9 +15,9 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/factory"
-	"github.com/fedcomm/fedcomm/internal/relay"
-	"github.com/fedcomm/fedcomm/internal/testenv"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
@@ -49,20 +49,20 @@ func bounded(t testing.TB) context.Context {
 	return ctx
 }
 
-func start(t testing.TB, parties int) throwaway.Files {
+func start(t testing.TB, parties int) localhub.Files {
 	return startWith(t, parties, hub.Options{}).Files
 }
 
-func startWith(t testing.TB, parties int, options hub.Options) *throwaway.Federation {
+func startWith(t testing.TB, parties int, options hub.Options) *localhub.Federation {
 	t.Helper()
-	federation, err := throwaway.Start(parties, options)
+	federation, err := localhub.Start(parties, options)
 	must(t, err)
 	t.Cleanup(func() { must(t, federation.Close()) })
 	return federation
 }
 
 // connect joins as one party, inside this process. Further settings come as names and values.
-func connect(ctx context.Context, f throwaway.Files, rank int, log hclog.Logger, more ...string) (*communicator.Comm, error) {
+func connect(ctx context.Context, f localhub.Files, rank int, log hclog.Logger, more ...string) (*communicator.Comm, error) {
 	settings := map[string]string{"communicator": "federated", "roster": f.Roster, "key": f.Keys[rank], "address": f.Address, "in_process": "on"}
 	for i := 0; i < len(more); i += 2 {
 		settings[more[i]] = more[i+1]
@@ -74,14 +74,14 @@ func connect(ctx context.Context, f throwaway.Files, rank int, log hclog.Logger,
 }
 
 // join connects every party, until the test ends.
-func join(t testing.TB, f throwaway.Files, more ...string) []*communicator.Comm {
+func join(t testing.TB, f localhub.Files, more ...string) []*communicator.Comm {
 	t.Helper()
 	comms, err := tryJoin(t, f, more...)
 	must(t, err)
 	return comms
 }
 
-func tryJoin(t testing.TB, f throwaway.Files, more ...string) ([]*communicator.Comm, error) {
+func tryJoin(t testing.TB, f localhub.Files, more ...string) ([]*communicator.Comm, error) {
 	ctx, comms := bounded(t), make([]*communicator.Comm, len(f.Keys))
 	t.Cleanup(func() { _ = closeAll(comms) })
 	return comms, commtest.Each(len(comms), func(rank int) (err error) {
@@ -163,7 +163,7 @@ func (l *logbook) logger() hclog.Logger {
 // server is a hub that can be stopped and started at one address. Stopping it
 // closes its sockets with no goodbye, and a new one has none of its state.
 type server struct {
-	throwaway.Files
+	localhub.Files
 	t       testing.TB
 	options hub.Options
 	hub     *hub.Hub
@@ -175,7 +175,7 @@ func newServer(t testing.TB, parties int, limits hub.Limits) *server {
 	address := testenv.FreeAddress(t, "127.0.0.1")
 	s := &server{t: t, stop: func() {}}
 	var err error
-	s.Files, err = throwaway.Write(t.TempDir(), address, parties)
+	s.Files, err = localhub.Write(t.TempDir(), address, parties)
 	must(t, err)
 	s.options = hub.Options{Rosters: []string{s.Roster}, Key: s.HubKey, Limits: limits}
 	s.restart()
@@ -207,12 +207,12 @@ func (s *server) restart() {
 }
 
 // joinRelayed connects every party through a relay of its own.
-func joinRelayed(t testing.TB, f throwaway.Files, link relay.Link, more ...string) ([]*communicator.Comm, []*relay.Relay) {
+func joinRelayed(t testing.TB, f localhub.Files, link wanlink.Link, more ...string) ([]*communicator.Comm, []*wanlink.Relay) {
 	t.Helper()
-	ctx, comms, relays := bounded(t), make([]*communicator.Comm, len(f.Keys)), make([]*relay.Relay, len(f.Keys))
+	ctx, comms, relays := bounded(t), make([]*communicator.Comm, len(f.Keys)), make([]*wanlink.Relay, len(f.Keys))
 	for rank := range relays {
 		var err error
-		relays[rank], err = relay.Start(f.Address, link)
+		relays[rank], err = wanlink.Start(f.Address, link)
 		must(t, err)
 		t.Cleanup(relays[rank].Close)
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/roster"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/script"
 )
 
@@ -23,20 +23,20 @@ func (oneChunk) Release() error            { return nil }
 
 // FuzzFramesFromTheHub feeds a party that is in a call, and has sent a message.
 func FuzzFramesFromTheHub(f *testing.F) {
-	body := func(n int) wire.Buffer { return wire.Concat(make([]byte, n)) }
-	mismatch := wire.Cause{Code: communicator.ErrMismatch, Witnesses: []wire.Witness{{Member: 1, Call: make([]byte, 32)}}}
+	body := func(n int) hubwire.Buffer { return hubwire.Concat(make([]byte, n)) }
+	mismatch := hubwire.Cause{Code: communicator.ErrMismatch, Witnesses: []hubwire.Witness{{Member: 1, Call: make([]byte, 32)}}}
 	var conversation []byte
-	for _, frame := range []wire.Frame{
-		{Kind: wire.KindWaiting, Body: wire.Ranks([]int{1})},
-		{Kind: wire.KindStart, Body: body(2 * wire.IncarnationSize)},
-		{Kind: wire.KindWaiting, Body: wire.Ranks([]int{1})},
-		{Kind: wire.KindResult, Ack: 1, Body: body(16)},
-		{Kind: wire.KindAck, Peer: 1, Index: 1},
-		{Kind: wire.KindMessage, Peer: 1, Body: body(8)},
-		{Kind: wire.KindMessage, Peer: 1, Index: 1, Method: methodRefund, Body: body(4)},
-		{Kind: wire.KindEnd, Body: wire.JSON(mismatch)},
-		{Kind: wire.KindForget},
-		{Kind: wire.KindLeft, Peer: 1},
+	for _, frame := range []hubwire.Frame{
+		{Kind: hubwire.KindWaiting, Body: hubwire.Ranks([]int{1})},
+		{Kind: hubwire.KindStart, Body: body(2 * hubwire.IncarnationSize)},
+		{Kind: hubwire.KindWaiting, Body: hubwire.Ranks([]int{1})},
+		{Kind: hubwire.KindResult, Ack: 1, Body: body(16)},
+		{Kind: hubwire.KindAck, Peer: 1, Index: 1},
+		{Kind: hubwire.KindMessage, Peer: 1, Body: body(8)},
+		{Kind: hubwire.KindMessage, Peer: 1, Index: 1, Method: methodRefund, Body: body(4)},
+		{Kind: hubwire.KindEnd, Body: hubwire.JSON(mismatch)},
+		{Kind: hubwire.KindForget},
+		{Kind: hubwire.KindLeft, Peer: 1},
 	} {
 		conversation = script.Append(conversation, 0, frame)
 	}
@@ -48,7 +48,7 @@ func FuzzFramesFromTheHub(f *testing.F) {
 	}
 	for i := range calls {
 		f.Add(uint8(i), i == 0, conversation)
-		f.Add(uint8(i), false, script.Append(nil, 0, wire.Frame{Kind: wire.KindResult, Body: body(16)}))
+		f.Add(uint8(i), false, script.Append(nil, 0, hubwire.Frame{Kind: hubwire.KindResult, Body: body(16)}))
 	}
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	member := roster.Member{Name: "a", Key: key.Public().(ed25519.PublicKey)}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/secure"
 )
 
@@ -25,11 +25,11 @@ type group struct {
 	floats   struct{ chunks, repeated int } // masked sums' parts, and how many needed wider lanes
 
 	// The party's lock guards these.
-	pieces  queue[wire.Frame] // from step first on, as sent: a mask must never cover a second encoding
+	pieces  queue[hubwire.Frame] // from step first on, as sent: a mask must never cover a second encoding
 	first   uint64
-	have    uint64            // results that have come
-	results queue[wire.Frame] // those that Run has not taken
-	cause   *wire.Cause
+	have    uint64               // results that have come
+	results queue[hubwire.Frame] // those that Run has not taken
+	cause   *hubwire.Cause
 	answers int // to Missing
 	missing []int
 }
@@ -49,7 +49,7 @@ func (p *party) OpenGroup(_ context.Context, members communicator.Membership) (c
 
 // resend opens the group on a link whose hub has had the pieces before step from.
 func (g *group) resend(from uint64) {
-	g.party.post(wire.Frame{Kind: wire.KindOpen, Stream: g.members.ID, Index: g.first, Ack: g.have, Body: wire.Ranks(g.members.Ranks)})
+	g.party.post(hubwire.Frame{Kind: hubwire.KindOpen, Stream: g.members.ID, Index: g.first, Ack: g.have, Body: hubwire.Ranks(g.members.Ranks)})
 	for _, piece := range g.pieces.all() {
 		if piece.Index >= from {
 			g.party.post(piece)
@@ -61,12 +61,12 @@ func (g *group) resend(from uint64) {
 }
 
 // send gives the hub this member's piece of the next step, and returns the window.
-func (g *group) send(piece wire.Frame) (window int) {
+func (g *group) send(piece hubwire.Frame) (window int) {
 	p := g.party
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if g.cause == nil && p.failure == nil {
-		piece.Kind, piece.Stream, piece.Index, piece.Ack = wire.KindPiece, g.members.ID, g.first+uint64(g.pieces.len()), g.have
+		piece.Kind, piece.Stream, piece.Index, piece.Ack = hubwire.KindPiece, g.members.ID, g.first+uint64(g.pieces.len()), g.have
 		g.pieces.push(piece)
 		p.post(piece)
 	}
@@ -74,7 +74,7 @@ func (g *group) send(piece wire.Frame) (window int) {
 }
 
 // take waits for the next result, whose piece was sent at the time given.
-func (g *group) take(ctx context.Context, sent time.Time) (wire.Frame, error) {
+func (g *group) take(ctx context.Context, sent time.Time) (hubwire.Frame, error) {
 	p := g.party
 	for ctx.Err() == nil {
 		p.mu.Lock()
@@ -86,9 +86,9 @@ func (g *group) take(ctx context.Context, sent time.Time) (wire.Frame, error) {
 		cause, failure := g.cause, p.failure
 		p.mu.Unlock()
 		if cause != nil {
-			return wire.Frame{}, g.explain(cause)
+			return hubwire.Frame{}, g.explain(cause)
 		} else if failure != nil {
-			return wire.Frame{}, failure
+			return hubwire.Frame{}, failure
 		}
 		select {
 		case <-g.arrived:
@@ -96,11 +96,11 @@ func (g *group) take(ctx context.Context, sent time.Time) (wire.Frame, error) {
 		case <-ctx.Done():
 		}
 	}
-	return wire.Frame{}, context.Cause(ctx)
+	return hubwire.Frame{}, context.Cause(ctx)
 }
 
 // explain does not let the hub blame the members for a mismatch that it made up.
-func (g *group) explain(cause *wire.Cause) error {
+func (g *group) explain(cause *hubwire.Cause) error {
 	if cause.Code != communicator.ErrMismatch || g.keys == nil {
 		return cause.Err()
 	}
@@ -112,31 +112,31 @@ func (g *group) explain(cause *wire.Cause) error {
 }
 
 // receive acts on a frame for this group. The caller holds the party's lock.
-func (g *group) receive(f wire.Frame) error {
+func (g *group) receive(f hubwire.Frame) error {
 	p := g.party
 	switch f.Kind {
-	case wire.KindResult:
+	case hubwire.KindResult:
 		if g.cause != nil {
 			return nil
 		}
 		if f.Index != g.have || f.Index >= g.first+uint64(g.pieces.len()) {
 			return errors.New("it sent a result out of turn")
 		}
-		g.have, p.credit = g.have+1, min(f.Credit, wire.MaxWindow)
+		g.have, p.credit = g.have+1, min(f.Credit, hubwire.MaxWindow)
 		g.results.push(f.Share())
 		g.discard(min(f.Ack, g.have))
 		g.wake()
-	case wire.KindEnd:
-		g.end(wire.ReadCause(f.Body.Bytes, p.info.Size))
-	case wire.KindForget:
+	case hubwire.KindEnd:
+		g.end(hubwire.ReadCause(f.Body.Bytes, p.info.Size))
+	case hubwire.KindForget:
 		if g.cause == nil {
 			return errors.New("it forgot a group that was in use")
 		}
 		g.discard(g.first + uint64(g.pieces.len()))
 		delete(p.groups, g.members.ID)
 		p.changed.notify()
-	case wire.KindWaiting:
-		g.missing, _ = wire.ReadRanks(f.Body.Bytes, p.info.Size) // only for the log
+	case hubwire.KindWaiting:
+		g.missing, _ = hubwire.ReadRanks(f.Body.Bytes, p.info.Size) // only for the log
 		g.answers++
 		p.changed.notify()
 	default:
@@ -158,7 +158,7 @@ func (g *group) wake() {
 }
 
 // end takes no more results, and tells the hub how many this member has.
-func (g *group) end(cause *wire.Cause) {
+func (g *group) end(cause *hubwire.Cause) {
 	if g.cause == nil && g.party.failure == nil {
 		g.cause = cause
 		g.postEnd()
@@ -168,7 +168,7 @@ func (g *group) end(cause *wire.Cause) {
 }
 
 func (g *group) postEnd() {
-	g.party.post(wire.Frame{Kind: wire.KindEnd, Stream: g.members.ID, Index: g.have, Body: wire.JSON(g.cause)})
+	g.party.post(hubwire.Frame{Kind: hubwire.KindEnd, Stream: g.members.ID, Index: g.have, Body: hubwire.JSON(g.cause)})
 }
 
 func (g *group) Missing(ctx context.Context) ([]int, error) {
@@ -179,7 +179,7 @@ func (g *group) Missing(ctx context.Context) ([]int, error) {
 		return nil, nil
 	}
 	asked := g.answers
-	p.post(wire.Frame{Kind: wire.KindAsk, Stream: g.members.ID})
+	p.post(hubwire.Frame{Kind: hubwire.KindAsk, Stream: g.members.ID})
 	if err := p.await(ctx, &p.changed, func() bool { return g.answers > asked || g.cause != nil }); err != nil {
 		return nil, err
 	}
@@ -190,7 +190,7 @@ func (g *group) Fail(cause *communicator.Error) {
 	p := g.party
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	g.end(wire.CauseOf(cause))
+	g.end(hubwire.CauseOf(cause))
 }
 
 func (g *group) Close() error {
@@ -212,12 +212,12 @@ func (g *group) handshake(ctx context.Context, call communicator.Header) error {
 	if err != nil {
 		return err
 	}
-	step := func(method wire.Method, body []byte) (wire.Frame, error) {
+	step := func(method hubwire.Method, body []byte) (hubwire.Frame, error) {
 		sent := time.Now()
-		g.send(wire.Frame{Method: method, Claim: wire.Claim{Call: call}, Body: wire.Buffer{Bytes: body}})
+		g.send(hubwire.Frame{Method: method, Claim: hubwire.Claim{Call: call}, Body: hubwire.Buffer{Bytes: body}})
 		return g.take(ctx, sent)
 	}
-	hellos, err := step(wire.Gather, h.Hello())
+	hellos, err := step(hubwire.Gather, h.Hello())
 	if err != nil {
 		return err
 	}
@@ -226,7 +226,7 @@ func (g *group) handshake(ctx context.Context, call communicator.Header) error {
 	if err != nil {
 		return p.caught(err)
 	}
-	envelopes, err := step(wire.Route, parcels)
+	envelopes, err := step(hubwire.Route, parcels)
 	if err != nil {
 		return err
 	}

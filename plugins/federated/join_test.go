@@ -15,15 +15,14 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
-	"github.com/fedcomm/fedcomm/internal/hubstate"
-	"github.com/fedcomm/fedcomm/internal/roster"
-	"github.com/fedcomm/fedcomm/internal/testenv"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
 // edited returns f with a changed copy of its roster.
-func edited(t *testing.T, f throwaway.Files, edit func(*roster.Roster)) throwaway.Files {
+func edited(t *testing.T, f localhub.Files, edit func(*roster.Roster)) localhub.Files {
 	r, err := roster.Load(f.Roster)
 	must(t, err)
 	edit(r)
@@ -42,7 +41,7 @@ func TestEachWayOfBeingMisconfiguredHasItsOwnMessage(t *testing.T) {
 	stopped.stop()
 
 	for name, c := range map[string]struct {
-		files    throwaway.Files
+		files    localhub.Files
 		settings []string
 		words    []string
 	}{
@@ -125,7 +124,7 @@ func TestPartiesWaitForAHubThatIsAwayLongerThanItsGracePeriod(t *testing.T) {
 	}
 	// One party has reached the hub before it goes, and the other starts while it is away.
 	first := joining(0)
-	eventually(t, "it has joined", func() bool { return len(hubstate.Of(s.hub).Jobs) == 1 })
+	eventually(t, "it has joined", func() bool { return len(s.hub.Status().Jobs) == 1 })
 	s.stop()
 	second := joining(1)
 	time.Sleep(6 * time.Second)
@@ -150,10 +149,10 @@ func TestAPartyThatGaveUpWaitingCanJoinAgain(t *testing.T) {
 		_, err := connect(ctx, f.Files, 0, nil)
 		return err
 	})
-	eventually(t, "it has joined", func() bool { return len(hubstate.Of(f.Hub).Jobs) == 1 })
+	eventually(t, "it has joined", func() bool { return len(f.Hub.Status().Jobs) == 1 })
 	cancel()
 	want(t, wait(), context.Canceled)
-	eventually(t, "the hub has dropped the job", func() bool { return len(hubstate.Of(f.Hub).Jobs) == 0 })
+	eventually(t, "the hub has dropped the job", func() bool { return len(f.Hub.Status().Jobs) == 0 })
 	sumAll(t, join(t, f.Files), 3)
 }
 
@@ -172,7 +171,7 @@ func TestOneHubServesJobAfterJobWhilePartiesRunAhead(t *testing.T) {
 		}
 		return nil
 	}))
-	if s := hubstate.Of(f.Hub); s.JobsFinished != 8 || s.JobsFailed != 0 || len(s.Jobs) != 0 || s.BytesHeld != 0 {
+	if s := f.Hub.Status(); s.JobsFinished != 8 || s.JobsFailed != 0 || len(s.Jobs) != 0 || s.BytesHeld != 0 {
 		t.Errorf("the hub ended as %+v", s)
 	}
 }

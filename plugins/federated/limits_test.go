@@ -14,11 +14,10 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/hubstate"
-	"github.com/fedcomm/fedcomm/internal/relay"
-	"github.com/fedcomm/fedcomm/internal/roster"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
+	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
@@ -77,10 +76,10 @@ func TestOneKeyHoldsOnlySoManyConnections(t *testing.T) {
 	t.Parallel()
 	log, ctx := new(logbook), bounded(t)
 	f := startWith(t, 2, hub.Options{Limits: hub.Limits{Jobs: 1}, Logger: log.logger()})
-	dial := func(rank int) (*wire.Link, error) {
+	dial := func(rank int) (*hubwire.Link, error) {
 		id, err := roster.LoadIdentity(f.Roster, f.Keys[rank])
 		must(t, err)
-		link, err := wire.Dial(ctx, f.Address, id)
+		link, err := hubwire.Dial(ctx, f.Address, id)
 		if err == nil {
 			t.Cleanup(link.Close)
 		}
@@ -107,7 +106,7 @@ func TestCreditsKeepLargeCallsWithinASmallMemoryLimit(t *testing.T) {
 	t.Parallel()
 	f, ctx := startWith(t, 4, hub.Options{Limits: hub.Limits{JobMemory: 16 << 20}}).Files, bounded(t)
 	// On this link each party would keep 32 MiB in flight, and floats are held until their turn.
-	comms, _ := joinRelayed(t, f, relay.Link{RoundTrip: 70 * time.Millisecond}, "secure_aggregation", "off")
+	comms, _ := joinRelayed(t, f, wanlink.Link{RoundTrip: 70 * time.Millisecond}, "secure_aggregation", "off")
 	must(t, each(comms, func(c *communicator.Comm) error {
 		if c.Rank() == 0 {
 			time.Sleep(time.Second)
@@ -118,27 +117,27 @@ func TestCreditsKeepLargeCallsWithinASmallMemoryLimit(t *testing.T) {
 }
 
 // rogue starts a job whose parties are bare links, and opens its world.
-func rogue(t *testing.T, f throwaway.Files, job string) (links []*wire.Greeting) {
+func rogue(t *testing.T, f localhub.Files, job string) (links []*hubwire.Greeting) {
 	for rank, key := range f.Keys {
 		id, err := roster.LoadIdentity(f.Roster, key)
 		must(t, err)
 		incarnation := fmt.Appendf(nil, "%16d", rank)
-		link, err := wire.Greet(bounded(t), f.Address, id, wire.Join{Purpose: wire.ToWork, Roster: id.Roster.Fingerprint(), Job: job, Incarnation: incarnation})
+		link, err := hubwire.Greet(bounded(t), f.Address, id, hubwire.Join{Purpose: hubwire.ToWork, Roster: id.Roster.Fingerprint(), Job: job, Incarnation: incarnation})
 		must(t, err)
 		t.Cleanup(link.Close)
 		links = append(links, link)
 	}
-	links[0].Post(wire.Frame{Kind: wire.KindOpen, Body: wire.Ranks([]int{0, 1})})
+	links[0].Post(hubwire.Frame{Kind: hubwire.KindOpen, Body: hubwire.Ranks([]int{0, 1})})
 	return links
 }
 
 // fate reads a link until its job fails, or it ends.
-func fate(link *wire.Greeting) error {
+func fate(link *hubwire.Greeting) error {
 	for {
 		if f, err := link.Receive(); err != nil {
 			return err
-		} else if f.Kind == wire.KindFail {
-			return wire.ReadCause(f.Body.Bytes, 2).Err()
+		} else if f.Kind == hubwire.KindFail {
+			return hubwire.ReadCause(f.Body.Bytes, 2).Err()
 		}
 	}
 }
@@ -147,10 +146,10 @@ func TestAPartyThatFloodsOrBabblesEndsOnlyItsOwnJob(t *testing.T) {
 	t.Parallel()
 	f := startWith(t, 2, hub.Options{Limits: hub.Limits{JobMemory: 16 << 20}})
 	sound := join(t, f.Files)
-	megabyte := wire.Buffer{Bytes: make([]byte, 1<<20)}
-	for name, frame := range map[string]wire.Frame{
-		"pieces":   {Kind: wire.KindPiece, Method: wire.Gather, Body: megabyte},
-		"messages": {Kind: wire.KindMessage, Peer: 1, Body: megabyte},
+	megabyte := hubwire.Buffer{Bytes: make([]byte, 1<<20)}
+	for name, frame := range map[string]hubwire.Frame{
+		"pieces":   {Kind: hubwire.KindPiece, Method: hubwire.Gather, Body: megabyte},
+		"messages": {Kind: hubwire.KindMessage, Peer: 1, Body: megabyte},
 	} {
 		links := rogue(t, f.Files, name)
 		for frame.Index = range uint64(20) {
@@ -161,13 +160,13 @@ func TestAPartyThatFloodsOrBabblesEndsOnlyItsOwnJob(t *testing.T) {
 	}
 
 	links := rogue(t, f.Files, "too large")
-	links[0].Post(wire.Frame{Kind: wire.KindPiece, Method: wire.Gather, Body: wire.Buffer{Bytes: make([]byte, wire.MaxBody+1)}})
+	links[0].Post(hubwire.Frame{Kind: hubwire.KindPiece, Method: hubwire.Gather, Body: hubwire.Buffer{Bytes: make([]byte, hubwire.MaxBody+1)}})
 	want(t, fate(links[0]), nil)
-	links[1].Post(wire.Frame{Kind: 200})
+	links[1].Post(hubwire.Frame{Kind: 200})
 	want(t, fate(links[1]), nil, "party-1 (rank 1) sent the hub a frame of kind 200")
 
 	must(t, closeAll(sound))
-	eventually(t, "the hub holds nothing", func() bool { return hubstate.Of(f.Hub).BytesHeld == 0 })
+	eventually(t, "the hub holds nothing", func() bool { return f.Hub.Status().BytesHeld == 0 })
 }
 
 func TestAPartyOfAnotherVersionIsToldSo(t *testing.T) {
@@ -175,11 +174,11 @@ func TestAPartyOfAnotherVersionIsToldSo(t *testing.T) {
 	f := start(t, 2)
 	id, err := roster.LoadIdentity(f.Roster, f.Keys[0])
 	must(t, err)
-	link, err := wire.Dial(bounded(t), f.Address, id)
+	link, err := hubwire.Dial(bounded(t), f.Address, id)
 	must(t, err)
 	defer link.Close()
-	link.Post(wire.Frame{Kind: wire.KindJoin, Index: 99})
-	want(t, fate(&wire.Greeting{Link: link}), communicator.ErrUnsupported, "version 2", "version 99")
+	link.Post(hubwire.Frame{Kind: hubwire.KindJoin, Index: 99})
+	want(t, fate(&hubwire.Greeting{Link: link}), communicator.ErrUnsupported, "version 2", "version 99")
 }
 
 func TestIdleAndBabblingStrangersCannotLockThePartiesOut(t *testing.T) {

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // maintain serves one link after another, until the job is over.
-func (p *party) maintain(greeting *wire.Greeting, joinLimit time.Duration) {
+func (p *party) maintain(greeting *hubwire.Greeting, joinLimit time.Duration) {
 	defer close(p.gone)
 	for {
 		began := time.Now()
@@ -46,7 +46,7 @@ func (p *party) finish(cause error) {
 }
 
 // serve reads a link until it is cut, or the job is over.
-func (p *party) serve(greeting *wire.Greeting) (cut, over error) {
+func (p *party) serve(greeting *hubwire.Greeting) (cut, over error) {
 	defer greeting.Close()
 	defer context.AfterFunc(p.life, greeting.Close)()
 	p.resume(greeting)
@@ -60,9 +60,9 @@ func (p *party) serve(greeting *wire.Greeting) (cut, over error) {
 		switch {
 		case err != nil:
 			return err, nil
-		case f.Kind == wire.KindFail:
-			return nil, wire.ReadCause(f.Body.Bytes, p.info.Size).Err()
-		case f.Kind == wire.KindLeft && f.Peer == p.info.Rank:
+		case f.Kind == hubwire.KindFail:
+			return nil, hubwire.ReadCause(f.Body.Bytes, p.info.Size).Err()
+		case f.Kind == hubwire.KindLeft && f.Peer == p.info.Rank:
 			return nil, communicator.ErrClosed
 		}
 		p.mu.Lock()
@@ -75,7 +75,7 @@ func (p *party) serve(greeting *wire.Greeting) (cut, over error) {
 }
 
 // resume adopts a link, and sends whatever its hub lacks.
-func (p *party) resume(greeting *wire.Greeting) {
+func (p *party) resume(greeting *hubwire.Greeting) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.link, p.shortest, p.grace = greeting.Link, greeting.RoundTrip, greeting.Grace
@@ -92,7 +92,7 @@ func (p *party) resume(greeting *wire.Greeting) {
 
 // receive acts on a frame from the hub, and shares its body if it keeps it. An
 // error is something that no sound hub does. The caller holds p.mu.
-func (p *party) receive(f wire.Frame) error {
+func (p *party) receive(f hubwire.Frame) error {
 	if f.Peer >= p.info.Size {
 		return fmt.Errorf("it named rank %d", f.Peer)
 	}
@@ -100,8 +100,8 @@ func (p *party) receive(f wire.Frame) error {
 		return nil
 	}
 	switch g := p.groups[f.Stream]; {
-	case f.Kind == wire.KindStart:
-		const id = wire.IncarnationSize
+	case f.Kind == hubwire.KindStart:
+		const id = hubwire.IncarnationSize
 		session := f.Body.Bytes
 		if len(session) != id*p.info.Size || !bytes.Equal(session[id*p.info.Rank:][:id], p.join.Incarnation) ||
 			p.join.Session != nil && !bytes.Equal(session, p.join.Session) {
@@ -109,19 +109,19 @@ func (p *party) receive(f wire.Frame) error {
 		}
 		p.join.Session = slices.Clone(session)
 		p.changed.notify()
-	case f.Kind == wire.KindWaiting && p.join.Session == nil:
-		p.absent, _ = wire.ReadRanks(f.Body.Bytes, p.info.Size) // only for the log
-	case f.Kind == wire.KindAway:
+	case f.Kind == hubwire.KindWaiting && p.join.Session == nil:
+		p.absent, _ = hubwire.ReadRanks(f.Body.Bytes, p.info.Size) // only for the log
+	case f.Kind == hubwire.KindAway:
 		p.reportAway(f.Body.Bytes)
-	case f.Kind == wire.KindLeft && !p.left[f.Peer]:
+	case f.Kind == hubwire.KindLeft && !p.left[f.Peer]:
 		p.left[f.Peer], p.join.Left = true, append(p.join.Left, f.Peer)
 		if peer := p.peers[f.Peer]; peer != nil {
 			peer.changed.notify()
 			p.changed.notify()
 		}
-	case f.Kind == wire.KindMessage:
+	case f.Kind == hubwire.KindMessage:
 		return p.peer(f.Peer).receive(f)
-	case f.Kind == wire.KindAck:
+	case f.Kind == hubwire.KindAck:
 		p.peer(f.Peer).acknowledged(f)
 	case g != nil:
 		return g.receive(f)
@@ -131,7 +131,7 @@ func (p *party) receive(f wire.Frame) error {
 
 // reportAway logs the hub's list of the parties that have no link.
 func (p *party) reportAway(list []byte) {
-	away, _ := wire.ReadRanks(list, p.info.Size) // only for the log
+	away, _ := hubwire.ReadRanks(list, p.info.Size) // only for the log
 	if len(away) == 0 {
 		p.log.Info("every party has a link to the hub again")
 		return

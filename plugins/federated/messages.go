@@ -6,13 +6,13 @@ import (
 	"errors"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/secure"
 )
 
 const (
 	// tagWindow is how far Send may run ahead of Receive, under one tag.
-	tagWindow = wire.MaxWindow
+	tagWindow = hubwire.MaxWindow
 	// refundFrom is how much a receiver takes before it says so.
 	refundFrom = 1 << 20
 	// mostTags is how many tags may wait for a refund.
@@ -21,7 +21,7 @@ const (
 	mostUnread = 1 << 30
 
 	// A message's Method says whether it is the caller's, or a refund to a tag's window.
-	methodData, methodRefund wire.Method = 0, 1
+	methodData, methodRefund hubwire.Method = 0, 1
 )
 
 // peer is the two streams of messages between this party and another. Each is
@@ -33,9 +33,9 @@ type peer struct {
 
 	out     *secure.Tunnel
 	next    uint64
-	sent    queue[wire.Frame] // not yet acknowledged
-	pending int               // their size
-	ahead   map[uint64]int    // by tag: sent and not refunded
+	sent    queue[hubwire.Frame] // not yet acknowledged
+	pending int                  // their size
+	ahead   map[uint64]int       // by tag: sent and not refunded
 
 	in      *secure.Tunnel
 	arrived uint64
@@ -45,7 +45,7 @@ type peer struct {
 
 type message struct {
 	bytes []byte
-	body  wire.Buffer // that holds them
+	body  hubwire.Buffer // that holds them
 }
 
 func (p *party) peer(rank int) *peer {
@@ -62,7 +62,7 @@ func (p *party) hasLeft(rank int) error {
 func (p *party) Send(ctx context.Context, rank int, tag uint64, data []byte) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	to, cost := p.peer(rank), wire.Cost(len(data))
+	to, cost := p.peer(rank), hubwire.Cost(len(data))
 	err := p.await(ctx, &to.changed, func() bool {
 		return p.left[rank] || to.ahead[tag]+cost <= tagWindow && (to.pending == 0 || to.pending+cost <= p.credit)
 	})
@@ -93,8 +93,8 @@ func (p *party) Receive(ctx context.Context, rank int, tag uint64, buf []byte) (
 	}
 	defer m.body.Free()
 	copy(buf, m.bytes)
-	p.unread -= wire.Cost(len(m.bytes))
-	from.taken[tag] += wire.Cost(len(m.bytes))
+	p.unread -= hubwire.Cost(len(m.bytes))
+	from.taken[tag] += hubwire.Cost(len(m.bytes))
 	return len(m.bytes), from.refund(tag)
 }
 
@@ -128,13 +128,13 @@ func (e *peer) tunnels() error {
 	return nil
 }
 
-func (e *peer) send(method wire.Method, tag uint64, data []byte) error {
-	p, f := e.party, wire.Frame{Kind: wire.KindMessage, Method: method, Peer: e.rank, Stream: tag, Index: e.next}
+func (e *peer) send(method hubwire.Method, tag uint64, data []byte) error {
+	p, f := e.party, hubwire.Frame{Kind: hubwire.KindMessage, Method: method, Peer: e.rank, Stream: tag, Index: e.next}
 	if err := e.tunnels(); err != nil {
 		return err
 	}
 	if e.out == nil {
-		f.Body = wire.Concat(data)
+		f.Body = hubwire.Concat(data)
 	} else if err := e.out.Seal(&f, data); err != nil {
 		p.abandon(p.tampered(err))
 		return p.failure
@@ -156,21 +156,21 @@ func (e *peer) resend(from uint64) {
 }
 
 func (e *peer) acknowledge() {
-	e.party.post(wire.Frame{Kind: wire.KindAck, Peer: e.rank, Index: e.arrived})
+	e.party.post(hubwire.Frame{Kind: hubwire.KindAck, Peer: e.rank, Index: e.arrived})
 }
 
-func (e *peer) acknowledged(f wire.Frame) {
+func (e *peer) acknowledged(f hubwire.Frame) {
 	for e.sent.len() > 0 && e.sent.all()[0].Index < f.Index {
 		sent := e.sent.pop()
 		e.pending -= sent.Size()
 		sent.Body.Free()
 	}
-	e.party.credit = min(f.Credit, wire.MaxWindow)
+	e.party.credit = min(f.Credit, hubwire.MaxWindow)
 	e.changed.notify()
 	e.party.changed.notify()
 }
 
-func (e *peer) receive(f wire.Frame) (err error) {
+func (e *peer) receive(f hubwire.Frame) (err error) {
 	p, data := e.party, f.Body.Bytes
 	if f.Index < e.arrived {
 		return nil // sent again, and its receipt is on its way
@@ -195,7 +195,7 @@ func (e *peer) receive(f wire.Frame) (err error) {
 			e.inbox[f.Stream] = new(queue[message])
 		}
 		e.inbox[f.Stream].push(message{data, f.Share().Body})
-		p.unread += wire.Cost(len(data))
+		p.unread += hubwire.Cost(len(data))
 	}
 	e.arrived++
 	e.acknowledge()

@@ -7,8 +7,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/roster"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
 )
 
 func TestAPartyHoldsAtMostAGibibyteOfMessages(t *testing.T) {
@@ -16,7 +16,7 @@ func TestAPartyHoldsAtMostAGibibyteOfMessages(t *testing.T) {
 	defer p.endLife()
 	p.info = communicator.Info{Size: 2, Names: []string{"a", "b"}}
 	// All the messages share one body, so the test needs no such memory.
-	f := wire.Frame{Kind: wire.KindMessage, Peer: 1, Body: wire.Buffer{Bytes: make([]byte, communicator.MaxMessage)}}
+	f := hubwire.Frame{Kind: hubwire.KindMessage, Peer: 1, Body: hubwire.Buffer{Bytes: make([]byte, communicator.MaxMessage)}}
 	fit := uint64(1 << 30 / f.Size())
 	for f.Index = range fit + 100 {
 		f.Stream = f.Index

@@ -9,13 +9,12 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
-	"github.com/fedcomm/fedcomm/internal/hubstate"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
 // among joins the parties at some places of the roster, each with its own spelling of the list.
-func among(t *testing.T, f throwaway.Files, lists map[int]string, more ...string) []*communicator.Comm {
+func among(t *testing.T, f localhub.Files, lists map[int]string, more ...string) []*communicator.Comm {
 	t.Helper()
 	var places []int
 	for place := range f.Keys {
@@ -71,7 +70,7 @@ func TestAPartyThatWasLeftOutCannotStopTheJob(t *testing.T) {
 		_, err := connect(ctx, f.Files, 2, nil, "join_timeout", "3s")
 		return err
 	})
-	eventually(t, "it has joined", func() bool { return len(hubstate.Of(f.Hub).Jobs) == 1 })
+	eventually(t, "it has joined", func() bool { return len(f.Hub.Status().Jobs) == 1 })
 	sumAll(t, among(t, f.Files, map[int]string{0: "party-0,party-1", 1: "party-0,party-1"}), 10)
 	want(t, outsider(), communicator.ErrTimeout, "COMMUNICATOR_PARTIES")
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/roster"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/secure"
 )
 
@@ -49,12 +49,12 @@ type party struct {
 
 	mu       sync.Mutex
 	changed  signal
-	join     wire.Join     // all that a hub must know to seat this party
-	link     *wire.Link    // nil between links
+	join     hubwire.Join  // all that a hub must know to seat this party
+	link     *hubwire.Link // nil between links
 	grace    time.Duration // how long the hub waits for a party without a link
 	failure  error
-	farewell wire.Frame // the last frame of the job, once there is one
-	absent   []int      // before the start
+	farewell hubwire.Frame // the last frame of the job, once there is one
+	absent   []int         // before the start
 	credit   int
 	shortest time.Duration // round trip on this link
 	groups   map[uint64]*group
@@ -67,7 +67,7 @@ type party struct {
 func newParty(id roster.Identity, address, job string, masked bool, log hclog.Logger) *party {
 	p := &party{
 		id: id, address: address, log: log, gone: make(chan struct{}), failed: make(chan struct{}),
-		join:   wire.Join{Purpose: wire.ToWork, Roster: id.Roster.Fingerprint(), Job: job, Parties: id.Selection, Masked: masked, Incarnation: make([]byte, wire.IncarnationSize)},
+		join:   hubwire.Join{Purpose: hubwire.ToWork, Roster: id.Roster.Fingerprint(), Job: job, Parties: id.Selection, Masked: masked, Incarnation: make([]byte, hubwire.IncarnationSize)},
 		groups: map[uint64]*group{}, peers: map[int]*peer{}, left: make([]bool, len(id.Parties())),
 	}
 	rand.Read(p.join.Incarnation)
@@ -112,7 +112,7 @@ func (p *party) await(ctx context.Context, s *signal, ready func() bool) error {
 }
 
 // post sends f if there is a link. The caller holds p.mu, and keeps what the next link needs.
-func (p *party) post(f wire.Frame) {
+func (p *party) post(f hubwire.Frame) {
 	if p.link != nil {
 		p.link.Post(f.Share())
 	}
@@ -135,7 +135,7 @@ func (p *party) fail(cause error) {
 func (p *party) abandon(cause *communicator.Error) {
 	if p.failure == nil {
 		p.fail(cause)
-		p.farewell = wire.Failure(cause)
+		p.farewell = hubwire.Failure(cause)
 		p.post(p.farewell)
 	}
 }
@@ -175,7 +175,7 @@ func (p *party) Close() error {
 	}
 	if leaving {
 		p.fail(communicator.Errorf(communicator.ErrClosed, communicator.NoRank, "this communicator is closed; open another"))
-		p.farewell = wire.Frame{Kind: wire.KindLeft}
+		p.farewell = hubwire.Frame{Kind: hubwire.KindLeft}
 		p.post(p.farewell)
 	}
 	p.mu.Unlock()

@@ -14,9 +14,9 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
-	"github.com/fedcomm/fedcomm/internal/relay"
-	"github.com/fedcomm/fedcomm/internal/trainer"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/boost"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 	"github.com/fedcomm/fedcomm/plugins"
 	"github.com/fedcomm/fedcomm/plugins/federated"
 )
@@ -27,7 +27,7 @@ const marker = "PLANTED-MARKER"
 func train(t *testing.T, mode string) (model []byte, record []seen, log string) {
 	s, ctx, models := newSpy(t, 3), bounded(t), make([][]byte, 3)
 	comms := join(t, s.Files, "secure_aggregation", mode)
-	params := trainer.Defaults()
+	params := boost.Defaults()
 	params.Label, params.Rounds, params.MaxDepth = "label", 3, 3
 	must(t, each(comms, func(c *communicator.Comm) error {
 		random, rows := rand.New(rand.NewPCG(uint64(c.Rank()), 0)), []byte(marker+",b,label\n")
@@ -39,11 +39,11 @@ func train(t *testing.T, mode string) (model []byte, record []seen, log string) 
 		if err := os.WriteFile(path, rows, 0o600); err != nil {
 			return err
 		}
-		data, err := trainer.Load(ctx, trainer.Source{Data: path}, params, 1)
+		data, err := boost.Load(ctx, boost.Source{Data: path}, params, 1)
 		if err != nil {
 			return err
 		}
-		result, err := trainer.Train(ctx, c, data, params, trainer.Options{Threads: 1})
+		result, err := boost.Train(ctx, c, data, params, boost.Options{Threads: 1})
 		if err != nil {
 			return err
 		}
@@ -58,9 +58,9 @@ func TestTheHubSeesNoInputNoSumAndNoMarkerUnlessMasksAreOff(t *testing.T) {
 	t.Parallel()
 	// A run without masks shows what the inputs and the sums are, 16 bytes at a time.
 	plainModel, plain, _ := train(t, "off")
-	secrets := map[[16]byte]wire.Kind{}
+	secrets := map[[16]byte]hubwire.Kind{}
 	for _, f := range plain {
-		for b := f.Body.Bytes; (f.Kind == wire.KindPiece || f.Kind == wire.KindResult) && len(b) >= 16; b = b[16:] {
+		for b := f.Body.Bytes; (f.Kind == hubwire.KindPiece || f.Kind == hubwire.KindResult) && len(b) >= 16; b = b[16:] {
 			secrets[[16]byte(b)] = f.Kind
 		}
 	}
@@ -69,9 +69,9 @@ func TestTheHubSeesNoInputNoSumAndNoMarkerUnlessMasksAreOff(t *testing.T) {
 		for _, f := range record {
 			markers += bytes.Count(f.Body.Bytes, []byte(marker))
 			for b := f.Body.Bytes; len(b) >= 16; b = b[1:] {
-				if kind := secrets[[16]byte(b)]; kind == wire.KindPiece {
+				if kind := secrets[[16]byte(b)]; kind == hubwire.KindPiece {
 					inputs++
-				} else if kind == wire.KindResult {
+				} else if kind == hubwire.KindResult {
 					sums++
 				}
 			}
@@ -91,7 +91,7 @@ func TestTheHubSeesNoInputNoSumAndNoMarkerUnlessMasksAreOff(t *testing.T) {
 		t.Error("masks changed the model")
 	}
 	for _, f := range record {
-		if op := f.Call.Call().Operator; f.Kind == wire.KindPiece && op > communicator.Sum {
+		if op := f.Call.Call().Operator; f.Kind == hubwire.KindPiece && op > communicator.Sum {
 			t.Fatalf("the trainer used %v, which shows each party's input to the others", op)
 		}
 	}
@@ -122,11 +122,11 @@ func TestEqualInputsNeverLookAlikeAndIntegersTravelAsThemselves(t *testing.T) {
 	integers := 0
 	for _, f := range s.take() {
 		call := f.Call.Call()
-		if f.Kind == wire.KindPiece && (call.Type == communicator.Int64 || call.Type == communicator.Uint32) {
+		if f.Kind == hubwire.KindPiece && (call.Type == communicator.Int64 || call.Type == communicator.Uint32) {
 			integers += len(f.Body.Bytes) - call.Type.Size() // each piece ends with its checksum
 		}
 		// A message passes the spy twice, and counts on its way in.
-		if f.Kind == wire.KindPiece && call.Number > 0 || f.Kind == wire.KindMessage && f.Peer == (f.rank+1)%3 {
+		if f.Kind == hubwire.KindPiece && call.Number > 0 || f.Kind == hubwire.KindMessage && f.Peer == (f.rank+1)%3 {
 			for b := f.Body.Bytes; len(b) >= 16; b = b[min(len(b), 1024):] {
 				if blocks[[16]byte(b)] {
 					t.Fatalf("%v repeats bytes that the hub has seen before", f.Call)
@@ -143,10 +143,10 @@ func TestEqualInputsNeverLookAlikeAndIntegersTravelAsThemselves(t *testing.T) {
 func TestAPieceThatIsSentAgainHasTheSameBytes(t *testing.T) {
 	t.Parallel()
 	s := newSpy(t, 2)
-	comms, relays := joinRelayed(t, s.Files, relay.Link{})
+	comms, relays := joinRelayed(t, s.Files, wanlink.Link{})
 	cut := false
-	s.set(func(rank int, f *wire.Frame) {
-		if f.Kind == wire.KindPiece && rank == 1 && !cut {
+	s.set(func(rank int, f *hubwire.Frame) {
+		if f.Kind == hubwire.KindPiece && rank == 1 && !cut {
 			f.Kind, cut = 0, true
 			relays[1].Cut()
 		}
@@ -156,7 +156,7 @@ func TestAPieceThatIsSentAgainHasTheSameBytes(t *testing.T) {
 		buf := []float64{1e300}
 		return verdict(communicator.Allreduce(bounded(t), c, buf, communicator.Sum), buf, 2e300)
 	}))
-	copies := slices.DeleteFunc(s.take(), func(f seen) bool { return f.rank != 1 || f.Kind != wire.KindPiece || f.Index != firstStep })
+	copies := slices.DeleteFunc(s.take(), func(f seen) bool { return f.rank != 1 || f.Kind != hubwire.KindPiece || f.Index != firstStep })
 	if len(copies) != 2 || !bytes.Equal(copies[0].Body.Bytes, copies[1].Body.Bytes) || copies[0].Tag != copies[1].Tag {
 		t.Errorf("the piece was sent as %v", copies)
 	}
@@ -175,7 +175,7 @@ func TestOrdinaryFloatsTakeOneStep(t *testing.T) {
 		}
 		return communicator.Allreduce(ctx, c, bins, communicator.Sum)
 	}))
-	if pieces := slices.DeleteFunc(s.take(), func(f seen) bool { return f.Kind != wire.KindPiece }); len(pieces) != 3 {
+	if pieces := slices.DeleteFunc(s.take(), func(f seen) bool { return f.Kind != hubwire.KindPiece }); len(pieces) != 3 {
 		t.Errorf("3 parties sent %d pieces", len(pieces))
 	}
 }
@@ -183,7 +183,7 @@ func TestOrdinaryFloatsTakeOneStep(t *testing.T) {
 func TestRareFloatsComeThroughWhenPartiesHaveDifferentWindows(t *testing.T) {
 	t.Parallel()
 	s, ctx := newSpy(t, 3), bounded(t)
-	s.set(func(rank int, f *wire.Frame) { f.Credit, s.record = rank*400<<10, nil })
+	s.set(func(rank int, f *hubwire.Frame) { f.Credit, s.record = rank*400<<10, nil })
 	rare := map[int]float64{5: 1e-30, 40_000: 1e300, 40_001: math.Inf(-1), 70_000: 1e-40, 170_000: 1e30}
 	must(t, commtest.Each(3, func(rank int) error {
 		settings := s.Settings(rank)

@@ -13,15 +13,14 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
-	"github.com/fedcomm/fedcomm/internal/hubstate"
-	"github.com/fedcomm/fedcomm/internal/relay"
+	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
 func TestACallCompletesOnceWhereverItsLinkIsCut(t *testing.T) {
 	t.Parallel()
-	comms, relays := joinRelayed(t, start(t, 3), relay.Link{})
-	for _, direction := range []relay.Direction{relay.Up, relay.Down} {
+	comms, relays := joinRelayed(t, start(t, 3), wanlink.Link{})
+	for _, direction := range []wanlink.Direction{wanlink.Up, wanlink.Down} {
 		for _, at := range []int64{0, 50, 70_000, 1_300_000} {
 			before := relays[1].Counts().Connections
 			relays[1].After(direction, at, relays[1].Cut)
@@ -39,8 +38,8 @@ func TestARestartedHubGivesTheResultToThePartyThatMissedIt(t *testing.T) {
 	for _, next := range []string{"call again", "close"} {
 		t.Run("while the others "+next, func(t *testing.T) {
 			s, ctx := newServer(t, 3, hub.Limits{}), bounded(t)
-			comms, relays := joinRelayed(t, s.Files, relay.Link{})
-			relays[2].After(relay.Down, 1000, relays[2].Drop)
+			comms, relays := joinRelayed(t, s.Files, wanlink.Link{})
+			relays[2].After(wanlink.Down, 1000, relays[2].Drop)
 			rest := func(c *communicator.Comm) error {
 				if next == "close" {
 					return c.Close()
@@ -61,8 +60,8 @@ func TestARestartedHubGivesTheResultToThePartyThatMissedIt(t *testing.T) {
 func TestTheHubKeepsTheLastResultForAPartyThatReturnsAfterTheOthersLeft(t *testing.T) {
 	t.Parallel()
 	ctx := bounded(t)
-	comms, relays := joinRelayed(t, start(t, 2), relay.Link{})
-	relays[1].After(relay.Down, 1000, relays[1].Drop)
+	comms, relays := joinRelayed(t, start(t, 2), wanlink.Link{})
+	relays[1].After(wanlink.Down, 1000, relays[1].Drop)
 	late := background(func() error { return sum(ctx, comms[1], 5000, 1) })
 	must(t, errors.Join(sum(ctx, comms[0], 5000, 1), comms[0].Close()))
 	relays[1].Cut()
@@ -81,7 +80,7 @@ func TestARestartedHubDoesNotWaitForAPartyThatHadLeft(t *testing.T) {
 	s.restart()
 	sumAll(t, pair, 10)
 	must(t, closeAll(comms))
-	if got := hubstate.Of(s.hub); got.JobsFinished != 1 {
+	if got := s.hub.Status(); got.JobsFinished != 1 {
 		t.Errorf("the hub ended as %+v", got)
 	}
 }
@@ -124,7 +123,7 @@ func TestGroupsAndMessagesSurviveRandomCutsAndRestarts(t *testing.T) {
 	for seed, mode := range []string{"on", "off"} {
 		t.Run("masks "+mode, func(t *testing.T) {
 			s, ctx, random := newServer(t, 3, hub.Limits{}), bounded(t), rand.New(rand.NewPCG(uint64(seed), 1))
-			comms, relays := joinRelayed(t, s.Files, relay.Link{RoundTrip: 2 * time.Millisecond}, "secure_aggregation", mode)
+			comms, relays := joinRelayed(t, s.Files, wanlink.Link{RoundTrip: 2 * time.Millisecond}, "secure_aggregation", mode)
 			for round := range 12 {
 				wait := background(func() error { return each(comms, func(c *communicator.Comm) error { return busy(ctx, c, round) }) })
 				for range 2 {
@@ -147,7 +146,7 @@ func TestGroupsAndMessagesSurviveRandomCutsAndRestarts(t *testing.T) {
 func TestAPartyOrAHubThatStaysAwayIsNamedAfterTheGracePeriod(t *testing.T) {
 	t.Parallel()
 	ctx := bounded(t)
-	comms, relays := joinRelayed(t, newServer(t, 3, hub.Limits{Grace: time.Second}).Files, relay.Link{})
+	comms, relays := joinRelayed(t, newServer(t, 3, hub.Limits{Grace: time.Second}).Files, wanlink.Link{})
 	relays[1].Close()
 	_ = each(comms, func(c *communicator.Comm) error {
 		words := "party-1 (rank 1) was lost: it has had no link to the hub for 1s"
@@ -161,7 +160,7 @@ func TestAPartyOrAHubThatStaysAwayIsNamedAfterTheGracePeriod(t *testing.T) {
 
 func TestCloseReportsAMessageThatNeverReachedTheHub(t *testing.T) {
 	t.Parallel()
-	comms, relays := joinRelayed(t, newServer(t, 2, hub.Limits{Grace: 2 * time.Second}).Files, relay.Link{})
+	comms, relays := joinRelayed(t, newServer(t, 2, hub.Limits{Grace: 2 * time.Second}).Files, wanlink.Link{})
 	relays[0].Close()
 	must(t, communicator.Send(bounded(t), comms[0], []byte{1}, 1, 0))
 	want(t, comms[0].Close(), communicator.ErrPeerLost, "the last messages to party-1 (rank 1) may not have arrived")
@@ -177,7 +176,7 @@ func TestAnotherPartysTextStaysOnOneLine(t *testing.T) {
 func TestTheHostReportsAPluginThatDies(t *testing.T) {
 	t.Parallel()
 	ctx := bounded(t) // far shorter than the grace period
-	comms, _ := joinRelayed(t, start(t, 2), relay.Link{}, "in_process", "off")
+	comms, _ := joinRelayed(t, start(t, 2), wanlink.Link{}, "in_process", "off")
 	must(t, syscall.Kill(comms[1].Info().Process, syscall.SIGKILL))
 	want(t, sum(ctx, comms[0], 1, 0), communicator.ErrPeerLost, "party-1 (rank 1) was lost: its plugin process died")
 }
@@ -185,9 +184,9 @@ func TestTheHostReportsAPluginThatDies(t *testing.T) {
 func TestAPartyThatStartsAgainEndsItsOldJobAndJoinsTheNext(t *testing.T) {
 	t.Parallel()
 	f, ctx := startWith(t, 2, hub.Options{}), bounded(t)
-	comms, relays := joinRelayed(t, f.Files, relay.Link{})
+	comms, relays := joinRelayed(t, f.Files, wanlink.Link{})
 	relays[1].Close()
-	eventually(t, "the hub has seen the link end", func() bool { return !hubstate.Of(f.Hub).Jobs[0].Parties[1].Connected })
+	eventually(t, "the hub has seen the link end", func() bool { return !f.Hub.Status().Jobs[0].Parties[1].Connected })
 	must(t, commtest.Each(2, func(rank int) error {
 		if rank == 0 {
 			want(t, sum(ctx, comms[0], 1, 0), communicator.ErrPeerLost, "party-1 (rank 1) was lost: it has been started again")
@@ -204,11 +203,11 @@ func TestAPartyThatStartsAgainEndsItsOldJobAndJoinsTheNext(t *testing.T) {
 func TestACallOfOneWindowIsSentWithoutWaitingForAResult(t *testing.T) {
 	t.Parallel()
 	f, ctx := startWith(t, 2, hub.Options{}), bounded(t)
-	comms, _ := joinRelayed(t, f.Files, relay.Link{RoundTrip: 100 * time.Millisecond})
+	comms, _ := joinRelayed(t, f.Files, wanlink.Link{RoundTrip: 100 * time.Millisecond})
 	const size = 20 << 20 // more than 1 Gbit/s carries in that round trip
 	first := background(func() error { return sum(ctx, comms[0], size/8, 0) })
 	eventually(t, fmt.Sprint("the hub has all ", size, " bytes of one party"), func() bool {
-		return hubstate.Of(f.Hub).Jobs[0].Parties[0].BytesReceived >= size
+		return f.Hub.Status().Jobs[0].Parties[0].BytesReceived >= size
 	})
 	must(t, errors.Join(sum(ctx, comms[1], size/8, 0), first()))
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/secure"
 )
 
@@ -22,7 +22,7 @@ type run struct {
 	call   *communicator.Call
 	chunks communicator.Chunks
 	scheme scheme
-	claim  wire.Claim
+	claim  hubwire.Claim
 
 	held     queue[heldChunk]
 	released int
@@ -35,8 +35,8 @@ type run struct {
 
 type heldChunk struct {
 	blocks [][]byte
-	joined wire.Buffer // the blocks of a reduce-scatter, end to end
-	parts  int         // that are not done
+	joined hubwire.Buffer // the blocks of a reduce-scatter, end to end
+	parts  int            // that are not done
 }
 
 // part is what one step covers: some data to reduce, or a chunk's blocks to gather.
@@ -55,7 +55,7 @@ func (g *group) Run(ctx context.Context, call *communicator.Call, chunks communi
 		return p.failure
 	default:
 	}
-	r.call, r.chunks, r.claim, r.released = call, chunks, wire.Claim{Call: call.Header()}, 0
+	r.call, r.chunks, r.claim, r.released = call, chunks, hubwire.Claim{Call: call.Header()}, 0
 	if p.join.Masked {
 		if g.keys == nil {
 			if err := g.handshake(ctx, r.claim.Call); err != nil {
@@ -115,7 +115,7 @@ func (r *run) takeChunk() error {
 	switch r.call.Kind {
 	case communicator.KindReduceScatter:
 		// Every member gets the whole sum, so that each can check it and all find the same.
-		chunk.joined = wire.Concat(blocks...)
+		chunk.joined = hubwire.Concat(blocks...)
 		whole.data = chunk.joined.Bytes
 	case communicator.KindAllreduce:
 		whole.data = blocks[0]
@@ -132,7 +132,7 @@ func (r *run) cut(whole part, into *queue[part]) (n int) {
 	for at := 0; at == 0 || at < len(whole.data); at += span {
 		p := whole
 		p.Offset, p.data = whole.Offset+at, whole.data[at:min(at+span, len(whole.data))]
-		p.cost = wire.Cost(r.scheme.resultSize(r, p))
+		p.cost = hubwire.Cost(r.scheme.resultSize(r, p))
 		into.push(p)
 		n++
 	}

@@ -2,7 +2,7 @@ package federated
 
 import (
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/secure"
 )
 
@@ -11,9 +11,9 @@ type scheme interface {
 	// span is the most bytes of a part's data.
 	span(r *run, tier int) int
 	resultSize(r *run, p part) int
-	encode(r *run, p part) wire.Frame
+	encode(r *run, p part) hubwire.Frame
 	// decode writes the result into p, or returns the tier at which p must go again.
-	decode(r *run, p part, result wire.Frame) (again int, err error)
+	decode(r *run, p part, result hubwire.Frame) (again int, err error)
 }
 
 func schemeFor(call *communicator.Call, masked bool) scheme {
@@ -36,11 +36,11 @@ func (plainReduction) span(*run, int) int { return stepSize }
 
 func (plainReduction) resultSize(_ *run, p part) int { return len(p.data) }
 
-func (plainReduction) encode(r *run, p part) wire.Frame {
-	return wire.Frame{Method: wire.Reduce, Type: r.call.Type, Operator: max(r.call.Operator, communicator.Sum), Body: wire.Concat(p.data)}
+func (plainReduction) encode(r *run, p part) hubwire.Frame {
+	return hubwire.Frame{Method: hubwire.Reduce, Type: r.call.Type, Operator: max(r.call.Operator, communicator.Sum), Body: hubwire.Concat(p.data)}
 }
 
-func (plainReduction) decode(_ *run, p part, result wire.Frame) (int, error) {
+func (plainReduction) decode(_ *run, p part, result hubwire.Frame) (int, error) {
 	copy(p.data, result.Body.Bytes)
 	return 0, nil
 }
@@ -56,12 +56,12 @@ func (maskedSum) resultSize(r *run, p part) int {
 	return r.group.keys.MaskedSize(r.call.Type, p.Tier, len(p.data))
 }
 
-func (maskedSum) encode(r *run, p part) wire.Frame {
+func (maskedSum) encode(r *run, p part) hubwire.Frame {
 	body, tag := r.group.keys.Mask(p.Position, r.call.Type, p.data)
-	return wire.Frame{Method: wire.Reduce, Type: secure.Lane(r.call.Type), Operator: communicator.Sum, Tag: tag, Body: body}
+	return hubwire.Frame{Method: hubwire.Reduce, Type: secure.Lane(r.call.Type), Operator: communicator.Sum, Tag: tag, Body: body}
 }
 
-func (maskedSum) decode(r *run, p part, result wire.Frame) (int, error) {
+func (maskedSum) decode(r *run, p part, result hubwire.Frame) (int, error) {
 	return r.group.keys.Unmask(p.Position, r.call.Type, result.Body.Bytes, result.Tag, p.data)
 }
 
@@ -77,11 +77,11 @@ func (sealedReduction) resultSize(r *run, p part) int {
 	return len(r.group.members.Ranks) * (len(p.data) + secure.Overhead)
 }
 
-func (sealedReduction) encode(r *run, p part) wire.Frame {
-	return wire.Frame{Method: wire.Gather, Body: r.group.keys.Seal(p.Position, p.data)}
+func (sealedReduction) encode(r *run, p part) hubwire.Frame {
+	return hubwire.Frame{Method: hubwire.Gather, Body: r.group.keys.Seal(p.Position, p.data)}
 }
 
-func (sealedReduction) decode(r *run, p part, result wire.Frame) (int, error) {
+func (sealedReduction) decode(r *run, p part, result hubwire.Frame) (int, error) {
 	kernel, n := r.call.Operator.Kernel(r.call.Type), len(p.data)+secure.Overhead
 	for member := range r.group.members.Ranks {
 		input, err := r.group.keys.Open(p.Position, member, result.Body.Bytes[member*n:][:n])
@@ -124,15 +124,15 @@ func (gather) resultSize(r *run, p part) (n int) {
 	return n
 }
 
-func (s gather) encode(r *run, p part) wire.Frame {
+func (s gather) encode(r *run, p part) hubwire.Frame {
 	mine := s.block(r, p, r.group.members.Rank)
 	if r.group.keys != nil {
-		return wire.Frame{Method: wire.Gather, Body: r.group.keys.Seal(p.Position, mine)}
+		return hubwire.Frame{Method: hubwire.Gather, Body: r.group.keys.Seal(p.Position, mine)}
 	}
-	return wire.Frame{Method: wire.Gather, Body: wire.Concat(mine)}
+	return hubwire.Frame{Method: hubwire.Gather, Body: hubwire.Concat(mine)}
 }
 
-func (s gather) decode(r *run, p part, result wire.Frame) (_ int, err error) {
+func (s gather) decode(r *run, p part, result hubwire.Frame) (_ int, err error) {
 	rest := result.Body.Bytes
 	for member := range r.group.members.Ranks {
 		block := s.block(r, p, member)

@@ -7,27 +7,27 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/fedcomm/fedcomm/internal/roster"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
 // spy is a dishonest hub: the real one, behind a front that holds its key, and
 // records or changes every frame on its way in or out.
 type spy struct {
-	throwaway.Files
+	localhub.Files
 	log logbook
 
 	mu     sync.Mutex
 	record []seen
 	// meddle may change a frame, or drop it by clearing its Kind. It runs under mu.
-	meddle func(rank int, f *wire.Frame)
+	meddle func(rank int, f *hubwire.Frame)
 }
 
 type seen struct {
 	rank int
-	wire.Frame
+	hubwire.Frame
 }
 
 func newSpy(t *testing.T, parties int) *spy {
@@ -41,11 +41,11 @@ func newSpy(t *testing.T, parties int) *spy {
 		must(t, err)
 		ids[string(id.Roster.Parties[id.Rank].Key)] = id
 	}
-	front, err := wire.NewServer(wire.ServerConfig{
+	front, err := hubwire.NewServer(hubwire.ServerConfig{
 		Key: hubKey, Known: func(ed25519.PublicKey) bool { return true }, Refused: func(string, error) {}, Unauthenticated: 100, LinksPerKey: 100,
-		Serve: func(party *wire.Link, key ed25519.PublicKey) {
+		Serve: func(party *hubwire.Link, key ed25519.PublicKey) {
 			id := ids[string(key)]
-			back, err := wire.Dial(t.Context(), behind.Address, id)
+			back, err := hubwire.Dial(t.Context(), behind.Address, id)
 			if err != nil {
 				return
 			}
@@ -65,7 +65,7 @@ func newSpy(t *testing.T, parties int) *spy {
 	return s
 }
 
-func (s *spy) pass(rank int, from, to *wire.Link) {
+func (s *spy) pass(rank int, from, to *hubwire.Link) {
 	for {
 		f, err := from.Receive()
 		if err != nil {
@@ -83,12 +83,12 @@ func (s *spy) pass(rank int, from, to *wire.Link) {
 	}
 }
 
-func clone(f wire.Frame) wire.Frame {
-	f.Body = wire.Buffer{Bytes: slices.Clone(f.Body.Bytes)}
+func clone(f hubwire.Frame) hubwire.Frame {
+	f.Body = hubwire.Buffer{Bytes: slices.Clone(f.Body.Bytes)}
 	return f
 }
 
-func (s *spy) set(meddle func(rank int, f *wire.Frame)) {
+func (s *spy) set(meddle func(rank int, f *hubwire.Frame)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.meddle = meddle
@@ -103,6 +103,6 @@ func (s *spy) take() (record []seen) {
 }
 
 // find returns rank's frame of one kind and step.
-func find(record []seen, rank int, kind wire.Kind, step uint64) wire.Frame {
+func find(record []seen, rank int, kind hubwire.Kind, step uint64) hubwire.Frame {
 	return clone(record[slices.IndexFunc(record, func(s seen) bool { return s.rank == rank && s.Kind == kind && s.Index == step })].Frame)
 }

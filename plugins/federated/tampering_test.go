@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // A world's steps are two of the handshake, its first barrier, and then the calls.
@@ -59,28 +59,28 @@ func wantCaught(t *testing.T, comms []*communicator.Comm, work func(context.Cont
 func TestAHubThatAltersACallIsCaught(t *testing.T) {
 	t.Parallel()
 	const step = firstStep + 3 // the second step of the second call
-	replace := func(f *wire.Frame, with wire.Frame) { f.Body, f.Tag = with.Body, with.Tag }
+	replace := func(f *hubwire.Frame, with hubwire.Frame) { f.Body, f.Tag = with.Body, with.Tag }
 	type attack struct {
-		kind   wire.Kind
+		kind   hubwire.Kind
 		victim int // or -1 for all
-		change func(f *wire.Frame, record, otherJob []seen)
+		change func(f *hubwire.Frame, record, otherJob []seen)
 	}
 	attacks := map[string]attack{
-		"flips a low bit":     {wire.KindResult, -1, func(f *wire.Frame, _, _ []seen) { f.Body.Bytes[8] ^= 1 }},
-		"flips a top bit":     {wire.KindResult, -1, func(f *wire.Frame, _, _ []seen) { f.Body.Bytes[15] ^= 0x80 }},
-		"flips the last bit":  {wire.KindResult, -1, func(f *wire.Frame, _, _ []seen) { f.Body.Bytes[len(f.Body.Bytes)-1] ^= 0x80 }},
-		"cuts a result short": {wire.KindResult, -1, func(f *wire.Frame, _, _ []seen) { f.Body.Bytes = f.Body.Bytes[8:] }},
-		"drops a share":       {wire.KindPiece, 1, func(f *wire.Frame, _, _ []seen) { clear(f.Body.Bytes); f.Tag = wire.Tag{} }},
-		"counts a share twice": {wire.KindPiece, 1, func(f *wire.Frame, _, _ []seen) {
+		"flips a low bit":     {hubwire.KindResult, -1, func(f *hubwire.Frame, _, _ []seen) { f.Body.Bytes[8] ^= 1 }},
+		"flips a top bit":     {hubwire.KindResult, -1, func(f *hubwire.Frame, _, _ []seen) { f.Body.Bytes[15] ^= 0x80 }},
+		"flips the last bit":  {hubwire.KindResult, -1, func(f *hubwire.Frame, _, _ []seen) { f.Body.Bytes[len(f.Body.Bytes)-1] ^= 0x80 }},
+		"cuts a result short": {hubwire.KindResult, -1, func(f *hubwire.Frame, _, _ []seen) { f.Body.Bytes = f.Body.Bytes[8:] }},
+		"drops a share":       {hubwire.KindPiece, 1, func(f *hubwire.Frame, _, _ []seen) { clear(f.Body.Bytes); f.Tag = hubwire.Tag{} }},
+		"counts a share twice": {hubwire.KindPiece, 1, func(f *hubwire.Frame, _, _ []seen) {
 			communicator.Sum.Kernel(communicator.Uint64)(f.Body.Bytes, f.Body.Bytes, f.Body.Bytes)
 			f.Tag = f.Tag.Add(f.Tag)
 		}},
-		"repeats an earlier share":  {wire.KindPiece, 1, func(f *wire.Frame, r, _ []seen) { replace(f, find(r, 1, wire.KindPiece, step-2)) }},
-		"replays an earlier result": {wire.KindResult, 0, func(f *wire.Frame, r, _ []seen) { replace(f, find(r, 0, wire.KindResult, step-2)) }},
-		"moves a chunk":             {wire.KindResult, 0, func(f *wire.Frame, r, _ []seen) { replace(f, find(r, 0, wire.KindResult, step-1)) }},
-		"splices two jobs":          {wire.KindResult, -1, func(f *wire.Frame, _, r []seen) { replace(f, find(r, 0, wire.KindResult, step)) }},
-		"gives one party another":   {wire.KindResult, 2, func(f *wire.Frame, _, _ []seen) { f.Body.Bytes[100]++ }},
-		"skips a result":            {wire.KindResult, 2, func(f *wire.Frame, _, _ []seen) { f.Index++ }},
+		"repeats an earlier share":  {hubwire.KindPiece, 1, func(f *hubwire.Frame, r, _ []seen) { replace(f, find(r, 1, hubwire.KindPiece, step-2)) }},
+		"replays an earlier result": {hubwire.KindResult, 0, func(f *hubwire.Frame, r, _ []seen) { replace(f, find(r, 0, hubwire.KindResult, step-2)) }},
+		"moves a chunk":             {hubwire.KindResult, 0, func(f *hubwire.Frame, r, _ []seen) { replace(f, find(r, 0, hubwire.KindResult, step-1)) }},
+		"splices two jobs":          {hubwire.KindResult, -1, func(f *hubwire.Frame, _, r []seen) { replace(f, find(r, 0, hubwire.KindResult, step)) }},
+		"gives one party another":   {hubwire.KindResult, 2, func(f *hubwire.Frame, _, _ []seen) { f.Body.Bytes[100]++ }},
+		"skips a result":            {hubwire.KindResult, 2, func(f *hubwire.Frame, _, _ []seen) { f.Index++ }},
 	}
 	for name, work := range workloads {
 		s := newSpy(t, 3)
@@ -97,7 +97,7 @@ func TestAHubThatAltersACallIsCaught(t *testing.T) {
 			}
 			t.Run(name+"/"+what, func(t *testing.T) {
 				s.take()
-				s.set(func(rank int, f *wire.Frame) {
+				s.set(func(rank int, f *hubwire.Frame) {
 					if f.Kind == a.kind && f.Index == step && (a.victim < 0 || rank == a.victim) {
 						a.change(f, s.record, otherJob)
 					}
@@ -113,30 +113,30 @@ func TestAHubThatMeddlesInTheHandshakeIsCaught(t *testing.T) {
 	s := newSpy(t, 3)
 	must(t, closeAll(join(t, s.Files)))
 	otherJob := s.take()
-	for name, meddle := range map[string]func(rank int, f *wire.Frame){
-		"swaps a key for another": func(rank int, f *wire.Frame) {
-			if f.Kind == wire.KindPiece && f.Index == helloStep && rank == 2 {
-				copy(f.Body.Bytes[:1216], find(otherJob, 0, wire.KindPiece, helloStep).Body.Bytes)
+	for name, meddle := range map[string]func(rank int, f *hubwire.Frame){
+		"swaps a key for another": func(rank int, f *hubwire.Frame) {
+			if f.Kind == hubwire.KindPiece && f.Index == helloStep && rank == 2 {
+				copy(f.Body.Bytes[:1216], find(otherJob, 0, hubwire.KindPiece, helloStep).Body.Bytes)
 			}
 		},
-		"swaps a key for all but its owner": func(rank int, f *wire.Frame) {
-			if n := len(f.Body.Bytes) / 3; f.Kind == wire.KindResult && f.Index == helloStep && rank != 2 {
-				copy(f.Body.Bytes[2*n:], find(otherJob, 2, wire.KindPiece, helloStep).Body.Bytes)
+		"swaps a key for all but its owner": func(rank int, f *hubwire.Frame) {
+			if n := len(f.Body.Bytes) / 3; f.Kind == hubwire.KindResult && f.Index == helloStep && rank != 2 {
+				copy(f.Body.Bytes[2*n:], find(otherJob, 2, hubwire.KindPiece, helloStep).Body.Bytes)
 			}
 		},
-		"replays the envelopes of another job": func(rank int, f *wire.Frame) {
-			if f.Kind == wire.KindResult && f.Index == envelopeStep {
-				f.Body = find(otherJob, rank, wire.KindResult, envelopeStep).Body
+		"replays the envelopes of another job": func(rank int, f *hubwire.Frame) {
+			if f.Kind == hubwire.KindResult && f.Index == envelopeStep {
+				f.Body = find(otherJob, rank, hubwire.KindResult, envelopeStep).Body
 			}
 		},
-		"withholds the envelopes": func(_ int, f *wire.Frame) {
-			if f.Kind == wire.KindResult && f.Index == envelopeStep {
+		"withholds the envelopes": func(_ int, f *hubwire.Frame) {
+			if f.Kind == hubwire.KindResult && f.Index == envelopeStep {
 				f.Body.Bytes = nil
 			}
 		},
-		"starts another job": func(rank int, f *wire.Frame) {
-			if f.Kind == wire.KindStart {
-				f.Body = find(otherJob, rank, wire.KindStart, 0).Body
+		"starts another job": func(rank int, f *hubwire.Frame) {
+			if f.Kind == hubwire.KindStart {
+				f.Body = find(otherJob, rank, hubwire.KindStart, 0).Body
 			}
 		},
 	} {
@@ -153,9 +153,9 @@ func TestAHubThatMeddlesInTheHandshakeIsCaught(t *testing.T) {
 func TestAHubCannotSwitchMasksOff(t *testing.T) {
 	t.Parallel()
 	s, ctx := newSpy(t, 2), bounded(t)
-	s.set(func(_ int, f *wire.Frame) {
-		var join wire.Join
-		if f.Kind == wire.KindJoin && json.Unmarshal(f.Body.Bytes, &join) == nil {
+	s.set(func(_ int, f *hubwire.Frame) {
+		var join hubwire.Join
+		if f.Kind == hubwire.KindJoin && json.Unmarshal(f.Body.Bytes, &join) == nil {
 			join.Masked = false
 			*f = join.Frame()
 		}
@@ -167,7 +167,7 @@ func TestAHubCannotSwitchMasksOff(t *testing.T) {
 	_, err := connect(ctx, s.Files, 0, nil)
 	want(t, err, nil)
 	want(t, other(), nil)
-	if slices.ContainsFunc(s.take(), func(f seen) bool { return f.rank == 0 && f.Kind == wire.KindPiece && f.Index > helloStep }) {
+	if slices.ContainsFunc(s.take(), func(f seen) bool { return f.rank == 0 && f.Kind == hubwire.KindPiece && f.Index > helloStep }) {
 		t.Error("the party with masks on sent more than its hello")
 	}
 }
@@ -175,8 +175,8 @@ func TestAHubCannotSwitchMasksOff(t *testing.T) {
 func TestAHubCannotBlameThePartiesForAMismatchThatItMade(t *testing.T) {
 	t.Parallel()
 	s := newSpy(t, 3)
-	s.set(func(rank int, f *wire.Frame) {
-		if f.Kind == wire.KindPiece && f.Index == firstStep && rank == 1 {
+	s.set(func(rank int, f *hubwire.Frame) {
+		if f.Kind == hubwire.KindPiece && f.Index == firstStep && rank == 1 {
 			f.Call[8]++
 		}
 	})
@@ -186,16 +186,16 @@ func TestAHubCannotBlameThePartiesForAMismatchThatItMade(t *testing.T) {
 func TestAHubThatAltersMessagesIsCaught(t *testing.T) {
 	t.Parallel()
 	s := newSpy(t, 3)
-	for name, change := range map[string]func(f *wire.Frame){
-		"flips a bit":     func(f *wire.Frame) { f.Body.Bytes[0] ^= 1 },
-		"changes the tag": func(f *wire.Frame) { f.Stream++ },
-		"drops one":       func(f *wire.Frame) { f.Kind = 0 },
-		"replays one":     func(f *wire.Frame) { f.Body = find(s.record, 0, wire.KindMessage, 1).Body },
+	for name, change := range map[string]func(f *hubwire.Frame){
+		"flips a bit":     func(f *hubwire.Frame) { f.Body.Bytes[0] ^= 1 },
+		"changes the tag": func(f *hubwire.Frame) { f.Stream++ },
+		"drops one":       func(f *hubwire.Frame) { f.Kind = 0 },
+		"replays one":     func(f *hubwire.Frame) { f.Body = find(s.record, 0, hubwire.KindMessage, 1).Body },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s.take()
-			s.set(func(rank int, f *wire.Frame) {
-				if f.Kind == wire.KindMessage && rank == 1 && f.Index == 2 {
+			s.set(func(rank int, f *hubwire.Frame) {
+				if f.Kind == hubwire.KindMessage && rank == 1 && f.Index == 2 {
 					change(f)
 				}
 			})

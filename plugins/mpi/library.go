@@ -16,7 +16,7 @@ import (
 	"unsafe"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/algorithms"
+	"github.com/fedcomm/fedcomm/internal/collective/algorithms"
 )
 
 // Everything here that reaches MPI runs under the backend's lock.

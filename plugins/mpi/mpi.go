@@ -14,7 +14,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/settings"
-	"github.com/fedcomm/fedcomm/internal/spin"
+	"github.com/fedcomm/fedcomm/internal/sys/spin"
 	"github.com/fedcomm/fedcomm/plugins"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/spin"
+	"github.com/fedcomm/fedcomm/internal/sys/spin"
 )
 
 const (

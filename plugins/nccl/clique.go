@@ -8,7 +8,7 @@ import (
 	"github.com/fedcomm/fedcomm/adapter"
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/gpu"
-	"github.com/fedcomm/fedcomm/internal/poll"
+	"github.com/fedcomm/fedcomm/internal/sys/poll"
 )
 
 // smallestShare is the fewest bytes that are worth a stream of their own.

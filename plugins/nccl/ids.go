@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/keyvalue"
+	"github.com/fedcomm/fedcomm/plugins/internal/keyvalue"
 )
 
 // cliqueKey names one NCCL communicator. An id serves only once, so the same

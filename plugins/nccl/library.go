@@ -10,7 +10,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/adapter"
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/gpu/remote"
+	"github.com/fedcomm/fedcomm/internal/gpu/ncclclient"
 )
 
 type (
@@ -19,7 +19,7 @@ type (
 	dataType  int32   // ncclDataType_t
 	reduction int32   // ncclRedOp_t
 	// uniqueID is an ncclUniqueId, which C takes by value.
-	uniqueID struct{ bytes [remote.IDSize]byte }
+	uniqueID struct{ bytes [ncclclient.IDSize]byte }
 )
 
 // These values are from nccl.h.

@@ -6,9 +6,9 @@ import (
 	"runtime"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/affinity"
 	"github.com/fedcomm/fedcomm/internal/gpu"
-	"github.com/fedcomm/fedcomm/internal/poll"
+	"github.com/fedcomm/fedcomm/internal/sys/affinity"
+	"github.com/fedcomm/fedcomm/internal/sys/poll"
 )
 
 // start makes the communicators, on a thread of its own. NCCL waits for ever for

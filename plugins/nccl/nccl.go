@@ -19,12 +19,12 @@ import (
 
 	_ "github.com/fedcomm/fedcomm/adapter/cuda" // supplies gpu.CUDA
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/affinity"
 	"github.com/fedcomm/fedcomm/internal/gpu"
-	"github.com/fedcomm/fedcomm/internal/gpu/remote"
-	"github.com/fedcomm/fedcomm/internal/keyvalue"
+	"github.com/fedcomm/fedcomm/internal/gpu/ncclclient"
 	"github.com/fedcomm/fedcomm/internal/settings"
+	"github.com/fedcomm/fedcomm/internal/sys/affinity"
 	"github.com/fedcomm/fedcomm/plugins"
+	"github.com/fedcomm/fedcomm/plugins/internal/keyvalue"
 	"github.com/fedcomm/fedcomm/plugins/tcp"
 )
 
@@ -110,16 +110,17 @@ func refuse(ctx context.Context, config plugins.Config, problem error) error {
 func (b *backend) Info() communicator.Info {
 	info := b.host.Info()
 	info.Name, info.Linger = "nccl", linger
+	info.Encrypts = false // NCCL's own connections are in the clear
 	info.Facts = map[string]string{"cuda_driver": b.gpus[0].Driver, "nccl": b.worker.nccl.version}
 	return info
 }
 
 func (b *backend) Extend(ctx context.Context, text, reply []byte) (int, error) {
-	var r remote.Request
+	var r ncclclient.Request
 	err := json.Unmarshal(text, &r)
-	if r.Version != remote.Version {
+	if r.Version != ncclclient.Version {
 		return 0, communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank,
-			"the nccl plugin takes requests of version %d, and got one of version %d; use the same version of fedcomm for the program and the plugin", remote.Version, r.Version)
+			"the nccl plugin takes requests of version %d, and got one of version %d; use the same version of fedcomm for the program and the plugin", ncclclient.Version, r.Version)
 	}
 	w := b.worker
 	switch {
@@ -154,14 +155,14 @@ func (b *backend) newID(ctx context.Context) (uniqueID, error) {
 	return *id, nil
 }
 
-func (b *backend) open(ctx context.Context, o *remote.Open) (err error) {
-	if o.Rank < 0 || o.Rank >= len(o.Devices) || len(o.IDs) != 0 && len(o.IDs) != b.streams*remote.IDSize {
+func (b *backend) open(ctx context.Context, o *ncclclient.Open) (err error) {
+	if o.Rank < 0 || o.Rank >= len(o.Devices) || len(o.IDs) != 0 && len(o.IDs) != b.streams*ncclclient.IDSize {
 		return errMalformed
 	}
 	ids := make([]uniqueID, b.streams)
 	for stream := range ids {
 		if len(o.IDs) > 0 {
-			copy(ids[stream].bytes[:], o.IDs[stream*remote.IDSize:])
+			copy(ids[stream].bytes[:], o.IDs[stream*ncclclient.IDSize:])
 		} else {
 			key := cliqueKey{o.Devices, o.Clique, stream}
 			defer b.ids.forget(key) // it is spent once its communicator exists
@@ -175,7 +176,7 @@ func (b *backend) open(ctx context.Context, o *remote.Open) (err error) {
 }
 
 // run does not return a cancelled call while NCCL could still write to its buffer.
-func (b *backend) run(ctx context.Context, r *remote.Run) error {
+func (b *backend) run(ctx context.Context, r *ncclclient.Run) error {
 	err := b.worker.do(ctx, func(ctx context.Context) error { return b.worker.run(ctx, r) })
 	if err != nil && ctx.Err() != nil {
 		b.halt()

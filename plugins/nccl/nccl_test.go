@@ -15,7 +15,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
-	"github.com/fedcomm/fedcomm/internal/keyvalue"
+	"github.com/fedcomm/fedcomm/plugins/internal/keyvalue"
 )
 
 // stores returns the id stores of some ranks, and counts the ids that they make.

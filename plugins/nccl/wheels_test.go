@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/gpu/remote"
+	"github.com/fedcomm/fedcomm/internal/gpu/ncclclient"
 	"github.com/fedcomm/fedcomm/internal/settings"
 )
 
@@ -62,7 +62,7 @@ func checkConstants(t *testing.T, header string) {
 	constants := map[string]any{
 		"ncclSuccess": success, "ncclSystemError": systemError, "ncclInProgress|ncclNumResults": inProgress, // 2.13 never returns it
 		"ncclSum": reductions[communicator.Sum], "ncclMax": reductions[communicator.Max], "ncclMin": reductions[communicator.Min],
-		"NCCL_UNIQUE_ID_BYTES": remote.IDSize,
+		"NCCL_UNIQUE_ID_BYTES": ncclclient.IDSize,
 	}
 	for element, value := range dataTypes {
 		constants[fmt.Sprint("nccl", element)] = value

@@ -12,9 +12,9 @@ import (
 
 	"github.com/fedcomm/fedcomm/adapter"
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/affinity"
 	"github.com/fedcomm/fedcomm/internal/gpu"
-	"github.com/fedcomm/fedcomm/internal/gpu/remote"
+	"github.com/fedcomm/fedcomm/internal/gpu/ncclclient"
+	"github.com/fedcomm/fedcomm/internal/sys/affinity"
 )
 
 // worker makes the CUDA and NCCL calls on one thread: NCCL keeps state for each
@@ -126,7 +126,7 @@ func (w *worker) choose(gpus []gpu.Info, uuid string) error {
 }
 
 // prepare opens the GPU, and maps the trainer's staging buffer.
-func (w *worker) prepare(staging remote.Memory) error {
+func (w *worker) prepare(staging ncclclient.Memory) error {
 	if w.ordinal < 0 || w.device != nil {
 		return errMalformed
 	}
@@ -151,7 +151,7 @@ func (w *worker) newID(id *uniqueID) error {
 	})
 }
 
-func (w *worker) openClique(ctx context.Context, o *remote.Open, ids []uniqueID) error {
+func (w *worker) openClique(ctx context.Context, o *ncclclient.Open, ids []uniqueID) error {
 	if w.device == nil {
 		return errMalformed
 	}
@@ -172,9 +172,9 @@ func (w *worker) closeClique(id uint64) error {
 	return closeCliques(func() {}, c)
 }
 
-func (w *worker) run(ctx context.Context, r *remote.Run) error {
+func (w *worker) run(ctx context.Context, r *ncclclient.Run) error {
 	c := w.cliques[r.Clique]
-	if c == nil || r.Call.Check(c.size) != nil || !remote.Supports(&r.Call) {
+	if c == nil || r.Call.Check(c.size) != nil || !ncclclient.Supports(&r.Call) {
 		return errMalformed
 	}
 	base, err := w.locate(r.Memory)
@@ -185,7 +185,7 @@ func (w *worker) run(ctx context.Context, r *remote.Run) error {
 }
 
 // locate brings the mappings up to date, and returns an allocation's address in this process.
-func (w *worker) locate(memory remote.Memory) (adapter.Pointer, error) {
+func (w *worker) locate(memory ncclclient.Memory) (adapter.Pointer, error) {
 	for _, id := range memory.Forget {
 		if m, ok := w.mappings[id]; ok {
 			delete(w.mappings, id)

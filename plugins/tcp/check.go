@@ -8,18 +8,14 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/channel"
-	"github.com/fedcomm/fedcomm/internal/linked"
 	"github.com/fedcomm/fedcomm/plugins"
 )
 
-func init() { linked.CheckTCP = check }
-
-// check tries what [New] would do short of joining, and describes what worked: it
+// Check tries what [New] would do short of joining, and describes what worked: it
 // reads the settings, opens this rank's port, and proves the token to rank 0. The
 // error matches [communicator.ErrPeerLost] if rank 0 has only yet to listen.
-func check(ctx context.Context, config channel.Config) (string, error) {
-	o, err := parseOptions(plugins.Config(config))
+func Check(ctx context.Context, config plugins.Config) (string, error) {
+	o, err := parseOptions(config)
 	if err != nil || o.size == 1 {
 		return "a world of one needs no network", err
 	}

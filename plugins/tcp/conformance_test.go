@@ -3,7 +3,7 @@ package tcp_test
 import (
 	"testing"
 
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 func TestConformsWithSharedMemory(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/pool"
+	"github.com/fedcomm/fedcomm/internal/sys/bufpool"
 )
 
 // A control link carries frames: a kind in 1 byte, a tag in 8 and a length in 4,
@@ -41,7 +41,7 @@ type frame struct {
 func (k frameKind) pooled() bool { return k == frameMessage || k == frameCredit }
 
 func encodeFrame(kind frameKind, tag uint64, body []byte) []byte {
-	buf := append((*pool.Bytes.Get(frameHead + len(body)))[:0], byte(kind))
+	buf := append((*bufpool.Bytes.Get(frameHead + len(body)))[:0], byte(kind))
 	buf = binary.LittleEndian.AppendUint64(buf, tag)
 	buf = binary.LittleEndian.AppendUint32(buf, uint32(len(body)))
 	return append(buf, body...)
@@ -62,7 +62,7 @@ func readFrame(reader io.Reader) (frame, error) {
 	if length > longestFrame || f.kind.pooled() && length > communicator.MaxMessage {
 		return f, fmt.Errorf("it sent a frame of %d bytes", length)
 	}
-	f.body = *pool.Bytes.Get(int(length))
+	f.body = *bufpool.Bytes.Get(int(length))
 	_, err := io.ReadFull(reader, f.body)
 	return f, err
 }

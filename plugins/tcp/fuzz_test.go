@@ -17,7 +17,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/keyvalue"
+	"github.com/fedcomm/fedcomm/plugins/internal/keyvalue"
 )
 
 // offline returns a rank of three that never dials: each peer seems to have a

@@ -6,9 +6,9 @@ import (
 	"sync"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/algorithms"
-	"github.com/fedcomm/fedcomm/internal/monitor"
-	"github.com/fedcomm/fedcomm/internal/spin"
+	"github.com/fedcomm/fedcomm/internal/collective/algorithms"
+	"github.com/fedcomm/fedcomm/internal/collective/liveness"
+	"github.com/fedcomm/fedcomm/internal/sys/spin"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/encrypted"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/link"
 )
@@ -28,7 +28,7 @@ type group struct {
 	mesh      *mesh
 	placement *placement
 	id        uint64
-	monitor   *monitor.Monitor
+	monitor   *liveness.Monitor
 
 	mu     cond
 	opened map[int]*link.Link // by world rank
@@ -44,7 +44,7 @@ type group struct {
 
 func newGroups(m *mesh, place *placement) *groups {
 	all := &groups{mesh: m, placement: place, byID: map[uint64]*group{}}
-	m.handlers[frameGroup] = jsonHandler(func(from int, id uint64, message monitor.Message) {
+	m.handlers[frameGroup] = jsonHandler(func(from int, id uint64, message liveness.Message) {
 		g := all.find(id)
 		g.monitor.Handle(from, message)
 		g.monitor.Inform(from)
@@ -60,7 +60,7 @@ func (all *groups) find(id uint64) *group {
 		return g
 	}
 	g := &group{mesh: all.mesh, placement: all.placement, id: id, opened: map[int]*link.Link{}}
-	g.monitor = monitor.New(all.mesh.job, all.mesh.dialer.rank, g.tell, func(c monitor.Cause) error {
+	g.monitor = liveness.New(all.mesh.job, all.mesh.dialer.rank, g.tell, func(c liveness.Cause) error {
 		return communicator.Errorf(communicator.Code(c.Code), c.Rank, "%s", c.Message)
 	})
 	all.byID[id] = g
@@ -93,7 +93,7 @@ func (all *groups) OpenGroup(_ context.Context, members communicator.Membership)
 	var err error
 	g.mover, err = link.NewMover(g.monitor.Context(), g.placement.crowded, func(peer int) {
 		if peer == algorithms.None {
-			g.monitor.Await(monitor.Nobody)
+			g.monitor.Await(liveness.Nobody)
 		} else {
 			g.monitor.Await(g.ranks[peer])
 		}
@@ -104,7 +104,7 @@ func (all *groups) OpenGroup(_ context.Context, members communicator.Membership)
 	return g, nil
 }
 
-func (g *group) tell(peer int, message monitor.Message) {
+func (g *group) tell(peer int, message liveness.Message) {
 	if peer >= 0 && peer < len(g.mesh.peers) {
 		g.mesh.send(peer, encodeJSON(frameGroup, g.id, message))
 	}
@@ -178,7 +178,7 @@ func (g *group) Core() int32 { return g.placement.core }
 func (g *group) Missing(ctx context.Context) ([]int, error) { return g.monitor.Missing(ctx), nil }
 
 func (g *group) Fail(cause *communicator.Error) {
-	g.monitor.Fail(monitor.Cause{Code: uint8(cause.Code), Rank: cause.Rank, Message: cause.Message})
+	g.monitor.Fail(liveness.Cause{Code: uint8(cause.Code), Rank: cause.Rank, Message: cause.Message})
 }
 
 func (g *group) Close() error {

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/channel"
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/pluginhost/channel"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 // network makes three hosts, 10.77.0.1 to 10.77.0.3, on one bridge. The test itself is 10.77.0.254.

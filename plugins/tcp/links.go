@@ -5,8 +5,8 @@ import (
 	"errors"
 	"net"
 
-	"github.com/fedcomm/fedcomm/internal/algorithms"
-	"github.com/fedcomm/fedcomm/internal/monitor"
+	"github.com/fedcomm/fedcomm/internal/collective/algorithms"
+	"github.com/fedcomm/fedcomm/internal/collective/liveness"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/link"
 )
 
@@ -23,8 +23,8 @@ func (g *group) link(member int) (*link.Link, error) {
 	ctx, self, peer := g.monitor.Context(), g.mesh.dialer.rank, g.ranks[member]
 	g.monitor.Inform(peer)
 	g.monitor.Await(peer)
-	defer g.monitor.Await(monitor.Nobody)
-	g.tell(peer, monitor.Message{})
+	defer g.monitor.Await(liveness.Nobody)
+	g.tell(peer, liveness.Message{})
 
 	if self < peer {
 		l, err := g.dial(ctx, peer)

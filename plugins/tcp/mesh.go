@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/fedcomm/fedcomm/internal/pool"
+	"github.com/fedcomm/fedcomm/internal/sys/bufpool"
 )
 
 // mesh is a rank's control links. It queues frames, dials when a frame needs a
@@ -111,7 +111,7 @@ func (m *mesh) write(p *peer) {
 		_, _ = new(slices.Clone(frames)).WriteTo(conns[0]) // the reader finds out what a failure means
 		for _, written := range frames {
 			if frameKind(written[0]).pooled() {
-				pool.Bytes.Put(&written)
+				bufpool.Bytes.Put(&written)
 			}
 		}
 		if last {

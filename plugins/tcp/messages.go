@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/fedcomm/fedcomm/internal/pool"
+	"github.com/fedcomm/fedcomm/internal/sys/bufpool"
 )
 
 // Each tag has a window of its own, so a control link is never held up by
@@ -66,7 +66,7 @@ func (s *messages) Receive(ctx context.Context, peer int, tag uint64, buf []byte
 	}
 	s.mesh.send(peer, encodeFrame(frameCredit, tag, binary.LittleEndian.AppendUint32(nil, uint32(len(message)+messageCost))))
 	copy(buf, message)
-	pool.Bytes.Put(new(message))
+	bufpool.Bytes.Put(new(message))
 	return len(message), nil
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/monitor"
-	"github.com/fedcomm/fedcomm/internal/spin"
+	"github.com/fedcomm/fedcomm/internal/collective/liveness"
+	"github.com/fedcomm/fedcomm/internal/sys/spin"
 )
 
 // rendezvous brings the ranks together. Each dials rank 0 and gives its address.
@@ -95,7 +95,7 @@ func (r *rendezvous) join(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *rendezvous) warnEvery() time.Duration { return monitor.WarnEvery(r.dialer.joinTimeout) }
+func (r *rendezvous) warnEvery() time.Duration { return liveness.WarnEvery(r.dialer.joinTimeout) }
 
 // callRankZero tries until rank 0 answers, since ranks start in any order.
 func (r *rendezvous) callRankZero(ctx context.Context) error {

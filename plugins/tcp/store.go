@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/fedcomm/fedcomm/internal/keyvalue"
+	"github.com/fedcomm/fedcomm/plugins/internal/keyvalue"
 )
 
 // store is a table of keys and values on rank 0. It lives and dies with that rank,

@@ -17,8 +17,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/keyvalue"
 	"github.com/fedcomm/fedcomm/plugins"
+	"github.com/fedcomm/fedcomm/plugins/internal/keyvalue"
 )
 
 // New joins the job at COMMUNICATOR_ADDRESS, and returns once all ranks have.
@@ -70,11 +70,7 @@ func (b *backend) Info() communicator.Info {
 	// A chunk should stay in the cache, yet give each rank a share that is worth a
 	// step. A step between hosts takes longer, and so needs more.
 	chunkSize := min(max(512<<10, o.size*64<<10, b.rendezvous.placement.hosts*256<<10), 16<<20)
-	encryption := "on"
-	if o.security.Off {
-		encryption = "off"
-	}
-	return communicator.Info{Name: "tcp", Rank: o.rank, Size: o.size, Host: o.host, ChunkSize: chunkSize, Facts: map[string]string{"encryption": encryption}}
+	return communicator.Info{Name: "tcp", Rank: o.rank, Size: o.size, Host: o.host, ChunkSize: chunkSize, Encrypts: !o.security.Off}
 }
 
 // names describes ranks for people. Unlike Info, it is safe during the rendezvous.

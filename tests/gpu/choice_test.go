@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -21,9 +22,9 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/factory"
-	"github.com/fedcomm/fedcomm/internal/channel"
-	"github.com/fedcomm/fedcomm/internal/gpu/devicetest"
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/pluginhost/channel"
+	"github.com/fedcomm/fedcomm/internal/testkit/devicetest"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 // start holds a job on the stand-ins' four GPUs.
@@ -148,6 +149,32 @@ func TestPartiesLearnLittleOfEachOthersGPUs(t *testing.T) {
 		}
 		return nil
 	}))
+}
+
+// The rule follows what the backend says of itself, and not the name that it is served under.
+func TestAFederationUnderAnotherNameStillKeepsNCCLOut(t *testing.T) {
+	standIns(t)
+	self, err := os.Executable()
+	folder := t.TempDir()
+	script := fmt.Sprintf("#!/bin/sh\nexec %q %sfederated\n", self, channel.ServeFlag)
+	must(t, errors.Join(err, os.WriteFile(filepath.Join(folder, "fedcomm-plugin-site"), []byte(script), 0o755)))
+	job := devicetest.Job{Type: "federated", Size: 2, Settings: map[string]string{"COMMUNICATOR": "site", "plugin_path": folder}}
+	hosts := job.Start(t)
+	must(t, commtest.Each(2, func(rank int) error {
+		dev, err := factory.Device(t.Context(), hosts[rank], rank)
+		if err != nil {
+			return err
+		}
+		if info := hosts[rank].Info(); info.Name != "site" || !info.MasksSums || dev.Transport != "adapter" || strings.Contains(fmt.Sprint(dev.Map), "GPU-") {
+			return fmt.Errorf("%+v chose %s, with the map %v", info, dev.Transport, dev.Map)
+		}
+		return nil
+	}))
+	// Its death is reported too, long before the hub's grace period is over.
+	ctx, cancel := context.WithTimeout(t.Context(), promptly)
+	defer cancel()
+	must(t, syscall.Kill(hosts[1].Info().Process, syscall.SIGKILL))
+	must(t, devicetest.Expect(hosts[0].Barrier(ctx), communicator.ErrPeerLost, "its plugin process died"))
 }
 
 // The map would show two GPUs if the parties compared their NCCL_HOSTID.

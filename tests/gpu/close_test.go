@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/gpu/devicetest"
+	"github.com/fedcomm/fedcomm/internal/testkit/devicetest"
 )
 
 // impatient turns a deadlock into an error well before the test's own limit.

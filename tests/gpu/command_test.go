@@ -14,8 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fedcomm/fedcomm/internal/bench"
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 // program returns a command of this module. The bundle has them beside the tests.
@@ -78,7 +77,11 @@ func TestBenchTimesDeviceCalls(t *testing.T) {
 		{"tcp", "--op=allgatherv", "adapter"}, {"tcp", "--pageable", "pageable"},
 		{"nccl", "--op=reduce-scatter", "nccl"}, {"nccl", "communicator_in_process=on", "nccl"},
 	} {
-		var r bench.Result
+		var r struct {
+			Transport    string
+			Bytes, Wrong int
+			MedianMicros float64 `json:"median_us"`
+		}
 		text := job(t, c.kind, program(t, "cmd/fedcomm"), "bench", "--device", "0", "--sizes", "3MiB", "--time", "1ms", "--json", c.option)
 		must(t, json.Unmarshal([]byte(text), &r))
 		if r.Transport != c.transport || r.Bytes != 3<<20 || r.Wrong != 0 || r.MedianMicros <= 0 {

@@ -13,7 +13,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/factory"
-	"github.com/fedcomm/fedcomm/internal/gpu/devicetest"
+	"github.com/fedcomm/fedcomm/internal/testkit/devicetest"
 )
 
 func TestAdapterWorksOnCUDA(t *testing.T) {

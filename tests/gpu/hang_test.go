@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/gpu/devicetest"
+	"github.com/fedcomm/fedcomm/internal/testkit/devicetest"
 )
 
 // promptly leaves room for a busy machine, and is far below the calls' own limit of 10 minutes.

@@ -22,9 +22,9 @@ import (
 	"github.com/fedcomm/fedcomm/adapter/cuda"
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
-	"github.com/fedcomm/fedcomm/internal/gpu/devicetest"
-	"github.com/fedcomm/fedcomm/internal/poll"
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/sys/poll"
+	"github.com/fedcomm/fedcomm/internal/testkit/devicetest"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 	_ "github.com/fedcomm/fedcomm/plugins/nccl"
 )
 

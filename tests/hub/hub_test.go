@@ -17,7 +17,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 func TestAHubProcessReloadsStopsCleanlyAndIsRefilledAfterBeingKilled(t *testing.T) {

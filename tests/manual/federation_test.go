@@ -19,8 +19,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/fedcomm/fedcomm/internal/testenv"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 func check(t *testing.T, err error) {
@@ -125,7 +125,7 @@ func TestThreePartiesFollowTheGuideToOneModel(t *testing.T) {
 // hubFiles makes what the unit and the image expect to find, and returns what leads them there.
 func hubFiles(t *testing.T) *strings.Replacer {
 	dir := t.TempDir()
-	_, err := throwaway.Write(dir, "127.0.0.1:1", 3)
+	_, err := localhub.Write(dir, "127.0.0.1:1", 3)
 	check(t, err)
 	const anyPort = "127.0.0.1:0"
 	return strings.NewReplacer("/etc/fedcomm", dir, "${CREDENTIALS_DIRECTORY}", dir, "/usr/local/bin/fedcomm", testenv.Fedcomm(t),

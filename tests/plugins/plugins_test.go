@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator/commtest"
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 // run returns what a command printed. Words like NAME=VALUE may come first.

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 var earlier = flag.String("earlier", "", "an earlier release's fedcomm command, to run jobs with; by default this tree's")

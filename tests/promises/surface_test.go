@@ -15,9 +15,9 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/fedcomm/fedcomm/internal/channel/pb"
+	"github.com/fedcomm/fedcomm/internal/pluginhost/channel/pb"
 	"github.com/fedcomm/fedcomm/internal/settings"
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 var record = flag.Bool("record", false, "add new public names to testdata/surface")

@@ -15,8 +15,8 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
-	"github.com/fedcomm/fedcomm/internal/testenv"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
@@ -41,7 +41,7 @@ func onEachBackend(t *testing.T, test func(*testing.T, job)) {
 		})
 	})
 	t.Run("federated", func(t *testing.T) {
-		federation, err := throwaway.Start(ranks, hub.Options{})
+		federation, err := localhub.Start(ranks, hub.Options{})
 		check(t, err)
 		defer func() { check(t, federation.Close()) }()
 		ownTemp(t)

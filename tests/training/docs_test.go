@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 func TestTheManualsExamplesRun(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 // A desk is a folder in which commands run, with the example data in it.

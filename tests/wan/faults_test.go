@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fedcomm/fedcomm/internal/relay"
+	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 )
 
 var (
@@ -71,11 +71,11 @@ type storm struct {
 
 func newStorm(t *testing.T, s *study, seed uint64, odds [phases]float64) *storm {
 	w := &storm{odds: odds, random: rand.New(rand.NewPCG(seed, 0))}
-	job := s.newJob(t, func(rank int) relay.Link {
-		return relay.Link{
+	job := s.newJob(t, func(rank int) wanlink.Link {
+		return wanlink.Link{
 			// Unequal delays let some parties finish while others wait for the last result.
 			RoundTrip: time.Duration(w.random.IntN(3)) * 8 * time.Millisecond,
-			Watch:     func(d relay.Direction, n int, sent int64) { w.watch(rank, d, n, sent) },
+			Watch:     func(d wanlink.Direction, n int, sent int64) { w.watch(rank, d, n, sent) },
 		}
 	})
 	w.mu.Lock()
@@ -84,9 +84,9 @@ func newStorm(t *testing.T, s *study, seed uint64, odds [phases]float64) *storm 
 	return w
 }
 
-func (w *storm) phaseOf(rank int, d relay.Direction, n int, sent int64) (phase, bool) {
+func (w *storm) phaseOf(rank int, d wanlink.Direction, n int, sent int64) (phase, bool) {
 	var coming int64
-	if d == relay.Up {
+	if d == wanlink.Up {
 		coming = int64(n)
 	}
 	if sent+coming < joinBytes || w.relays[rank].Counts().Up+coming < keyBytes {
@@ -97,14 +97,14 @@ func (w *storm) phaseOf(rank int, d relay.Direction, n int, sent int64) (phase, 
 			return closing, n >= frameBytes
 		}
 	}
-	if d == relay.Up {
+	if d == wanlink.Up {
 		return upload, n >= frameBytes
 	}
 	return result, n >= frameBytes
 }
 
 // watch decides whether to strike at one of the n bytes that are about to be delivered.
-func (w *storm) watch(rank int, d relay.Direction, n int, sent int64) {
+func (w *storm) watch(rank int, d wanlink.Direction, n int, sent int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	p, ok := w.phaseOf(rank, d, n, sent)

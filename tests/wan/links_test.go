@@ -19,9 +19,9 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
-	"github.com/fedcomm/fedcomm/internal/relay"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
+	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
@@ -30,14 +30,14 @@ func TestCutAtAnyPointOfACallIsCountedOnce(t *testing.T) {
 	s := newStudy(t)
 	clean := s.newJob(t, soundLink).train()
 	for name, c := range map[string]struct {
-		direction relay.Direction
+		direction wanlink.Direction
 		into      int64
-	}{"before the request": {relay.Up, 0}, "in the upload": {relay.Up, 8000}, "before the reply": {relay.Down, 0}, "in the reply": {relay.Down, 8000}} {
+	}{"before the request": {wanlink.Up, 0}, "in the upload": {wanlink.Up, 8000}, "before the reply": {wanlink.Down, 0}, "in the reply": {wanlink.Down, 8000}} {
 		t.Run(name, func(t *testing.T) {
-			var victim atomic.Pointer[relay.Relay]
+			var victim atomic.Pointer[wanlink.Relay]
 			var once sync.Once
-			j := s.newJob(t, func(rank int) relay.Link {
-				return relay.Link{Watch: func(d relay.Direction, n int, _ int64) {
+			j := s.newJob(t, func(rank int) wanlink.Link {
+				return wanlink.Link{Watch: func(d wanlink.Direction, n int, _ int64) {
 					// The first large delivery opens a histogram, or its sum.
 					if r := victim.Load(); rank == 1 && d == c.direction && n > 16<<10 {
 						once.Do(func() { r.After(d, c.into, r.Cut) })
@@ -52,15 +52,15 @@ func TestCutAtAnyPointOfACallIsCountedOnce(t *testing.T) {
 	}
 }
 
-func newRelay(t *testing.T, target string, link relay.Link) *relay.Relay {
-	r, err := relay.Start(target, link)
+func newRelay(t *testing.T, target string, link wanlink.Link) *wanlink.Relay {
+	r, err := wanlink.Start(target, link)
 	check(t, err)
 	t.Cleanup(r.Close)
 	return r
 }
 
-func newFederation(t *testing.T, n int) *throwaway.Federation {
-	f, err := throwaway.Start(n, hub.Options{})
+func newFederation(t *testing.T, n int) *localhub.Federation {
+	f, err := localhub.Start(n, hub.Options{})
 	check(t, err)
 	t.Cleanup(func() { check(t, f.Close()) })
 	return f
@@ -68,7 +68,7 @@ func newFederation(t *testing.T, n int) *throwaway.Federation {
 
 // join joins each party with its own further settings. Without in_process, a
 // plugin process serves it, with environment.
-func join(t *testing.T, files throwaway.Files, environment []string, more ...map[string]string) []*communicator.Comm {
+func join(t *testing.T, files localhub.Files, environment []string, more ...map[string]string) []*communicator.Comm {
 	t.Helper()
 	comms := make([]*communicator.Comm, len(more))
 	all, ctx := errgroup.WithContext(t.Context())
@@ -125,7 +125,7 @@ func TestSilence(t *testing.T) {
 	var all sync.WaitGroup
 	defer all.Wait()
 	// With connections at 0, any number will do.
-	run := func(name string, link relay.Link, connections int, do func(*testing.T, *relay.Relay, func() []*communicator.Comm)) {
+	run := func(name string, link wanlink.Link, connections int, do func(*testing.T, *wanlink.Relay, func() []*communicator.Comm)) {
 		all.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				f := newFederation(t, 2)
@@ -137,26 +137,26 @@ func TestSilence(t *testing.T) {
 			})
 		})
 	}
-	run("pings are not refused while one party computes and another waits", relay.Link{}, 2, func(t *testing.T, _ *relay.Relay, join func() []*communicator.Comm) {
-		sum(t, join(), 8, 5*wire.PingInterval)
+	run("pings are not refused while one party computes and another waits", wanlink.Link{}, 2, func(t *testing.T, _ *wanlink.Relay, join func() []*communicator.Comm) {
+		sum(t, join(), 8, 5*hubwire.PingInterval)
 	})
-	run("pings hold open a balancer that drops idle flows", relay.Link{IdleLimit: 15 * time.Second}, 2, func(t *testing.T, _ *relay.Relay, join func() []*communicator.Comm) {
+	run("pings hold open a balancer that drops idle flows", wanlink.Link{IdleLimit: 15 * time.Second}, 2, func(t *testing.T, _ *wanlink.Relay, join func() []*communicator.Comm) {
 		comms := join()
 		sum(t, comms, 8, 0)
 		time.Sleep(40 * time.Second)
 		sum(t, comms, 8, 0)
 	})
-	run("a dead link is noticed", relay.Link{}, 4, func(t *testing.T, r *relay.Relay, join func() []*communicator.Comm) {
+	run("a dead link is noticed", wanlink.Link{}, 4, func(t *testing.T, r *wanlink.Relay, join func() []*communicator.Comm) {
 		comms := join()
-		r.After(relay.Up, 100<<10, r.Drop)
+		r.After(wanlink.Up, 100<<10, r.Drop)
 		sum(t, comms, 64<<10, 0)
 	})
-	run("a hub behind a balancer may be slow to return", relay.Link{}, 0, func(t *testing.T, r *relay.Relay, join func() []*communicator.Comm) {
+	run("a hub behind a balancer may be slow to return", wanlink.Link{}, 0, func(t *testing.T, r *wanlink.Relay, join func() []*communicator.Comm) {
 		target := r.Redirect("")
 		time.AfterFunc(8*time.Second, func() { r.Redirect(target) })
 		sum(t, join(), 8, 0)
 	})
-	run("a message sent just before Close outlives an outage", relay.Link{}, 0, func(t *testing.T, r *relay.Relay, join func() []*communicator.Comm) {
+	run("a message sent just before Close outlives an outage", wanlink.Link{}, 0, func(t *testing.T, r *wanlink.Relay, join func() []*communicator.Comm) {
 		comms, got := join(), []int64{0}
 		r.Outage(20 * time.Second)
 		check(t, errors.Join(communicator.Send(t.Context(), comms[0], []int64{7}, 1, 0), comms[0].Close()))
@@ -164,8 +164,8 @@ func TestSilence(t *testing.T) {
 			t.Errorf("got %v and %v", got, err)
 		}
 	})
-	run("a first link that goes silent is dialled again", relay.Link{}, 0, func(t *testing.T, r *relay.Relay, join func() []*communicator.Comm) {
-		r.After(relay.Up, 100, r.Drop)
+	run("a first link that goes silent is dialled again", wanlink.Link{}, 0, func(t *testing.T, r *wanlink.Relay, join func() []*communicator.Comm) {
+		r.After(wanlink.Up, 100, r.Drop)
 		sum(t, join(), 8, 0)
 	})
 }
@@ -175,13 +175,13 @@ func TestWindowsCoverAGigabitAtOneHundredMilliseconds(t *testing.T) {
 	t.Parallel()
 	const inFlight = 1e9 / 8 * 0.1
 	f := newFederation(t, 2)
-	far := newRelay(t, f.Address, relay.Link{RoundTrip: 100 * time.Millisecond})
+	far := newRelay(t, f.Address, wanlink.Link{RoundTrip: 100 * time.Millisecond})
 	comms := join(t, f.Files, nil, at(f.Address), at(far.Address()))
 	sum(t, comms, 8, 0)
-	for _, d := range []relay.Direction{relay.Up, relay.Down} {
+	for _, d := range []wanlink.Direction{wanlink.Up, wanlink.Down} {
 		// With the other direction held, nothing can widen a window or grant a credit.
 		carried := func() int64 {
-			return map[relay.Direction]int64{relay.Up: far.Counts().Up, relay.Down: far.Counts().Down}[d]
+			return map[wanlink.Direction]int64{wanlink.Up: far.Counts().Up, wanlink.Down: far.Counts().Down}[d]
 		}
 		before, moved := carried(), make(chan int64, 1)
 		hold := func() {
@@ -190,10 +190,10 @@ func TestWindowsCoverAGigabitAtOneHundredMilliseconds(t *testing.T) {
 			}
 			moved <- carried() - before
 		}
-		if d == relay.Up {
-			far.After(relay.Down, 0, hold)
+		if d == wanlink.Up {
+			far.After(wanlink.Down, 0, hold)
 		} else {
-			far.After(relay.Up, inFlight+1<<20, hold) // the hub needs the pieces first
+			far.After(wanlink.Up, inFlight+1<<20, hold) // the hub needs the pieces first
 		}
 		sum(t, comms, 2<<20, 0)
 		if n := <-moved; n < inFlight {
@@ -212,7 +212,7 @@ func TestProxyIsAskedForHostAndPortUnlessNoProxySaysSo(t *testing.T) {
 		noProxy string
 		want    []string
 	}{{"other.test", []string{unspecified, "hub.test:443"}}, {"other.test,0.0.0.0", []string{"hub.test:443"}}} {
-		proxy := &relay.Proxy{Login: "site:p@ss", Routes: map[string]string{"hub.test:443": f.Address, unspecified: f.Address}}
+		proxy := &wanlink.Proxy{Login: "site:p@ss", Routes: map[string]string{"hub.test:443": f.Address, unspecified: f.Address}}
 		server := httptest.NewServer(proxy)
 		t.Cleanup(server.Close)
 		environment := []string{"HTTPS_PROXY=" + strings.Replace(server.URL, "//", "//site:p%40ss@", 1), "NO_PROXY=" + c.noProxy, fmt.Sprint("COMMUNICATOR_JOB=", i)}
@@ -226,7 +226,7 @@ func TestProxyIsAskedForHostAndPortUnlessNoProxySaysSo(t *testing.T) {
 func TestAProxyThatWouldGetItsPasswordInTheClearIsNeverDialled(t *testing.T) {
 	t.Parallel()
 	f := newFederation(t, 2)
-	proxy := newRelay(t, "", relay.Link{})
+	proxy := newRelay(t, "", wanlink.Link{})
 	for _, scheme := range []string{"https", "socks5", "socks5h"} {
 		settings := f.Settings(0)
 		settings["address"], settings["join_timeout"] = "hub.test:443", "5s"

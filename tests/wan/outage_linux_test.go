@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fedcomm/fedcomm/internal/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 func shell(t *testing.T, script string) string {

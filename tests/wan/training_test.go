@@ -18,9 +18,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fedcomm/fedcomm/internal/relay"
-	"github.com/fedcomm/fedcomm/internal/testenv"
-	"github.com/fedcomm/fedcomm/internal/throwaway"
+	"github.com/fedcomm/fedcomm/internal/launch/localhub"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 )
 
 const (
@@ -38,7 +38,7 @@ func check(t *testing.T, err error) {
 
 // study is the files that jobs share: the command, keys, a roster and each party's rows.
 type study struct {
-	throwaway.Files
+	localhub.Files
 	fedcomm, dir string
 	rounds       int
 }
@@ -47,7 +47,7 @@ type study struct {
 func newStudy(t *testing.T) *study {
 	s := &study{fedcomm: testenv.Fedcomm(t), dir: t.TempDir(), rounds: 4}
 	var err error
-	s.Files, err = throwaway.Write(s.dir, "127.0.0.1:1", parties) // the relays replace the address
+	s.Files, err = localhub.Write(s.dir, "127.0.0.1:1", parties) // the relays replace the address
 	check(t, err)
 	random := rand.New(rand.NewPCG(1, 2))
 	for rank := range parties {
@@ -70,7 +70,7 @@ type job struct {
 	*study
 	t         *testing.T
 	out       string
-	relays    [parties]*relay.Relay
+	relays    [parties]*wanlink.Relay
 	addresses [parties]string // at which they reach the hub
 	log       *os.File        // of every process, in order
 
@@ -79,7 +79,7 @@ type job struct {
 }
 
 // newJob starts the relays and the hub.
-func (s *study) newJob(t *testing.T, link func(rank int) relay.Link) *job {
+func (s *study) newJob(t *testing.T, link func(rank int) wanlink.Link) *job {
 	j := s.prepareJob(t)
 	for rank := range j.relays {
 		j.relays[rank] = newRelay(t, "", link(rank))
@@ -213,4 +213,4 @@ func (j *job) expect(clean []byte, environment ...string) {
 	}
 }
 
-func soundLink(int) relay.Link { return relay.Link{} }
+func soundLink(int) wanlink.Link { return wanlink.Link{} }

@@ -82,7 +82,7 @@ func (n *Network) ReduceScatter(ctx context.Context, in, out []byte, b Blocks, r
 
 // reduceHere gathers the inputs, for a reducer that only LightGBM can apply.
 func (n *Network) reduceHere(ctx context.Context, in []byte, b Blocks, r Reducer) error {
-	if bridge.Masked(n.comm) {
+	if n.comm.Info().MasksSums {
 		return n.unsupported("LightGBM asked for a reduction that is not a sum, which secure aggregation cannot mask; set max_cat_threshold below 489")
 	}
 	all := make([]byte, len(in)*n.comm.Size())

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/reduce"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 )
 
 // Reducer is a function of LightGBM's that combines two blocks. Neither its

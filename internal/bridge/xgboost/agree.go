@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/bridge"
 )
 
 // Route is a way by which a worker reaches its bridge.
@@ -146,7 +145,7 @@ func routesOfRelease(comm *communicator.Comm, hellos []hello) ([]Route, error) {
 func checkConsent(comm *communicator.Comm, hellos []hello) error {
 	reason := whyNotDirect(comm, hellos)
 	rank := slices.IndexFunc(hellos, func(h hello) bool { return !h.AllowPeerVisible })
-	if rank >= 0 && comm.Size() > 1 && bridge.HasHub(comm) {
+	if rank >= 0 && comm.Size() > 1 && comm.Info().Isolated {
 		return blame(comm, communicator.ErrUnsupported, rank, "%s has not consented to XGBoost's federated and rabit routes, on which sketches show "+
 			"real feature values to the other parties, and on the rabit route ring neighbours also see partial sums; %s"+
 			"to send only sums, use the direct route of fedcomm.xgboost.CommunicatorContext(), with an XGBoost wheel from PyPI on Linux x86-64; "+

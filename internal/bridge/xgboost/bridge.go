@@ -120,7 +120,7 @@ func (b *Bridge) Arguments(route Route) map[string]any {
 		// Streams do not show when the worker is waiting, so it must enforce the limit. It counts milliseconds in 32 bits.
 		"dmlc_timeout": int(min(math.Ceil(b.comm.Options().Timeout.Seconds()), math.MaxInt32/1000)),
 	}
-	if bridge.HasHub(b.comm) {
+	if b.comm.Info().Isolated {
 		// On a GPU the worker would load NCCL, and dial the other parties itself.
 		arguments["dmlc_nccl_path"] = "/nccl-would-bypass-the-federation/so-train-on-the-cpu"
 	}
@@ -154,9 +154,9 @@ func (b *Bridge) whoSeesWhat(route Route) string {
 		return "XGBoost takes the federated route: " + bridge.Histograms(b.comm) + "; " + sketches
 	}
 	hub := ""
-	if bridge.Masked(b.comm) {
+	if b.comm.Info().MasksSums {
 		hub = "the hub sees nothing, but "
-	} else if bridge.HasHub(b.comm) {
+	} else if b.comm.Info().Isolated {
 		hub = "secure aggregation is off, so the hub sees all traffic; "
 	}
 	return "XGBoost takes the rabit route: " + hub + "ring neighbours see partial sums; " + sketches + "; it opens two unauthenticated ports on every interface"

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/monitor"
+	"github.com/fedcomm/fedcomm/internal/collective/liveness"
 )
 
 // After a failure, the worker gets grace to hear of it and say so. It is then
@@ -64,7 +64,7 @@ func (b *Bridge) awaitWorker(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(monitor.WarnEvery(options.Timeout)):
+		case <-time.After(liveness.WarnEvery(options.Timeout)):
 		}
 		if b.arrived.Load() {
 			return

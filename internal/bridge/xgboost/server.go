@@ -20,7 +20,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/bridge/xgboost/pb"
-	"github.com/fedcomm/fedcomm/internal/pool"
+	"github.com/fedcomm/fedcomm/internal/sys/bufpool"
 )
 
 // ServerTLS reads the three files that XGBoost's own federated server takes.
@@ -69,7 +69,7 @@ func (b *Bridge) newServer() *grpc.Server {
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(math.MaxInt32), grpc.WaitForHandlers(true), grpc.NumStreamWorkers(1),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window), grpc.ReadBufferSize(buffer), grpc.WriteBufferSize(buffer),
-		experimental.BufferPool(pool.Bytes),
+		experimental.BufferPool(bufpool.Bytes),
 	}
 	if b.options.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(b.options.TLS)))

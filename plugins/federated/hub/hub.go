@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
+	"io"
 	"net"
 	"slices"
 	"strings"
@@ -20,15 +21,15 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/hubstate"
-	"github.com/fedcomm/fedcomm/internal/roster"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
+	"github.com/fedcomm/fedcomm/plugins/federated/hub/internal/dashboard"
+	"github.com/fedcomm/fedcomm/plugins/federated/hub/status"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/match"
 )
 
 // Hub serves the jobs of one or more rosters.
 type Hub struct {
-	door
 	options Options
 	key     ed25519.PrivateKey
 	log     hclog.Logger
@@ -39,8 +40,6 @@ type Hub struct {
 	directory *directory
 }
 
-type door = hubstate.Door
-
 // New reads the hub's key and rosters.
 func New(options Options) (*Hub, error) {
 	limits, err := options.Limits.complete()
@@ -48,7 +47,6 @@ func New(options Options) (*Hub, error) {
 		return nil, err
 	}
 	h := &Hub{options: options, log: cmp.Or(options.Logger, hclog.NewNullLogger()), directory: &directory{}}
-	h.door = hubstate.NewDoor(h.describe)
 	if h.key, err = roster.LoadKey(options.Key); err != nil {
 		return nil, roster.WithPathAdvice(err, "--key")
 	}
@@ -61,7 +59,7 @@ func New(options Options) (*Hub, error) {
 	}
 	// Strangers must not be able to fill the log.
 	refusals := rate.NewLimiter(1, 20)
-	h.server, err = wire.NewServer(wire.ServerConfig{
+	h.server, err = hubwire.NewServer(hubwire.ServerConfig{
 		Key: h.key, Known: h.knows, Serve: h.serveLink,
 		Unauthenticated: limits.Unauthenticated, LinksPerKey: 4*limits.Jobs + 16,
 		Refused: func(address string, reason error) {
@@ -100,18 +98,29 @@ func (h *Hub) Serve(ctx context.Context, listener net.Listener) error {
 	}
 }
 
-func (h *Hub) describe() hubstate.Snapshot {
+// ServeStatus serves the status page, the metrics and the health probes at address,
+// with no login, until the result is closed.
+func (h *Hub) ServeStatus(address string) (io.Closer, error) {
+	server, err := dashboard.Start(address, h.Status, h.log)
+	if err != nil {
+		return nil, err
+	}
+	return server, nil
+}
+
+// Status returns the state of the hub's jobs and parties.
+func (h *Hub) Status() status.Snapshot {
 	s := h.table.Snapshot(time.Now())
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	for _, f := range h.directory.federations {
-		s.Rosters = append(s.Rosters, hubstate.Roster{Fingerprint: f.Fingerprint, Names: slices.Clone(f.Names)})
+		s.Rosters = append(s.Rosters, status.Roster{Fingerprint: f.Fingerprint, Names: slices.Clone(f.Names)})
 	}
 	return s
 }
 
-func (h *Hub) serveLink(link *wire.Link, key ed25519.PublicKey) {
-	silent := time.AfterFunc(wire.PingTimeout, link.Close)
+func (h *Hub) serveLink(link *hubwire.Link, key ed25519.PublicKey) {
+	silent := time.AfterFunc(hubwire.PingTimeout, link.Close)
 	first, err := link.Receive()
 	if silent.Stop(); err != nil {
 		return
@@ -121,7 +130,7 @@ func (h *Hub) serveLink(link *wire.Link, key ed25519.PublicKey) {
 		if refusal.Code != communicator.ErrClosed {
 			h.log.Warn("refused a party", "from", link.RemoteAddress(), "reason", refusal.Message)
 		}
-		link.Post(wire.Failure(refusal))
+		link.Post(hubwire.Failure(refusal))
 	}
 	if seat == nil {
 		answerProbes(link)
@@ -138,19 +147,19 @@ func (h *Hub) serveLink(link *wire.Link, key ed25519.PublicKey) {
 }
 
 // answerProbes serves a link that is in no job, until the party closes it.
-func answerProbes(link *wire.Link) {
-	defer time.AfterFunc(wire.PingTimeout, link.Close).Stop()
-	for range wire.Probes + 1 {
+func answerProbes(link *hubwire.Link) {
+	defer time.AfterFunc(hubwire.PingTimeout, link.Close).Stop()
+	for range hubwire.Probes + 1 {
 		if _, err := link.Receive(); err != nil {
 			return
 		}
-		link.Post(wire.Frame{Kind: wire.KindWaiting})
+		link.Post(hubwire.Frame{Kind: hubwire.KindWaiting})
 	}
 }
 
 // admit acts on a link's first frame. Only a party that comes to work gets a seat.
-func (h *Hub) admit(link *wire.Link, key ed25519.PublicKey, first wire.Frame) (*match.Seat, *communicator.Error) {
-	join, refusal := wire.ReadJoin(first)
+func (h *Hub) admit(link *hubwire.Link, key ed25519.PublicKey, first hubwire.Frame) (*match.Seat, *communicator.Error) {
+	join, refusal := hubwire.ReadJoin(first)
 	if refusal != nil {
 		return nil, refusal
 	}
@@ -163,12 +172,12 @@ func (h *Hub) admit(link *wire.Link, key ed25519.PublicKey, first wire.Frame) (*
 		case p.Fingerprint != join.Roster:
 			others = append(others, p.Fingerprint)
 			continue
-		case join.Purpose == wire.ToWork:
+		case join.Purpose == hubwire.ToWork:
 			return h.table.Join(time.Now(), p.Federation, p.rank, join, link)
-		case join.Purpose == wire.ToReport:
+		case join.Purpose == hubwire.ToReport:
 			h.table.Report(p.Federation, p.rank, join)
 		}
-		link.Post(wire.Frame{Kind: wire.KindWelcome, Body: wire.JSON(wire.Welcome{})})
+		link.Post(hubwire.Frame{Kind: hubwire.KindWelcome, Body: hubwire.JSON(hubwire.Welcome{})})
 		return nil, nil
 	}
 	return nil, communicator.Errorf(communicator.ErrMismatch, communicator.NoRank,

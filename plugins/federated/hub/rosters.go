@@ -7,7 +7,7 @@ import (
 	"net"
 	"slices"
 
-	"github.com/fedcomm/fedcomm/internal/roster"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/match"
 )
 

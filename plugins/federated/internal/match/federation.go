@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/roster"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
 )
 
 // Federation is what the table needs of a roster: the parties of one job, by rank.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // group matches its members' pieces into steps, which complete in order.
@@ -24,9 +24,9 @@ type group struct {
 	steps    []*step   // from step done on
 	results  []result  // up to step done, kept until every member has them
 
-	cause *wire.Cause // why the group ends, if it does
-	last  uint64      // steps to complete first, because some member has their results
-	limit uint64      // the first step that can never complete
+	cause *hubwire.Cause // why the group ends, if it does
+	last  uint64         // steps to complete first, because some member has their results
+	limit uint64         // the first step that can never complete
 }
 
 type member struct {
@@ -37,10 +37,10 @@ type member struct {
 }
 
 // result has one frame for all members, or one for each.
-type result []wire.Frame
+type result []hubwire.Frame
 
-func (j *job) open(rank int, f wire.Frame) error {
-	ranks, err := wire.ReadRanks(f.Body.Bytes, len(j.parties))
+func (j *job) open(rank int, f hubwire.Frame) error {
+	ranks, err := hubwire.ReadRanks(f.Body.Bytes, len(j.parties))
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (g *group) skipTo(index uint64) {
 }
 
 // add takes a member's next piece.
-func (g *group) add(now time.Time, m *member, f wire.Frame) error {
+func (g *group) add(now time.Time, m *member, f hubwire.Frame) error {
 	m.have = max(m.have, f.Ack)
 	if f.Index < m.sent || f.Index >= g.limit {
 		return nil
@@ -154,12 +154,12 @@ func (g *group) stalled(now time.Time) time.Duration {
 	return max(0, min(now.Sub(g.steps[0].started), now.Sub(g.advanced)))
 }
 
-func (g *group) mismatch(a int, claimA wire.Claim, b int, claimB wire.Claim) *wire.Cause {
+func (g *group) mismatch(a int, claimA hubwire.Claim, b int, claimB hubwire.Claim) *hubwire.Cause {
 	if a > b {
 		a, b, claimA, claimB = b, a, claimB, claimA
 	}
-	cause := wire.CauseOf(g.job.info.Mismatch(g.ranks[a], claimA.Call, g.ranks[b], claimB.Call))
-	cause.Witnesses = []wire.Witness{
+	cause := hubwire.CauseOf(g.job.info.Mismatch(g.ranks[a], claimA.Call, g.ranks[b], claimB.Call))
+	cause.Witnesses = []hubwire.Witness{
 		{Member: a, Call: claimA.Call[:], MAC: claimA.MAC[:]},
 		{Member: b, Call: claimB.Call[:], MAC: claimB.MAC[:]},
 	}
@@ -182,7 +182,7 @@ func (g *group) complete(now time.Time) error {
 	g.dropResults(settled)
 	g.job.hold(-s.held)
 	for i := range r {
-		r[i].Kind, r[i].Stream, r[i].Index, r[i].Ack, r[i].Credit = wire.KindResult, g.id, g.done, settled, g.job.credit()
+		r[i].Kind, r[i].Stream, r[i].Index, r[i].Ack, r[i].Credit = hubwire.KindResult, g.id, g.done, settled, g.job.credit()
 		g.job.hold(r[i].Size())
 	}
 	g.steps[0] = nil
@@ -229,7 +229,7 @@ func (g *group) missing() (ranks []int) {
 }
 
 // quit takes a member's word that it is done with the group, having got have results.
-func (g *group) quit(m *member, have uint64, cause *wire.Cause) {
+func (g *group) quit(m *member, have uint64, cause *hubwire.Cause) {
 	m.quit = true
 	g.end(have, cause)
 }
@@ -237,12 +237,12 @@ func (g *group) quit(m *member, have uint64, cause *wire.Cause) {
 // desert ends the group if rank, which has left the job, is a member.
 func (g *group) desert(rank int) {
 	if m := g.byRank[rank]; m != nil {
-		g.quit(m, 0, wire.CauseOf(communicator.Errorf(communicator.ErrPeerLeft, rank,
+		g.quit(m, 0, hubwire.CauseOf(communicator.Errorf(communicator.ErrPeerLeft, rank,
 			"%s has left the job; keep it open until the others are done with it", g.job.info.Describe(rank))))
 	}
 }
 
-func (g *group) end(last uint64, cause *wire.Cause) {
+func (g *group) end(last uint64, cause *hubwire.Cause) {
 	g.cause, g.last = cmp.Or(g.cause, cause), max(g.last, last)
 	if g.id == 0 && g.cause.Code != communicator.ErrPeerLeft {
 		g.job.broken = g.cause.Err()
@@ -259,14 +259,14 @@ func (g *group) settle() {
 	}
 	// After a restart, steps up to last are made again, unless a piece has left for good.
 	final := g.done >= g.last || slices.ContainsFunc(g.members, func(m member) bool { return j.parties[m.rank].left && m.sent <= g.done })
-	var notice wire.Frame
+	var notice hubwire.Frame
 	everyone := true
 	for i := range g.members {
 		m := &g.members[i]
 		everyone = everyone && m.quit
 		if m.open && !m.quit && !m.told && (final || m.have >= g.last) {
 			if notice.Kind == 0 {
-				notice = wire.Frame{Kind: wire.KindEnd, Stream: g.id, Body: wire.JSON(g.cause)}
+				notice = hubwire.Frame{Kind: hubwire.KindEnd, Stream: g.id, Body: hubwire.JSON(g.cause)}
 			}
 			m.told = true
 			j.post(m.rank, notice)
@@ -277,7 +277,7 @@ func (g *group) settle() {
 	}
 	for _, m := range g.members {
 		if m.open {
-			j.post(m.rank, wire.Frame{Kind: wire.KindForget, Stream: g.id})
+			j.post(m.rank, hubwire.Frame{Kind: hubwire.KindForget, Stream: g.id})
 		}
 	}
 	g.skipTo(g.done + uint64(len(g.steps)) + 1)

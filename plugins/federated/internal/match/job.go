@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // job is one run of a federation's parties. It gathers them, starts when all are
@@ -76,13 +76,13 @@ func (j *job) displace(rank int) *communicator.Error {
 }
 
 // restore takes up a job that started on an earlier run of the hub.
-func (j *job) restore(now time.Time, join wire.Join, gathering *job) {
+func (j *job) restore(now time.Time, join hubwire.Join, gathering *job) {
 	j.session = join.Session
 	j.table.started.Add(1)
 	j.log.Info("resuming a job that started before this hub did")
 	for rank := range j.parties {
 		j.parties[rank] = party{
-			incarnation: join.Session[rank*wire.IncarnationSize:][:wire.IncarnationSize],
+			incarnation: join.Session[rank*hubwire.IncarnationSize:][:hubwire.IncarnationSize],
 			masked:      join.Masked, awaySince: now,
 		}
 	}
@@ -100,7 +100,7 @@ func (j *job) restore(now time.Time, join wire.Join, gathering *job) {
 }
 
 // attach gives rank a link, in place of any that it had, and brings it up to date.
-func (j *job) attach(now time.Time, rank int, join wire.Join, link Link) (*Seat, *communicator.Error) {
+func (j *job) attach(now time.Time, rank int, join hubwire.Join, link Link) (*Seat, *communicator.Error) {
 	p := &j.parties[rank]
 	if j.failure != nil {
 		return nil, j.failure
@@ -121,7 +121,7 @@ func (j *job) attach(now time.Time, rank int, join wire.Join, link Link) (*Seat,
 		j.log.Info("party is back", "party", j.info.Names[rank], "from", link.RemoteAddress())
 	}
 
-	welcome := wire.Welcome{Grace: j.table.limits.Grace, Pieces: map[uint64]uint64{}, Messages: map[int]uint64{}}
+	welcome := hubwire.Welcome{Grace: j.table.limits.Grace, Pieces: map[uint64]uint64{}, Messages: map[int]uint64{}}
 	for id, g := range j.groups {
 		if m := g.byRank[rank]; m != nil {
 			m.open, m.told, welcome.Pieces[id] = false, false, m.sent
@@ -130,15 +130,15 @@ func (j *job) attach(now time.Time, rank int, join wire.Join, link Link) (*Seat,
 	for peer, route := range p.to {
 		welcome.Messages[peer] = route.next
 	}
-	j.post(rank, wire.Frame{Kind: wire.KindWelcome, Body: wire.JSON(welcome)})
+	j.post(rank, hubwire.Frame{Kind: hubwire.KindWelcome, Body: hubwire.JSON(welcome)})
 
 	if j.session == nil {
 		j.start()
 	} else {
-		j.post(rank, wire.Frame{Kind: wire.KindStart, Body: wire.Buffer{Bytes: j.session}})
+		j.post(rank, hubwire.Frame{Kind: hubwire.KindStart, Body: hubwire.Buffer{Bytes: j.session}})
 		j.replayMessages(rank)
 		for _, other := range j.ranks(func(p *party) bool { return p.left }) {
-			j.post(rank, wire.Frame{Kind: wire.KindLeft, Peer: other})
+			j.post(rank, hubwire.Frame{Kind: hubwire.KindLeft, Peer: other})
 		}
 	}
 	return &Seat{j, rank, link}, nil
@@ -175,12 +175,12 @@ func (j *job) start() {
 	j.table.started.Add(1)
 	j.log.Info("job started", "parties", len(j.parties), "secure_aggregation", len(on) > 0)
 	for rank := range j.parties {
-		j.post(rank, wire.Frame{Kind: wire.KindStart, Body: wire.Buffer{Bytes: j.session}})
+		j.post(rank, hubwire.Frame{Kind: hubwire.KindStart, Body: hubwire.Buffer{Bytes: j.session}})
 	}
 }
 
 // post sends f to rank if it has a link. What it misses is sent again when it returns.
-func (j *job) post(rank int, f wire.Frame) {
+func (j *job) post(rank int, f hubwire.Frame) {
 	p := &j.parties[rank]
 	if p.link == nil {
 		f.Body.Free()
@@ -190,7 +190,7 @@ func (j *job) post(rank int, f wire.Frame) {
 	j.table.sent.Add(int64(len(f.Body.Bytes)))
 	// Results and messages count as held until they have arrived. A longer queue
 	// is of answers to a party that does not read them.
-	if p.link.Post(f); p.link.Backlog() > j.held+2*wire.MaxWindow {
+	if p.link.Post(f); p.link.Backlog() > j.held+2*hubwire.MaxWindow {
 		p.link.Close()
 	}
 }
@@ -210,7 +210,7 @@ func (j *job) leave(rank int) {
 	}
 	// Its own copy is its receipt.
 	for other := range j.parties {
-		j.post(other, wire.Frame{Kind: wire.KindLeft, Peer: rank})
+		j.post(other, hubwire.Frame{Kind: hubwire.KindLeft, Peer: rank})
 	}
 	if p.link != nil {
 		p.link.Finish()
@@ -239,7 +239,7 @@ func (j *job) fail(cause *communicator.Error) {
 	j.failure = cause
 	j.table.failures.Add(1)
 	j.log.Error("job failed", "cause", cause.Message)
-	notice := wire.Failure(cause)
+	notice := hubwire.Failure(cause)
 	for rank := range j.parties {
 		if p := &j.parties[rank]; p.link != nil {
 			j.post(rank, notice)
@@ -268,4 +268,4 @@ func (j *job) hold(bytes int) {
 
 // credit is each window's part of half the job's memory. The other half covers
 // windows that were granted when there were fewer.
-func (j *job) credit() int { return min(wire.MaxWindow, j.table.share()/2/max(1, j.flows)) }
+func (j *job) credit() int { return min(hubwire.MaxWindow, j.table.share()/2/max(1, j.flows)) }

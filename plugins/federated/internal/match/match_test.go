@@ -11,29 +11,29 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/reduce"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 type link struct {
-	got     []wire.Frame
+	got     []hubwire.Frame
 	backlog int
 	closed  bool
 }
 
-func (l *link) Post(f wire.Frame)   { l.got = append(l.got, f) }
-func (l *link) Backlog() int        { return l.backlog }
-func (*link) Finish()               {}
-func (l *link) Close()              { l.closed = true }
-func (*link) RemoteAddress() string { return "somewhere" }
+func (l *link) Post(f hubwire.Frame) { l.got = append(l.got, f) }
+func (l *link) Backlog() int         { return l.backlog }
+func (*link) Finish()                {}
+func (l *link) Close()               { l.closed = true }
+func (*link) RemoteAddress() string  { return "somewhere" }
 
-func (l *link) last() wire.Frame { return l.got[len(l.got)-1] }
+func (l *link) last() hubwire.Frame { return l.got[len(l.got)-1] }
 
 func (l *link) failure() string {
-	if l.last().Kind != wire.KindFail {
+	if l.last().Kind != hubwire.KindFail {
 		return ""
 	}
-	return wire.ReadCause(l.last().Body.Bytes, 4).Message
+	return hubwire.ReadCause(l.last().Body.Bytes, 4).Message
 }
 
 // scene is a started job of four parties, with its world open.
@@ -53,19 +53,19 @@ func newScene(table *Table, job string) *scene {
 	}
 	for _, rank := range everyone {
 		l := new(link)
-		seat, _ := s.Join(s.now, Federation{Names: []string{"a", "b", "c", "d"}}, rank, wire.Join{Job: job, Incarnation: fmt.Appendf(nil, "%16d", rank)}, l)
+		seat, _ := s.Join(s.now, Federation{Names: []string{"a", "b", "c", "d"}}, rank, hubwire.Join{Job: job, Incarnation: fmt.Appendf(nil, "%16d", rank)}, l)
 		s.links, s.seats = append(s.links, l), append(s.seats, seat)
 	}
 	for _, seat := range s.seats {
-		seat.Receive(s.now, wire.Frame{Kind: wire.KindOpen, Body: wire.Ranks(everyone)})
+		seat.Receive(s.now, hubwire.Frame{Kind: hubwire.KindOpen, Body: hubwire.Ranks(everyone)})
 	}
 	return s
 }
 
 func (s *scene) add(rank int, step uint64, values ...float64) {
-	s.seats[rank].Receive(s.now, wire.Frame{
-		Kind: wire.KindPiece, Index: step, Ack: step, Method: wire.Reduce, Type: communicator.Float64, Operator: communicator.Sum,
-		Body: wire.Concat(reduce.Bytes(values)),
+	s.seats[rank].Receive(s.now, hubwire.Frame{
+		Kind: hubwire.KindPiece, Index: step, Ack: step, Method: hubwire.Reduce, Type: communicator.Float64, Operator: communicator.Sum,
+		Body: hubwire.Concat(reduce.Bytes(values)),
 	})
 }
 
@@ -94,7 +94,7 @@ func TestAPartyWithoutALinkIsAnnouncedAndGetsTheWholeGracePeriod(t *testing.T) {
 		before := len(s.links[0].got)
 		s.Tick(s.now.Add(passed))
 		for _, f := range s.links[0].got[before:] {
-			if away, _ := wire.ReadRanks(f.Body.Bytes, 4); f.Kind != wire.KindAway || !slices.Equal(away, []int{2}) {
+			if away, _ := hubwire.ReadRanks(f.Body.Bytes, 4); f.Kind != hubwire.KindAway || !slices.Equal(away, []int{2}) {
 				t.Fatalf("after %v the hub sent %+v", passed, f)
 			}
 			announced = append(announced, passed)
@@ -109,7 +109,7 @@ func TestAPartyWithoutALinkIsAnnouncedAndGetsTheWholeGracePeriod(t *testing.T) {
 func TestASelectionThatMakesNoSenseIsRefused(t *testing.T) {
 	s := newScene(nil, "")
 	for _, selection := range [][]int{{}, {0, 2}, {1, 1}, {2, 1}, {-1, 1}, {1, 4}} {
-		join := wire.Join{Job: "some", Parties: selection, Incarnation: make([]byte, wire.IncarnationSize)}
+		join := hubwire.Join{Job: "some", Parties: selection, Incarnation: make([]byte, hubwire.IncarnationSize)}
 		if _, err := s.Join(s.now, Federation{Names: []string{"a", "b", "c", "d"}}, 1, join, new(link)); err != errUnreadable {
 			t.Errorf("%v gave %v", selection, err)
 		}
@@ -145,7 +145,7 @@ func TestAFullHubFailsTheJobThatIsOverItsShare(t *testing.T) {
 func TestAPartyThatAsksAndDoesNotReadIsCutOff(t *testing.T) {
 	s := newScene(nil, "")
 	s.links[1].backlog = 1 << 30
-	s.seats[1].Receive(s.now, wire.Frame{Kind: wire.KindAsk})
+	s.seats[1].Receive(s.now, hubwire.Frame{Kind: hubwire.KindAsk})
 	if !s.links[1].closed || s.links[0].closed {
 		t.Error("the wrong links were closed")
 	}
@@ -156,10 +156,10 @@ func TestNoFramesCanCrashTheHubOrLeakItsMemory(t *testing.T) {
 		s, random := newScene(nil, ""), rand.New(rand.NewPCG(seed, 0))
 		number := func() uint64 { return []uint64{0, 0, 0, 0, 1, 1, 2, 1<<64 - 1}[random.IntN(8)] }
 		for i := 0; i < 60 && len(s.Snapshot(s.now).Jobs) > 0; i++ {
-			f := wire.Frame{
-				Kind:   []wire.Kind{wire.KindPiece, wire.KindPiece, wire.KindOpen, wire.KindEnd, wire.KindMessage, wire.KindAck, wire.KindAsk, wire.Kind(random.IntN(17))}[random.IntN(8)],
-				Method: wire.Method(1 + seed%3), Type: communicator.Type(seed % 14), Operator: communicator.Operator(seed / 3 % 4),
-				Peer: random.IntN(5), Stream: number(), Index: number(), Ack: number(), Body: wire.Ranks(random.Perm(4)[:random.IntN(2)*4]),
+			f := hubwire.Frame{
+				Kind:   []hubwire.Kind{hubwire.KindPiece, hubwire.KindPiece, hubwire.KindOpen, hubwire.KindEnd, hubwire.KindMessage, hubwire.KindAck, hubwire.KindAsk, hubwire.Kind(random.IntN(17))}[random.IntN(8)],
+				Method: hubwire.Method(1 + seed%3), Type: communicator.Type(seed % 14), Operator: communicator.Operator(seed / 3 % 4),
+				Peer: random.IntN(5), Stream: number(), Index: number(), Ack: number(), Body: hubwire.Ranks(random.Perm(4)[:random.IntN(2)*4]),
 			}
 			s.seats[random.IntN(4)].Receive(s.now, f)
 		}

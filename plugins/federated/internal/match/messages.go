@@ -3,13 +3,13 @@ package match
 import (
 	"errors"
 
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // pair holds the messages from one party to another until they have arrived.
 type pair struct {
 	next, arrived uint64
-	queue         []wire.Frame
+	queue         []hubwire.Frame
 }
 
 func (j *job) pair(from, to int) *pair {
@@ -29,7 +29,7 @@ func (j *job) pair(from, to int) *pair {
 	return sender.to[to]
 }
 
-func (j *job) forward(from int, f wire.Frame) error {
+func (j *job) forward(from int, f hubwire.Frame) error {
 	to := f.Peer
 	route := j.pair(from, to)
 	if f.Index < route.next || j.parties[to].left {
@@ -46,18 +46,18 @@ func (j *job) forward(from int, f wire.Frame) error {
 	return nil
 }
 
-func (j *job) acknowledge(to int, f wire.Frame) {
+func (j *job) acknowledge(to int, f hubwire.Frame) {
 	route := j.pair(f.Peer, to)
 	route.arrived, route.next = max(route.arrived, f.Index), max(route.next, f.Index)
 	j.discard(route, route.arrived)
-	j.post(f.Peer, wire.Frame{Kind: wire.KindAck, Peer: to, Index: route.arrived, Credit: j.credit()})
+	j.post(f.Peer, hubwire.Frame{Kind: hubwire.KindAck, Peer: to, Index: route.arrived, Credit: j.credit()})
 }
 
 func (j *job) discard(route *pair, below uint64) {
 	for len(route.queue) > 0 && route.queue[0].Index < below {
 		j.hold(-route.queue[0].Size())
 		route.queue[0].Body.Free()
-		route.queue[0] = wire.Frame{}
+		route.queue[0] = hubwire.Frame{}
 		route.queue = route.queue[1:]
 	}
 }
@@ -71,6 +71,6 @@ func (j *job) replayMessages(rank int) {
 		}
 	}
 	for to, route := range p.to {
-		j.post(rank, wire.Frame{Kind: wire.KindAck, Peer: to, Index: route.arrived, Credit: j.credit()})
+		j.post(rank, hubwire.Frame{Kind: hubwire.KindAck, Peer: to, Index: route.arrived, Credit: j.credit()})
 	}
 }

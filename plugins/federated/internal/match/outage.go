@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // A broken link never proves a death: a VPN that reconnects resets it just as a
@@ -57,7 +57,7 @@ func (j *job) tick(now time.Time) {
 		return
 	}
 	j.announced = announcement{away, now}
-	notice := wire.Frame{Kind: wire.KindAway, Body: wire.Ranks(away)}
+	notice := hubwire.Frame{Kind: hubwire.KindAway, Body: hubwire.Ranks(away)}
 	for rank := range j.parties {
 		j.post(rank, notice)
 	}

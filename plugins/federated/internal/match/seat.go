@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // Seat is one link's place in a job. It falls silent once the party has a newer link.
@@ -17,7 +17,7 @@ type Seat struct {
 }
 
 // Receive takes a frame from the party, and its reference.
-func (s *Seat) Receive(now time.Time, f wire.Frame) {
+func (s *Seat) Receive(now time.Time, f hubwire.Frame) {
 	defer f.Body.Free()
 	j := s.job
 	j.mu.Lock()
@@ -50,20 +50,20 @@ func (s *Seat) Drop(now time.Time) {
 }
 
 // receive acts on f. Whatever keeps f's body shares it.
-func (j *job) receive(now time.Time, rank int, f wire.Frame) error {
+func (j *job) receive(now time.Time, rank int, f hubwire.Frame) error {
 	g := j.groups[f.Stream]
 	switch f.Kind {
-	case wire.KindFail:
-		j.fail(wire.ReadCause(f.Body.Bytes, len(j.parties)).Err())
+	case hubwire.KindFail:
+		j.fail(hubwire.ReadCause(f.Body.Bytes, len(j.parties)).Err())
 		return nil
-	case wire.KindAsk:
+	case hubwire.KindAsk:
 		var missing []int
 		if j.session == nil {
 			missing = j.absent()
 		} else if g != nil {
 			missing = g.missing()
 		}
-		j.post(rank, wire.Frame{Kind: wire.KindWaiting, Stream: f.Stream, Body: wire.Ranks(missing)})
+		j.post(rank, hubwire.Frame{Kind: hubwire.KindWaiting, Stream: f.Stream, Body: hubwire.Ranks(missing)})
 		return nil
 	default:
 	}
@@ -71,30 +71,30 @@ func (j *job) receive(now time.Time, rank int, f wire.Frame) error {
 		return errors.New("data before the job had started")
 	}
 	switch f.Kind {
-	case wire.KindOpen:
+	case hubwire.KindOpen:
 		return j.open(rank, f)
-	case wire.KindPiece, wire.KindEnd:
+	case hubwire.KindPiece, hubwire.KindEnd:
 		if g == nil {
 			return nil // it was forgotten while this party was sending things again
 		}
 		if g.byRank[rank] == nil || !g.byRank[rank].open {
 			return errors.New("data for a group that it had not opened")
 		}
-		if f.Kind == wire.KindPiece {
+		if f.Kind == hubwire.KindPiece {
 			return g.add(now, g.byRank[rank], f)
 		}
-		g.quit(g.byRank[rank], f.Index, wire.ReadCause(f.Body.Bytes, len(j.parties)))
+		g.quit(g.byRank[rank], f.Index, hubwire.ReadCause(f.Body.Bytes, len(j.parties)))
 		return nil
-	case wire.KindMessage, wire.KindAck:
+	case hubwire.KindMessage, hubwire.KindAck:
 		if f.Peer >= len(j.parties) || f.Peer == rank {
 			return fmt.Errorf("a message for rank %d", f.Peer)
 		}
-		if f.Kind == wire.KindMessage {
+		if f.Kind == hubwire.KindMessage {
 			return j.forward(rank, f)
 		}
 		j.acknowledge(rank, f)
 		return nil
-	case wire.KindLeft:
+	case hubwire.KindLeft:
 		j.leave(rank)
 		return nil
 	default:

@@ -4,18 +4,18 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fedcomm/fedcomm/internal/hubstate"
+	"github.com/fedcomm/fedcomm/plugins/federated/hub/status"
 )
 
 // shownEnded is the most ended jobs in a Snapshot.
 const shownEnded = 10
 
 // Snapshot describes the table at now.
-func (t *Table) Snapshot(now time.Time) hubstate.Snapshot {
-	var jobs []hubstate.Job
+func (t *Table) Snapshot(now time.Time) status.Snapshot {
+	var jobs []status.Job
 	t.each(func(j *job) { jobs = append(jobs, j.snapshot(now)) })
 	// The totals come second, so that they count every job that the list no longer has.
-	s := hubstate.Snapshot{
+	s := status.Snapshot{
 		Jobs:        jobs,
 		JobsStarted: t.started.Load(), JobsFinished: t.finished.Load(), JobsFailed: t.failures.Load(),
 		BytesReceived: t.received.Load(), BytesSent: t.sent.Load(), BytesHeld: t.held.Load(),
@@ -35,7 +35,7 @@ func (t *Table) noteEnded(now time.Time) {
 		j.noted = true
 		j.mu.Lock()
 		if j.session != nil || j.failure != nil {
-			e := hubstate.Ended{Roster: j.federation.Fingerprint, Name: j.name, Created: j.created, At: now}
+			e := status.Ended{Roster: j.federation.Fingerprint, Name: j.name, Created: j.created, At: now}
 			if j.failure != nil {
 				e.Failure = j.failure.Message
 			}
@@ -45,14 +45,14 @@ func (t *Table) noteEnded(now time.Time) {
 	}
 }
 
-func (j *job) snapshot(now time.Time) hubstate.Job {
-	s := hubstate.Job{
+func (j *job) snapshot(now time.Time) status.Job {
+	s := status.Job{
 		Roster: j.federation.Fingerprint, Name: j.name, Created: j.created, Started: j.session != nil,
-		Groups: len(j.groups), BytesHeld: int64(j.held), Parties: make([]hubstate.Party, len(j.parties)),
+		Groups: len(j.groups), BytesHeld: int64(j.held), Parties: make([]status.Party, len(j.parties)),
 	}
 	for rank, p := range j.parties {
 		view := &s.Parties[rank]
-		*view = hubstate.Party{
+		*view = status.Party{
 			Name: j.info.Names[rank], Joined: p.incarnation != nil, Connected: p.link != nil, Left: p.left,
 			Links: p.links, Delay: p.delay, BytesReceived: p.received, BytesSent: p.sent,
 		}

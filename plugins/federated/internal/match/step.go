@@ -5,59 +5,59 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // step collects one piece from each member of a group.
 type step struct {
-	first   wire.Frame // the head of the first piece to arrive
-	by      int        // its sender
-	length  int        // and its length
+	first   hubwire.Frame // the head of the first piece to arrive
+	by      int           // its sender
+	length  int           // and its length
 	started time.Time
 	kernel  func(dst, a, b []byte)
 
 	count   int
 	total   int // bytes in all pieces
 	held    int
-	tag     wire.Tag
-	sum     wire.Buffer // the reduction of the folded pieces
+	tag     hubwire.Tag
+	sum     hubwire.Buffer // the reduction of the folded pieces
 	folded  int
-	waiting []*wire.Buffer // pieces not folded, by member
+	waiting []*hubwire.Buffer // pieces not folded, by member
 }
 
-func newStep(now time.Time, by int, f wire.Frame) (*step, error) {
+func newStep(now time.Time, by int, f hubwire.Frame) (*step, error) {
 	s := &step{first: f, by: by, length: len(f.Body.Bytes), started: now}
-	s.first.Body = wire.Buffer{}
+	s.first.Body = hubwire.Buffer{}
 	switch f.Method {
-	case wire.Reduce:
+	case hubwire.Reduce:
 		if s.kernel = f.Operator.Kernel(f.Type); s.kernel == nil || s.length%f.Type.Size() != 0 {
 			return nil, errors.New("a reduction that does not exist")
 		}
-	case wire.Gather, wire.Route:
+	case hubwire.Gather, hubwire.Route:
 	default:
 		return nil, errors.New("a piece with an unknown method")
 	}
 	return s, nil
 }
 
-func (s *step) add(member, size int, f wire.Frame) error {
+func (s *step) add(member, size int, f hubwire.Frame) error {
 	n := len(f.Body.Bytes)
 	switch {
-	case f.Method != s.first.Method || f.Type != s.first.Type || f.Operator != s.first.Operator || f.Method == wire.Reduce && n != s.length:
+	case f.Method != s.first.Method || f.Type != s.first.Type || f.Operator != s.first.Operator || f.Method == hubwire.Reduce && n != s.length:
 		return errors.New("a piece that does not fit the others'")
-	case f.Method == wire.Gather && s.total+n > wire.MaxBody:
+	case f.Method == hubwire.Gather && s.total+n > hubwire.MaxBody:
 		return errors.New("a piece that makes a result too large")
-	case f.Method == wire.Route:
-		if err := wire.EachParcel(f.Body.Bytes, size, func(int, []byte) {}); err != nil {
+	case f.Method == hubwire.Route:
+		if err := hubwire.EachParcel(f.Body.Bytes, size, func(int, []byte) {}); err != nil {
 			return err
 		}
 	}
 	s.count, s.total, s.tag, s.held = s.count+1, s.total+n, s.tag.Add(f.Tag), s.held+f.Size()
 	body := f.Share().Body
 	// Integers can be folded as they come. Floats wait their turn, so that every run rounds alike.
-	if f.Method != wire.Reduce || f.Type > communicator.Uint64 && member != s.folded {
+	if f.Method != hubwire.Reduce || f.Type > communicator.Uint64 && member != s.folded {
 		if s.waiting == nil {
-			s.waiting = make([]*wire.Buffer, size)
+			s.waiting = make([]*hubwire.Buffer, size)
 			s.held += memberCost * size
 		}
 		s.waiting[member] = new(body)
@@ -70,19 +70,19 @@ func (s *step) add(member, size int, f wire.Frame) error {
 	return nil
 }
 
-func (s *step) fold(body wire.Buffer) {
+func (s *step) fold(body hubwire.Buffer) {
 	if s.folded++; s.folded == 1 {
 		s.sum = body
 		return
 	}
 	s.kernel(s.sum.Bytes, s.sum.Bytes, body.Bytes)
-	s.held -= wire.Cost(s.length)
+	s.held -= hubwire.Cost(s.length)
 	body.Free()
 }
 
 // finish combines the pieces, once all are there.
 func (s *step) finish(size int) (result, error) {
-	if s.first.Method == wire.Reduce {
+	if s.first.Method == hubwire.Reduce {
 		return result{{Tag: s.tag, Body: s.sum}}, nil
 	}
 	parts := make([][]byte, size)
@@ -90,17 +90,17 @@ func (s *step) finish(size int) (result, error) {
 		parts[member] = body.Bytes
 		defer body.Free()
 	}
-	if s.first.Method == wire.Gather {
-		return result{{Body: wire.Concat(parts...)}}, nil
+	if s.first.Method == hubwire.Gather {
+		return result{{Body: hubwire.Concat(parts...)}}, nil
 	}
 	r := make(result, size)
 	for from, part := range parts {
-		_ = wire.EachParcel(part, size, func(to int, content []byte) { // checked on arrival
-			r[to].Body.Bytes = wire.AppendParcel(r[to].Body.Bytes, from, content)
+		_ = hubwire.EachParcel(part, size, func(to int, content []byte) { // checked on arrival
+			r[to].Body.Bytes = hubwire.AppendParcel(r[to].Body.Bytes, from, content)
 		})
 	}
 	for _, f := range r {
-		if len(f.Body.Bytes) > wire.MaxBody {
+		if len(f.Body.Bytes) > hubwire.MaxBody {
 			return nil, errors.New("a piece that makes a result too large")
 		}
 	}

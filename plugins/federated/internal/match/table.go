@@ -15,13 +15,13 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/hubstate"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/plugins/federated/hub/status"
 )
 
 // Link is the way to one party. No method waits.
 type Link interface {
-	Post(wire.Frame)
+	Post(hubwire.Frame)
 	Backlog() int
 	Finish()
 	Close()
@@ -55,7 +55,7 @@ type Table struct {
 
 	mu    sync.Mutex // taken before any job's
 	jobs  []*job     // oldest first
-	ended []hubstate.Ended
+	ended []status.Ended
 }
 
 // New returns an empty table.
@@ -69,7 +69,7 @@ var errUnreadable = refusal(communicator.ErrInvalid, "the hub cannot read this p
 
 // Join seats the party at a place in a roster, or returns why it cannot. The link's
 // frames then go to the Seat.
-func (t *Table) Join(now time.Time, whole Federation, place int, join wire.Join, link Link) (*Seat, *communicator.Error) {
+func (t *Table) Join(now time.Time, whole Federation, place int, join hubwire.Join, link Link) (*Seat, *communicator.Error) {
 	f, rank, err := whole.narrow(join.Parties, place)
 	if err != nil {
 		return nil, err
@@ -140,8 +140,8 @@ func makeWay(jobs []*job, gathering *job, f Federation, name string) *communicat
 	return nil
 }
 
-func check(f Federation, rank int, join wire.Join) *communicator.Error {
-	const id = wire.IncarnationSize
+func check(f Federation, rank int, join hubwire.Join) *communicator.Error {
+	const id = hubwire.IncarnationSize
 	if len(join.Job) > maxJobName {
 		return refusal(communicator.ErrInvalid, "the job's name has %d bytes; set COMMUNICATOR_JOB to at most %d", len(join.Job), maxJobName)
 	}
@@ -187,7 +187,7 @@ func (t *Table) count(f Federation) (n int) {
 }
 
 // Report ends the job of a party whose own host says that it has died.
-func (t *Table) Report(f Federation, place int, join wire.Join) {
+func (t *Table) Report(f Federation, place int, join hubwire.Join) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	jobs := t.lockJobs(f, join.Job)

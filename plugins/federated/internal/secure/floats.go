@@ -8,7 +8,7 @@ import (
 	"github.com/x448/float16"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/reduce"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 )
 
 // Floats are summed exactly, as fixed-point numbers spread over int64 lanes.

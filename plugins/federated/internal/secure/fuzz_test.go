@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // damage is how these targets alter a valid message, since keys differ from
@@ -34,7 +34,7 @@ func FuzzHandshake(f *testing.F) {
 	}
 	w := newWorld(2)
 	first, second := w.handshakes[0], w.handshakes[1]
-	var message wire.Frame
+	var message hubwire.Frame
 	if err := first.Tunnel(1).Seal(&message, []byte("message")); err != nil {
 		f.Fatal(err)
 	}
@@ -59,7 +59,7 @@ func FuzzHandshake(f *testing.F) {
 			valid := w.envelopes[1].Body.Bytes
 			got := alter(valid)
 			if signed {
-				got = wire.AppendParcel(nil, 0, first.sign(alter(valid[parcelHead:len(valid)-signature]), "envelope", h.sid[:], number(0), number(1)))
+				got = hubwire.AppendParcel(nil, 0, first.sign(alter(valid[parcelHead:len(valid)-signature]), "envelope", h.sid[:], number(0), number(1)))
 			}
 			if _, err = h.Finish(got); err == nil && len(got) > len(valid) {
 				got = valid // parcels that no member needs are ignored, so the keys decide
@@ -72,7 +72,7 @@ func FuzzHandshake(f *testing.F) {
 				got = append(first.sign(alter(valid[:encapsulation]), "tunnel", h.sid[:], number(0), number(1)), valid[encapsulation+signature:]...)
 			}
 			altered = !bytes.Equal(got, valid)
-			_, err = h.Tunnel(0).Open(&wire.Frame{Body: wire.Buffer{Bytes: got}})
+			_, err = h.Tunnel(0).Open(&hubwire.Frame{Body: hubwire.Buffer{Bytes: got}})
 		}
 		if altered != (err != nil) {
 			t.Fatalf("altered: %v, but the error is: %v", altered, err)
@@ -99,7 +99,7 @@ func FuzzMaskedSum(f *testing.F) {
 		altered := !bytes.Equal(result, sum.Bytes)
 		if forged {
 			lanes := slices.Clone(result)
-			mask := k.unmask(at, Lane(kind), lanes, wire.Tag{})
+			mask := k.unmask(at, Lane(kind), lanes, hubwire.Tag{})
 			if isFloat(kind) {
 				lanes, _ = splitRequests(lanes)
 			}

@@ -15,8 +15,8 @@ import (
 	"slices"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/roster"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
 )
 
 const (
@@ -71,8 +71,8 @@ func NewHandshake(id roster.Identity, job string, session []byte, members commun
 		return nil, err
 	}
 	h := &Handshake{id: id, parties: id.Parties(), members: members, private: private, pairs: map[int][]byte{}}
-	h.context = sha256.Sum256(transcript("context", []byte(id.Roster.Fingerprint()), wire.Ranks(id.Selection).Bytes, []byte(job), session,
-		le.AppendUint64(nil, members.ID), []byte(members.Name), wire.Ranks(members.Ranks).Bytes))
+	h.context = sha256.Sum256(transcript("context", []byte(id.Roster.Fingerprint()), hubwire.Ranks(id.Selection).Bytes, []byte(job), session,
+		le.AppendUint64(nil, members.ID), []byte(members.Name), hubwire.Ranks(members.Ranks).Bytes))
 	h.hello = h.sign(private.PublicKey().Bytes(), "hello", h.context[:], number(members.Rank))
 	return h, nil
 }
@@ -157,7 +157,7 @@ func (h *Handshake) Envelopes(hellos []byte) (parcels []byte, err error) {
 		if err != nil {
 			return nil, err
 		}
-		parcels = wire.AppendParcel(parcels, to, h.sign(slices.Concat(content, sealed), "envelope", h.sid[:], number(me), number(to)))
+		parcels = hubwire.AppendParcel(parcels, to, h.sign(slices.Concat(content, sealed), "envelope", h.sid[:], number(me), number(to)))
 	}
 	return parcels, nil
 }
@@ -165,7 +165,7 @@ func (h *Handshake) Envelopes(hellos []byte) (parcels []byte, err error) {
 // Finish takes the parcels for this member, and returns the group's keys.
 func (h *Handshake) Finish(parcels []byte) (*Keys, error) {
 	me, envelopes := h.members.Rank, map[int][]byte{}
-	if err := wire.EachParcel(parcels, len(h.members.Ranks), func(from int, envelope []byte) { envelopes[from] = envelope }); err != nil {
+	if err := hubwire.EachParcel(parcels, len(h.members.Ranks), func(from int, envelope []byte) { envelopes[from] = envelope }); err != nil {
 		return nil, err
 	}
 	for from := range me {

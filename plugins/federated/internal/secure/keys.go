@@ -9,7 +9,7 @@ import (
 	"hash"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // Keys are one member's secrets in one group. Only Vouches may be called while
@@ -86,10 +86,10 @@ func newKeys(me, size int, sid [sha256.Size]byte, group []byte, pairs map[int][]
 }
 
 // Begin starts a call, and returns this member's claim to be making it.
-func (k *Keys) Begin(call communicator.Header) wire.Claim {
+func (k *Keys) Begin(call communicator.Header) hubwire.Claim {
 	k.chain.Sum(append(k.context[:0], call[:]...))
 	k.outer, k.sealer = nil, nil
-	return wire.Claim{Call: call, MAC: claimMAC(k.group, k.me, call)}
+	return hubwire.Claim{Call: call, MAC: claimMAC(k.group, k.me, call)}
 }
 
 func claimMAC(group secret, member int, call communicator.Header) [16]byte {
@@ -97,7 +97,7 @@ func claimMAC(group secret, member int, call communicator.Header) [16]byte {
 }
 
 // Vouches reports whether two members really made different calls under one number.
-func (k *Keys) Vouches(witnesses []wire.Witness) bool {
+func (k *Keys) Vouches(witnesses []hubwire.Witness) bool {
 	group := newSecret(k.groupKey)
 	var calls []communicator.Header
 	for _, w := range witnesses {
@@ -143,8 +143,8 @@ func (k *Keys) gcm() cipher.AEAD {
 }
 
 // Seal encrypts this member's item of a gather, for all members.
-func (k *Keys) Seal(at Position, item []byte) wire.Buffer {
-	body := wire.NewBuffer(len(item) + Overhead)
+func (k *Keys) Seal(at Position, item []byte) hubwire.Buffer {
+	body := hubwire.NewBuffer(len(item) + Overhead)
 	k.gcm().Seal(body.Bytes[:0], at.nonce(k.me), item, nil)
 	return body
 }

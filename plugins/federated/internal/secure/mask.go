@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/reduce"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // maxLanes is the most lanes under one tag.
@@ -28,13 +28,13 @@ var ErrOverflow = errors.New("a sum overflowed")
 // applyMask adds the mask of one key and position to the lanes and the tag. To
 // subtract it, it adds the complement, which is one too little in every lane:
 // only addition has a vector kernel.
-func applyMask(key cipher.Block, at Position, subtract bool, lane communicator.Type, lanes []byte, tag wire.Tag) wire.Tag {
-	stream, scratch := cipher.NewCTR(key, at.nonce(0)[:aes.BlockSize]), wire.NewBuffer(max(aes.BlockSize, min(len(lanes), tile)))
+func applyMask(key cipher.Block, at Position, subtract bool, lane communicator.Type, lanes []byte, tag hubwire.Tag) hubwire.Tag {
+	stream, scratch := cipher.NewCTR(key, at.nonce(0)[:aes.BlockSize]), hubwire.NewBuffer(max(aes.BlockSize, min(len(lanes), tile)))
 	defer scratch.Free()
 	stream.XORKeyStream(scratch.Bytes, zeros[:aes.BlockSize])
-	source, tagMask := zeros, wire.Tag{le.Uint64(scratch.Bytes), le.Uint64(scratch.Bytes[8:])}
+	source, tagMask := zeros, hubwire.Tag{le.Uint64(scratch.Bytes), le.Uint64(scratch.Bytes[8:])}
 	if subtract {
-		source, tagMask = ones, wire.Tag{}.Sub(tagMask)
+		source, tagMask = ones, hubwire.Tag{}.Sub(tagMask)
 	}
 	add := communicator.Sum.Kernel(lane)
 	for part := range slices.Chunk(lanes, tile) {
@@ -65,7 +65,7 @@ func (k *Keys) outerMask() cipher.Block {
 }
 
 // mask hides lanes in place, and returns their tag, hidden too.
-func (k *Keys) mask(at Position, lane communicator.Type, lanes []byte, tag wire.Tag) wire.Tag {
+func (k *Keys) mask(at Position, lane communicator.Type, lanes []byte, tag hubwire.Tag) hubwire.Tag {
 	if outer := k.outerMask(); k.me == 0 {
 		tag = applyMask(outer, at, true, lane, lanes, tag)
 	}
@@ -77,7 +77,7 @@ func (k *Keys) mask(at Position, lane communicator.Type, lanes []byte, tag wire.
 }
 
 // unmask reveals the members' sum in place, and returns the sum of their tags.
-func (k *Keys) unmask(at Position, lane communicator.Type, lanes []byte, tag wire.Tag) wire.Tag {
+func (k *Keys) unmask(at Position, lane communicator.Type, lanes []byte, tag hubwire.Tag) hubwire.Tag {
 	return applyMask(k.outerMask(), at, false, lane, lanes, tag)
 }
 
@@ -86,7 +86,7 @@ func (k *Keys) unmask(at Position, lane communicator.Type, lanes []byte, tag wir
 //
 // It uses no secret on purpose. The hub hears which error each member got, and any
 // test that used the multipliers would give away a bit of them for each member.
-func checksum(lane communicator.Type, lanes []byte, tag wire.Tag) []byte {
+func checksum(lane communicator.Type, lanes []byte, tag hubwire.Tag) []byte {
 	sum := tag[0]
 	if lane.Size() == 4 {
 		for _, x := range reduce.Elements[uint32](lanes) {
@@ -102,7 +102,7 @@ func checksum(lane communicator.Type, lanes []byte, tag wire.Tag) []byte {
 
 // check compares a sum with its tag and its checksum, and adds it to the chain.
 // Lanes that have room for every sum have no checksum.
-func (k *Keys) check(lane communicator.Type, lanes, sum []byte, tag wire.Tag) error {
+func (k *Keys) check(lane communicator.Type, lanes, sum []byte, tag hubwire.Tag) error {
 	switch {
 	case len(sum) > 0 && !bytes.Equal(sum, checksum(lane, lanes, tag)):
 		return errAltered
@@ -119,7 +119,7 @@ func (k *Keys) check(lane communicator.Type, lanes, sum []byte, tag wire.Tag) er
 // tag is the sum of the lanes times secret multipliers, modulo 2^128. It is
 // linear, so the members' tags add up to the tag of their sum. The multipliers
 // are odd, so that none is zero.
-func (k *Keys) tag(lane communicator.Type, lanes []byte) wire.Tag {
+func (k *Keys) tag(lane communicator.Type, lanes []byte) hubwire.Tag {
 	if have, n := len(k.multipliers), len(lanes)/lane.Size(); have < n {
 		k.multipliers = append(k.multipliers, make([]uint64, n-have)...)
 		fresh := k.multipliers[have:]
@@ -143,7 +143,7 @@ func (k *Keys) tag(lane communicator.Type, lanes []byte) wire.Tag {
 // dot stays out of line, where its loop keeps everything in registers.
 //
 //go:noinline
-func dot[T int32 | uint32 | int64 | uint64](multipliers []uint64, lanes []T) wire.Tag {
+func dot[T int32 | uint32 | int64 | uint64](multipliers []uint64, lanes []T) hubwire.Tag {
 	var lo, hi, signs uint64
 	multipliers = multipliers[:len(lanes)]
 	for i, x := range lanes {
@@ -156,5 +156,5 @@ func dot[T int32 | uint32 | int64 | uint64](multipliers []uint64, lanes []T) wir
 		lo, carry = bits.Add64(lo, l, 0)
 		hi, _ = bits.Add64(hi, h, carry)
 	}
-	return wire.Tag{lo, hi - signs}
+	return hubwire.Tag{lo, hi - signs}
 }

@@ -16,30 +16,30 @@ import (
 	"github.com/x448/float16"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/reduce"
-	"github.com/fedcomm/fedcomm/internal/roster"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/match"
 )
 
 // link keeps the last frame that the hub sent.
-type link struct{ last wire.Frame }
+type link struct{ last hubwire.Frame }
 
-func (l *link) Post(f wire.Frame)   { l.last = f }
-func (*link) Backlog() int          { return 0 }
-func (*link) Finish()               {}
-func (*link) Close()                {}
-func (*link) RemoteAddress() string { return "" }
+func (l *link) Post(f hubwire.Frame) { l.last = f }
+func (*link) Backlog() int           { return 0 }
+func (*link) Finish()                {}
+func (*link) Close()                 {}
+func (*link) RemoteAddress() string  { return "" }
 
 // world is a group that has made its keys through the hub's state machine.
 type world struct {
 	keys         []*Keys
 	handshakes   []*Handshake
-	envelopes    []wire.Frame // as each member got them
+	envelopes    []hubwire.Frame // as each member got them
 	links        []*link
 	seats        []*match.Seat
 	steps, calls uint64
-	record       []wire.Frame // the pieces of the last step, as the hub got them
+	record       []hubwire.Frame // the pieces of the last step, as the hub got them
 }
 
 func check[T any](value T, err error) T {
@@ -61,18 +61,18 @@ func newWorld(n int) *world {
 	}
 	for rank := range n {
 		w.links = append(w.links, new(link))
-		seat, _ := table.Join(time.Time{}, match.Federation{Names: r.Names()}, rank, wire.Join{Incarnation: fmt.Appendf(nil, "%16d", rank)}, w.links[rank])
+		seat, _ := table.Join(time.Time{}, match.Federation{Names: r.Names()}, rank, hubwire.Join{Incarnation: fmt.Appendf(nil, "%16d", rank)}, w.links[rank])
 		w.seats = append(w.seats, seat)
 		w.handshakes = append(w.handshakes, check(NewHandshake(roster.Identity{Roster: r, Key: private[rank], Rank: rank}, "", nil, communicator.Membership{Ranks: ranks, Rank: rank})))
 	}
 	for _, seat := range w.seats {
-		seat.Receive(time.Time{}, wire.Frame{Kind: wire.KindOpen, Body: wire.Ranks(ranks)})
+		seat.Receive(time.Time{}, hubwire.Frame{Kind: hubwire.KindOpen, Body: hubwire.Ranks(ranks)})
 	}
-	hellos := w.step(func(rank int) wire.Frame {
-		return wire.Frame{Method: wire.Gather, Body: wire.Concat(w.handshakes[rank].Hello())}
+	hellos := w.step(func(rank int) hubwire.Frame {
+		return hubwire.Frame{Method: hubwire.Gather, Body: hubwire.Concat(w.handshakes[rank].Hello())}
 	})
-	w.envelopes = w.step(func(rank int) wire.Frame {
-		return wire.Frame{Method: wire.Route, Body: wire.Concat(check(w.handshakes[rank].Envelopes(hellos[rank].Body.Bytes)))}
+	w.envelopes = w.step(func(rank int) hubwire.Frame {
+		return hubwire.Frame{Method: hubwire.Route, Body: hubwire.Concat(check(w.handshakes[rank].Envelopes(hellos[rank].Body.Bytes)))}
 	})
 	for rank, h := range w.handshakes {
 		w.keys = append(w.keys, check(h.Finish(w.envelopes[rank].Body.Bytes)))
@@ -80,16 +80,16 @@ func newWorld(n int) *world {
 	return w
 }
 
-func own(f wire.Frame) wire.Frame {
-	f.Body = wire.Buffer{Bytes: slices.Clone(f.Body.Bytes)}
+func own(f hubwire.Frame) hubwire.Frame {
+	f.Body = hubwire.Buffer{Bytes: slices.Clone(f.Body.Bytes)}
 	return f
 }
 
-func (w *world) step(piece func(rank int) wire.Frame) (results []wire.Frame) {
+func (w *world) step(piece func(rank int) hubwire.Frame) (results []hubwire.Frame) {
 	w.record = nil
 	for rank, seat := range w.seats {
 		f := piece(rank)
-		f.Kind, f.Index, f.Ack = wire.KindPiece, w.steps, w.steps
+		f.Kind, f.Index, f.Ack = hubwire.KindPiece, w.steps, w.steps
 		w.record = append(w.record, own(f))
 		seat.Receive(time.Time{}, f)
 	}
@@ -107,10 +107,10 @@ func (w *world) begin() {
 	}
 }
 
-func (w *world) masked(at Position, t communicator.Type, inputs [][]byte) []wire.Frame {
-	return w.step(func(rank int) wire.Frame {
+func (w *world) masked(at Position, t communicator.Type, inputs [][]byte) []hubwire.Frame {
+	return w.step(func(rank int) hubwire.Frame {
 		body, tag := w.keys[rank].Mask(at, t, inputs[rank])
-		return wire.Frame{Method: wire.Reduce, Type: Lane(t), Operator: communicator.Sum, Body: body, Tag: tag}
+		return hubwire.Frame{Method: hubwire.Reduce, Type: Lane(t), Operator: communicator.Sum, Body: body, Tag: tag}
 	})
 }
 
@@ -136,12 +136,12 @@ func bytesOf[T any](values ...T) []byte { return reduce.Bytes(values) }
 func (w *world) strip(member int, colluders ...int) []byte {
 	lanes := slices.Clone(w.record[member].Body.Bytes)
 	if member == 0 {
-		w.keys[colluders[0]].unmask(Position{}, communicator.Int64, lanes, wire.Tag{})
+		w.keys[colluders[0]].unmask(Position{}, communicator.Int64, lanes, hubwire.Tag{})
 	}
 	for _, colluder := range colluders {
 		for _, theirs := range w.keys[colluder].pairs {
 			if slices.ContainsFunc(w.keys[member].pairs, func(p pair) bool { return bytes.Equal(p.derive("", nil), theirs.derive("", nil)) }) {
-				applyMask(theirs.mask, Position{}, theirs.subtract, communicator.Int64, lanes, wire.Tag{})
+				applyMask(theirs.mask, Position{}, theirs.subtract, communicator.Int64, lanes, hubwire.Tag{})
 				if theirs.subtract {
 					raise(communicator.Int64, lanes, 1)
 				}
@@ -341,7 +341,7 @@ func TestAnAlteredSumPassesForAnOverflowOnlyWhereLanesCanOverflow(t *testing.T) 
 		w.begin()
 		data := make([]byte, c.bytes)
 		result := w.masked(Position{}, c.kind, [][]byte{data, data, data})[0]
-		if _, err := w.keys[0].Unmask(Position{}, c.kind, result.Body.Bytes, result.Tag.Add(wire.Tag{0, 1}), data); !errors.Is(err, c.want) {
+		if _, err := w.keys[0].Unmask(Position{}, c.kind, result.Body.Bytes, result.Tag.Add(hubwire.Tag{0, 1}), data); !errors.Is(err, c.want) {
 			t.Errorf("%d bytes of %v: got %v", c.bytes, c.kind, err)
 		}
 	}
@@ -369,7 +369,7 @@ func TestTheKindOfErrorDoesNotDependOnTheSecret(t *testing.T) {
 				if errors.Is(want, errAltered) {
 					lanes[1] += 1 + random.Uint64N(1<<63)
 				}
-				tag := results[bit].Tag.Add(wire.Tag{tagChange, random.Uint64()})
+				tag := results[bit].Tag.Add(hubwire.Tag{tagChange, random.Uint64()})
 				if _, err := w.keys[bit].Unmask(Position{}, communicator.Int64, body, tag, make([]byte, 8)); !errors.Is(err, want) {
 					t.Fatalf("bit %d, with a guess that is right: %v; got %v, want %v", bit, guess == multiplier, err, want)
 				}

@@ -4,8 +4,8 @@ import (
 	"crypto/rand"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/reduce"
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // Lane returns the integer type in which the hub adds elements of type t.
@@ -48,8 +48,8 @@ func checksumSize(t communicator.Type, n int) int {
 }
 
 // Mask encodes this member's share of a sum.
-func (k *Keys) Mask(at Position, t communicator.Type, data []byte) (wire.Buffer, wire.Tag) {
-	body := wire.NewBuffer(k.MaskedSize(t, at.Tier, len(data)))
+func (k *Keys) Mask(at Position, t communicator.Type, data []byte) (hubwire.Buffer, hubwire.Tag) {
+	body := hubwire.NewBuffer(k.MaskedSize(t, at.Tier, len(data)))
 	tagged, sum := splitChecksum(t, body.Bytes, len(data))
 	switch t {
 	case communicator.Int8:
@@ -69,7 +69,7 @@ func (k *Keys) Mask(at Position, t communicator.Type, data []byte) (wire.Buffer,
 		if need := encodeFloats(at.Tier, k.size, t, reduce.Elements[int64](tagged), data); need > at.Tier {
 			// Any real value here could be taken from the sum that follows, and would expose the rest.
 			// A true tag would show which lanes of the sum wrapped, which depends on the others' values.
-			var tag wire.Tag
+			var tag hubwire.Tag
 			rand.Read(tagged)
 			rand.Read(reduce.Bytes(tag[:]))
 			requests[need-1] = k.request(at, need)
@@ -91,7 +91,7 @@ func splitChecksum(t communicator.Type, body []byte, n int) (lanes, sum []byte) 
 // Unmask checks a result, which it overwrites, and writes the sum to data. If a
 // member's floats did not fit, it leaves data alone, and returns the tier at
 // which all must sum it again.
-func (k *Keys) Unmask(at Position, t communicator.Type, result []byte, tag wire.Tag, data []byte) (again int, err error) {
+func (k *Keys) Unmask(at Position, t communicator.Type, result []byte, tag hubwire.Tag, data []byte) (again int, err error) {
 	if len(result) != k.MaskedSize(t, at.Tier, len(data)) {
 		return 0, errAltered
 	}

@@ -6,7 +6,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 
-	"github.com/fedcomm/fedcomm/internal/wire"
+	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
 // Tunnel encrypts the messages from one party to another, under a secret that
@@ -32,13 +32,13 @@ func (t *Tunnel) start(key []byte, err error) error {
 	return err
 }
 
-func nonceAndLabel(f *wire.Frame) (nonce, label []byte) {
+func nonceAndLabel(f *hubwire.Frame) (nonce, label []byte) {
 	both := append(le.AppendUint64(le.AppendUint64(make([]byte, 4, 21), f.Index), f.Stream), byte(f.Method))
 	return both[:12], both[12:]
 }
 
 // Seal makes f's body from message.
-func (t *Tunnel) Seal(f *wire.Frame, message []byte) error {
+func (t *Tunnel) Seal(f *hubwire.Frame, message []byte) error {
 	var envelope []byte
 	if h := t.handshake; t.gcm == nil {
 		content, sender, err := h.encapsulate("tunnel", t.peer)
@@ -50,14 +50,14 @@ func (t *Tunnel) Seal(f *wire.Frame, message []byte) error {
 		}
 		envelope = h.sign(content, "tunnel", h.sid[:], number(h.members.Rank), number(t.peer))
 	}
-	f.Body = wire.NewBuffer(len(envelope) + len(message) + Overhead)
+	f.Body = hubwire.NewBuffer(len(envelope) + len(message) + Overhead)
 	nonce, label := nonceAndLabel(f)
 	t.gcm.Seal(append(f.Body.Bytes[:0], envelope...), nonce, message, label)
 	return nil
 }
 
 // Open decrypts f's body in place, and returns the message within it.
-func (t *Tunnel) Open(f *wire.Frame) ([]byte, error) {
+func (t *Tunnel) Open(f *hubwire.Frame) ([]byte, error) {
 	sealed := f.Body.Bytes
 	if t.gcm == nil {
 		n := min(len(sealed), encapsulation+ed25519.SignatureSize)

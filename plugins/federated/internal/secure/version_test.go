@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/reduce"
-	"github.com/fedcomm/fedcomm/internal/roster"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
 )
 
 // Parties of different releases compute these alike. If one must change, raise wire.Version.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/fedcomm/fedcomm/internal/algorithms"
+	"github.com/fedcomm/fedcomm/internal/collective/algorithms"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/encrypted"
 )
 

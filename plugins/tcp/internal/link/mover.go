@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/fedcomm/fedcomm/internal/algorithms"
-	"github.com/fedcomm/fedcomm/internal/spin"
+	"github.com/fedcomm/fedcomm/internal/collective/algorithms"
+	"github.com/fedcomm/fedcomm/internal/sys/spin"
 )
 
 // A step that cannot move looks eagerly, then yields its core, and then sleeps.

@@ -5,8 +5,8 @@ import (
 	"io"
 	"os"
 
-	"github.com/fedcomm/fedcomm/internal/algorithms"
-	"github.com/fedcomm/fedcomm/internal/pool"
+	"github.com/fedcomm/fedcomm/internal/collective/algorithms"
+	"github.com/fedcomm/fedcomm/internal/sys/bufpool"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/encrypted"
 )
 
@@ -49,14 +49,14 @@ func (r *records) send(out *algorithms.Cursor) (int, error) {
 	if r.sent < len(*r.sealed) {
 		return 0, nil
 	}
-	pool.Bytes.Put(r.sealed)
+	bufpool.Bytes.Put(r.sealed)
 	r.sealed = nil
 	out.Skip(r.sealedFrom)
 	return r.sealedFrom, nil
 }
 
 func (r *records) seal(parts [][]byte) error {
-	r.sealed = pool.Bytes.Get(batchRoom)
+	r.sealed = bufpool.Bytes.Get(batchRoom)
 	*r.sealed = (*r.sealed)[:0]
 	r.sent, r.sealedFrom = 0, 0
 	for _, part := range parts {
@@ -107,21 +107,21 @@ func (r *records) Read(p []byte) (int, error) {
 	n := copy(p, (*r.arrived)[r.read:])
 	r.read += n
 	if r.read == len(*r.arrived) {
-		pool.Bytes.Put(r.arrived)
+		bufpool.Bytes.Put(r.arrived)
 		r.arrived = nil
 	}
 	return n, nil
 }
 
 func (r *records) fill() error {
-	buffer := pool.Bytes.Get(batchRoom)
+	buffer := bufpool.Bytes.Get(batchRoom)
 	n, err := r.link.vectors.read(r.link.fd, [][]byte{*buffer})
 	if n > 0 {
 		*buffer = (*buffer)[:n]
 		r.arrived, r.read = buffer, 0
 		return nil
 	}
-	pool.Bytes.Put(buffer)
+	bufpool.Bytes.Put(buffer)
 	switch {
 	case err == nil:
 		return io.EOF

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/fedcomm/fedcomm/internal/algorithms"
-	"github.com/fedcomm/fedcomm/internal/reduce"
+	"github.com/fedcomm/fedcomm/internal/collective/algorithms"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/fedcomm/fedcomm/internal/algorithms"
-	"github.com/fedcomm/fedcomm/internal/reduce"
+	"github.com/fedcomm/fedcomm/internal/collective/algorithms"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 )
 
 // Ranks of different releases map the same memory. If this must change, raise the handshake's version.

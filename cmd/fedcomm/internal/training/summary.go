@@ -1,0 +1,84 @@
+package training
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/fedcomm/fedcomm/internal/boost"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
+)
+
+func (t Training) summary(r *boost.Result, recordPath string) string {
+	var out strings.Builder
+	say(&out, "Trained %d trees in %.1f s.", len(r.Model.Trees), (r.Setup + r.Boosting).Seconds())
+	if t.EarlyStopping > 0 {
+		say(&out, " Early stopping kept round %d of %d.", r.Final.Number, r.Resumed+r.RoundsRun)
+	}
+	say(&out, "\n\ntrain  %d rows: %s\n", r.Final.Train.Rows, metricsLine(r.Final.Train))
+	if r.Final.Valid.Rows > 0 {
+		say(&out, "valid  %d rows: %s\n", r.Final.Valid.Rows, metricsLine(r.Final.Valid))
+	}
+	say(&out, "\n%s\nModel:      %s\nRun record: %s\n", importanceChart(r.Model), t.Model, recordPath)
+	return out.String()
+}
+
+func metricsLine(m boost.Metrics) string {
+	var parts []string
+	add := func(format string, value *float64) {
+		if value != nil {
+			parts = append(parts, fmt.Sprintf(format, *value))
+		}
+	}
+	add("log loss %.5f", m.LogLoss)
+	add("RMSE %.6g", m.RMSE)
+	add("accuracy %.4f", m.Accuracy)
+	add("AUC %.4f", m.AUC)
+	line := cmp.Or(strings.Join(parts, ", "), "no row has any weight")
+	if m.AUCError >= 0.00005 {
+		line += fmt.Sprintf(" ±%.4f", math.Ceil(m.AUCError*1e4)/1e4)
+	}
+	return line
+}
+
+func importanceChart(m *model.Model) string {
+	const most, width = 10, 30
+	shares := m.Importance()
+	var used []int
+	for f, share := range shares {
+		if share > 0 {
+			used = append(used, f)
+		}
+	}
+	if used == nil {
+		return "No tree has a split, so the model predicts a constant. More rows, or a lower --min-child-weight, may help.\n"
+	}
+	slices.SortStableFunc(used, func(a, b int) int { return cmp.Compare(shares[b], shares[a]) })
+	var out strings.Builder
+	say(&out, "Feature importance (share of gain)\n")
+	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	for _, f := range used[:min(len(used), most)] {
+		eighths := max(int(shares[f]/shares[used[0]]*width*8), 1)
+		bar := strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
+		say(columns, "  %.32s\t%5.1f%%\t%s\n", printable(m.Features[f].Name), 100*shares[f], bar)
+	}
+	_ = columns.Flush()
+	if len(used) > most {
+		say(&out, "  and %d more\n", len(used)-most)
+	}
+	return out.String()
+}
+
+// printable keeps a name, which may be another party's, from steering the terminal.
+func printable(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, name)
+}

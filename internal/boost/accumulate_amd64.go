@@ -1,0 +1,13 @@
+package boost
+
+// accumulate does what accumulatePlain does. It takes rows four at a time, in SSE2, and prefetches those to come.
+func accumulate(sums []pair, slots []slot, bins []uint8, stride int, gradients []pair, rows []uint16) {
+	whole := len(rows) &^ 3
+	if whole > 0 && len(slots) > 0 {
+		accumulateFours(&sums[0], slots, &bins[0], stride, &gradients[0], rows[:whole])
+	}
+	accumulatePlain(sums, slots, bins, stride, gradients, rows[whole:])
+}
+
+//go:noescape
+func accumulateFours(sums *pair, slots []slot, bins *uint8, stride int, gradients *pair, rows []uint16)

@@ -1,0 +1,40 @@
+package boost
+
+import (
+	"context"
+	"math"
+	"runtime"
+
+	"github.com/fedcomm/fedcomm/communicator"
+)
+
+// StandIns lets another trainer bin all parties' values while only sums of counts are sent. It
+// fills each of standIns, which is as long as all parties' columns together, with the middle of
+// the grid cell that each value falls in. They come in order, with NaN last, and are the same at
+// every party. The grid is fine enough for that many bins. Columns must hold no infinity.
+func StandIns(ctx context.Context, comm *communicator.Comm, columns, standIns [][]float32, bins int) error {
+	if bins < 1 {
+		return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, "the number of bins must be at least 1, not %d", bins)
+	}
+	if len(columns) == 0 {
+		return nil
+	}
+	l := &link{comm: comm}
+	grids, err := l.sumGrids(ctx, inChunks(columns), int64(len(standIns[0])), bins, runtime.GOMAXPROCS(0))
+	for i, g := range grids {
+		rest := standIns[i]
+		fill := func(n int64, value float32) {
+			part := rest[:min(max(n, 0), int64(len(rest)))]
+			for row := range part {
+				part[row] = value
+			}
+			rest = rest[len(part):]
+		}
+		cells, _ := g.filled()
+		for _, c := range cells {
+			fill(g.counts[c], valueOf(g.cells[c].low+1<<g.cells[c].free/2))
+		}
+		fill(int64(len(rest)), float32(math.NaN()))
+	}
+	return err
+}

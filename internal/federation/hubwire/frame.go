@@ -1,0 +1,154 @@
+// Package hubwire is the link between a party and its hub: frames, on one gRPC
+// stream, over TLS with pinned keys. docs/hub-protocol.md describes it.
+package hubwire
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"math/bits"
+
+	"google.golang.org/grpc/mem"
+
+	"github.com/fedcomm/fedcomm/communicator"
+)
+
+const (
+	// Version is the protocol's version. A Join's Index carries it.
+	Version = 2
+	// MaxBody is the most bytes in a frame's body.
+	MaxBody = 4 << 20
+	// MaxWindow is the most bytes that one group or pair keeps in flight.
+	MaxWindow = 32 << 20
+
+	// headSize is the same in every version, so that each can read another's Join and refusal.
+	headSize = 104
+)
+
+// Kind says what a frame means, and which of its fields count.
+type Kind uint8
+
+// The kinds of frame.
+const (
+	KindJoin    Kind = iota + 1 // a party's first frame: Index is the Version, Body a Join
+	KindWelcome                 // the hub's answer: Body is a Welcome
+	KindFail                    // the job is over, or the join refused: Body is the cause
+	KindStart                   // all have joined: Body is their incarnations
+	KindAway                    // Body lists the ranks that have no link
+	KindOpen                    // Body lists group Stream's ranks; the party holds pieces from Index, and Ack results
+	KindPiece                   // a member's share of step Index; it has Ack results
+	KindResult                  // step Index, combined; every member has Ack results
+	KindEnd                     // the group ends after Index steps: Body is the cause
+	KindForget                  // every member knows that the group has ended
+	KindMessage                 // message Index to or from Peer, under tag Stream
+	KindAck                     // Index messages have arrived, of those to or from Peer
+	KindLeft                    // Peer has left the job
+	KindAsk                     // who holds up the group, or the start?
+	KindWaiting                 // the answer: Body lists ranks
+)
+
+// Method is how the hub combines the pieces of a step.
+type Method uint8
+
+// The methods.
+const (
+	Reduce Method = iota + 1 // element by element, with Type and Operator; Tags add up too
+	Gather                   // end to end, in rank order
+	Route                    // each piece is a list of parcels, and each member gets those for it
+)
+
+// Frame is the unit of the protocol. Whoever holds one owns a reference to its
+// Body, and passes that on or frees it.
+type Frame struct {
+	Kind     Kind
+	Method   Method
+	Type     communicator.Type
+	Operator communicator.Operator
+	Peer     int
+	Credit   int // from the hub: how many bytes each group and pair may keep in flight
+	Stream   uint64
+	Index    uint64
+	Ack      uint64
+	Claim
+	Tag  Tag
+	Body Buffer
+}
+
+// Claim is a member's statement of which call it is making.
+type Claim struct {
+	Call communicator.Header
+	MAC  [16]byte // zero without secure aggregation
+}
+
+// Tag is a 128-bit integer, low half first, that vouches for a masked sum.
+type Tag [2]uint64
+
+// Add returns t+u, modulo 2^128.
+func (t Tag) Add(u Tag) Tag {
+	lo, carry := bits.Add64(t[0], u[0], 0)
+	return Tag{lo, t[1] + u[1] + carry}
+}
+
+// Sub returns t-u, modulo 2^128.
+func (t Tag) Sub(u Tag) Tag {
+	lo, borrow := bits.Sub64(t[0], u[0], 0)
+	return Tag{lo, t[1] - u[1] - borrow}
+}
+
+// Share returns a copy of f with a reference of its own to the body.
+func (f Frame) Share() Frame {
+	if f.Body.held != nil {
+		f.Body.held.Ref()
+	}
+	return f
+}
+
+// Size is what f counts for, against a window or a memory limit.
+func (f Frame) Size() int { return Cost(len(f.Body.Bytes)) }
+
+// Cost is the Size of a frame with a body of n bytes.
+func Cost(n int) int { return n + 256 }
+
+var le = binary.LittleEndian
+
+// codec passes bodies to gRPC without copying them.
+type codec struct{}
+
+func (codec) Name() string { return "fedcomm" }
+
+func (codec) Marshal(v any) (mem.BufferSlice, error) {
+	f := v.(*Frame)
+	head := append(make([]byte, 0, headSize), byte(f.Kind), byte(f.Method), byte(f.Type), byte(f.Operator), 0, 0, 0, 0)
+	head = le.AppendUint32(le.AppendUint32(head, uint32(f.Peer)), uint32(f.Credit))
+	head = le.AppendUint64(le.AppendUint64(le.AppendUint64(head, f.Stream), f.Index), f.Ack)
+	head = append(append(head, f.Call[:]...), f.MAC[:]...)
+	head = le.AppendUint64(le.AppendUint64(head, f.Tag[0]), f.Tag[1])
+	body := f.Body.held
+	if body == nil {
+		body = mem.SliceBuffer(f.Body.Bytes)
+	}
+	return mem.BufferSlice{mem.SliceBuffer(head), body}, nil
+}
+
+func (codec) Unmarshal(data mem.BufferSlice, v any) error {
+	var head [headSize]byte
+	if data.CopyTo(head[:]) < headSize {
+		return errors.New("a frame is shorter than its head")
+	}
+	f := v.(*Frame)
+	*f = Frame{
+		Kind: Kind(head[0]), Method: Method(head[1]), Type: communicator.Type(head[2]), Operator: communicator.Operator(head[3]),
+		Peer: int(le.Uint32(head[8:])), Credit: int(le.Uint32(head[12:])),
+		Stream: le.Uint64(head[16:]), Index: le.Uint64(head[24:]), Ack: le.Uint64(head[32:]),
+		Claim: Claim{communicator.Header(head[40:72]), [16]byte(head[72:88])},
+		Tag:   Tag{le.Uint64(head[88:]), le.Uint64(head[96:])},
+		Body:  NewBuffer(data.Len() - headSize),
+	}
+	reader := data.Reader()
+	defer reader.Close()
+	if _, err := reader.Discard(headSize); err != nil {
+		return err
+	}
+	_, err := io.ReadFull(reader, f.Body.Bytes)
+	return err
+}
