@@ -38,7 +38,7 @@ generate: $(VENV)/ready $(GOTOOLS)/protoc-gen-go $(GOTOOLS)/protoc-gen-go-grpc
 	cd internal/collective/reduce/gen && go run . -out ../sum_amd64.s -stubs ../sum_amd64.go -pkg reduce
 	PATH="$(GOTOOLS):$$PATH" $(PYTHON) -m grpc_tools.protoc -I. \
 		--go_out=module=$(MODULE):. --go-grpc_out=module=$(MODULE):. $(PROTOS)
-	go test ./internal/settings -run TestReferencePage -update
+	go test ./internal/settings ./internal/boost/params -run TestReferencePage -update
 
 .PHONY: generate-check
 generate-check:

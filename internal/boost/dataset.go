@@ -1,159 +1,174 @@
+// Package boost grows boosted trees on rows that stay with their parties. It reads no
+// file and prints nothing:
+//
+//	data, err := boost.NewData(train, p)
+//	rows, err := boost.Prepare(ctx, agg, data, p, options)
+//	dataset, err := rows.Bin(ctx, agg)
+//	b, err := boost.NewBooster(ctx, agg, dataset, p, boost.State{})
+//	for !b.Done() { report, err := b.Round(ctx) }
+//	result, err := b.Finish(ctx)
+//
+// What a party learns of the others' rows is sums of integers, and the names of columns, classes and categories.
+// Integer sums are exact, so the model's bytes depend on the set of rows alone: not on how they are split or
+// ordered, nor on the threads or the backend. To keep that true on every CPU, each floating-point product that
+// feeds a sum is wrapped in float64(), which stops the compiler from fusing the two.
 package boost
 
 import (
 	"context"
-	"math"
-	"slices"
-	"sync"
-	"sync/atomic"
+	"fmt"
 
+	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/binning"
+	"github.com/fedcomm/fedcomm/internal/boost/block"
+	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
-	"github.com/fedcomm/fedcomm/internal/datafile"
+	"github.com/fedcomm/fedcomm/internal/boost/objective"
+	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/boost/schema"
 )
 
-const (
-	chunkRows   = datafile.ChunkRows
-	blockChunks = 16
-	blockRows   = blockChunks * chunkRows // a row within a block is a uint16
-)
-
-// A dataset is one party's training or validation rows.
-type dataset struct {
-	table   *datafile.Table // nil if this party has none
-	blocks  []*block
-	total   int64 // rows of all parties
-	weights scale
+// Options are what each party chooses for itself. None of them changes the model.
+type Options struct {
+	Threads int
+	// Resumable prepares for checkpoints. All parties or none must set it.
+	Resumable bool
+	// Consume frees each column's values once it has bins, which take a quarter of the
+	// memory. Otherwise the frames are left as they are.
+	Consume bool
+	Note    func(string) // may be nil
 }
 
-// A block is the unit of work for a thread.
-type block struct {
-	rows     int
-	byColumn []uint8 // bins, for sending rows down a tree
-	byRow    []uint8 // the same, for histograms
-	labels   []float32
-	weights  []float32 // nil if all are 1
-	hashes   []uint64  // of each row's values; nil unless needed
+// Rows are a party's rows, once all parties have agreed on what they mean.
+type Rows struct {
+	Model        *model.Model // with no trees
+	Train, Valid block.Set
 
-	// For each output:
-	margins   [][]float32
-	gradients [][]pair
-	order     [][]uint16 // the sampled rows, grouped by their node in the growing tree
+	params  params.Params
+	options Options
+	base    []float32 // each output's first margin
 }
 
-func (b *block) column(feature int) []uint8 { return b.byColumn[feature*b.rows:][:b.rows] }
+// A Dataset is rows in bins. Nothing changes it, so any number of boosters can share one.
+type Dataset struct {
+	*Rows
+	bins []binning.Bins // by feature
+}
 
-func (b *block) weight(row int) float64 {
-	if b.weights == nil {
-		return 1
+// Prepare checks that all parties have the same parameters and features, and agrees
+// with them on the objective, the classes, the categories and the base score.
+func Prepare(ctx context.Context, agg *aggregate.Aggregator, data *Data, p params.Params, o Options) (*Rows, error) {
+	if err := p.Validate(); err != nil {
+		return nil, agg.Fail(err)
 	}
-	return float64(b.weights[row])
+	o.Threads = max(o.Threads, 1)
+	if o.Note == nil {
+		o.Note = func(string) {}
+	}
+	party := schema.Party{Aggregator: agg, Params: p, Train: data.Train, Valid: data.Valid, Features: data.Features, Resumable: o.Resumable, Note: o.Note}
+	agreed, err := party.Agree(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &Rows{Model: agreed.Model, params: p, options: o}
+	r.Train.Total, r.Valid.Total = agreed.TrainRows, agreed.ValidRows
+	o.Note(r.summary())
+	if err := r.load(data); err != nil {
+		return nil, agg.Fail(err)
+	}
+	for _, set := range []*block.Set{&r.Train, &r.Valid} {
+		if err := r.agreeWeightScale(ctx, agg, set); err != nil {
+			return nil, err
+		}
+	}
+	return r, r.agreeBase(ctx, agg)
 }
 
-// load divides a table's labels and weights into blocks.
-func (d *dataset) load(t *datafile.Table, p Params, m *model.Model) error {
-	labels, err := targets(t, t.Column(p.Label), m)
-	if err != nil {
+func (r *Rows) summary() string {
+	m := r.Model
+	task := string(m.Objective)
+	switch {
+	case m.Objective == model.Binary:
+		task += fmt.Sprintf(", %q against %q", m.Classes[1], m.Classes[0])
+	case m.Classes != nil:
+		task += ", with the classes " + frame.QuoteNames(m.Classes)
+	}
+	if r.params.Objective == "" {
+		task += r.params.Text(" (inferred from the labels; {objective} overrides)")
+	}
+	return fmt.Sprintf("%d rows and %d features; %s", r.Train.Total, len(m.Features), task)
+}
+
+func (r *Rows) load(data *Data) error {
+	if err := load(&r.Train, data.Train, r.params, r.Model); err != nil {
 		return err
 	}
-	var weights []float32
-	if p.Weight != "" {
-		weights = slices.Concat(t.Column(p.Weight).Chunks...)
-	}
-	d.table = t
-	for start := 0; start < t.Rows; start += blockRows {
-		b := &block{rows: min(blockRows, t.Rows-start)}
-		if b.labels = labels[start:][:b.rows]; weights != nil {
-			b.weights = weights[start:][:b.rows]
+	if data.Valid != nil {
+		if err := load(&r.Valid, data.Valid, r.params, r.Model); err != nil {
+			return err
 		}
-		b.margins = matrix[float32](m.Outputs(), b.rows)
-		d.blocks = append(d.blocks, b)
+	}
+	if r.hashed() {
+		r.Train.HashRows(r.Model.Features)
+	}
+	if r.options.Resumable {
+		r.Valid.HashRows(r.Model.Features)
 	}
 	return nil
 }
 
-// eachChunk visits one feature's values, with the block and the row within it at which they start.
-func (d *dataset) eachChunk(f model.Feature, visit func(b *block, start int, values []float32)) {
-	if d.table == nil {
-		return
+func (r *Rows) hashed() bool { return r.params.Subsample < 1 || r.options.Resumable }
+
+func load(set *block.Set, f *frame.Frame, p params.Params, m *model.Model) error {
+	labels, err := schema.Targets(f, f.Column(p.Label), m)
+	if err != nil {
+		return err
 	}
-	column := d.table.Column(f.Name)
-	recode, buffer := Recode(column, f), make([]float32, chunkRows)
-	for i, chunk := range column.Chunks {
-		visit(d.blocks[i/blockChunks], i%blockChunks*chunkRows, recode(buffer, chunk))
-	}
+	set.Load(f, labels, f.Column(p.Weight))
+	return nil
 }
 
-// hashRows gives each row a hash of its values, by which it is sampled wherever it is held.
-func (d *dataset) hashRows(features []model.Feature) {
-	for _, b := range d.blocks {
-		b.hashes = make([]uint64, b.rows)
-		for row, y := range b.labels {
-			b.hashes[row] = mix(uint64(math.Float32bits(y))<<32 | uint64(math.Float32bits(float32(b.weight(row)))))
-		}
+// agreeWeightScale agrees on how weights become integers.
+func (r *Rows) agreeWeightScale(ctx context.Context, agg *aggregate.Aggregator, set *block.Set) error {
+	if r.params.Weight == "" {
+		return nil
 	}
-	for _, f := range features {
-		d.eachChunk(f, func(b *block, start int, values []float32) {
-			hashes := b.hashes[start:][:len(values)]
-			for i, v := range values {
-				bits := math.Float32bits(v)
-				if v != v {
-					bits = math.MaxUint32
-				}
-				hashes[i] = mix(hashes[i] ^ uint64(bits))
-			}
-		})
-	}
-}
-
-// mix is one step of the SplitMix64 generator.
-func mix(x uint64) uint64 {
-	x += 0x9e3779b97f4a7c15
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
-}
-
-// scaleWeights agrees on how weights become integers.
-func (j *job) scaleWeights(ctx context.Context, d *dataset) error {
-	if j.Weight == "" {
-		return nil // the zero scale leaves 1 as it is
-	}
-	sizes := d.weightSizes()
-	err := j.sum(ctx, &j.traffic.Counts, func(p *packer) { p.counts(sizes[:], bitsFor(d.total)) })
-	d.weights = newScale(sizes.typical(), sizes.bound(), d.total)
+	sizes := set.WeightSizes()
+	err := agg.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) { p.Counts(sizes[:], exactmath.BitsFor(set.Total)) })
+	set.Weights = sizes.Scale(sizes.Bound(), set.Total)
 	return err
 }
 
-func (d *dataset) weightSizes() *magnitudes {
-	sizes := new(magnitudes)
-	for _, b := range d.blocks {
-		for row := range b.rows {
-			sizes.add(b.weight(row))
+// agreeBase finds the best constant prediction, from which the first trees start.
+func (r *Rows) agreeBase(ctx context.Context, agg *aggregate.Aggregator) error {
+	o := objective.Of(r.Model)
+	sums := o.BaseSums(&r.Train, len(r.Model.Classes))
+	err := agg.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) {
+		for i := range sums {
+			p.Sum(&sums[i], r.Train.Total)
 		}
+	})
+	if err != nil {
+		return err
 	}
-	return sizes
+	score, margins, ok := o.Base(sums)
+	if !ok {
+		return r.params.Errorf("every row has weight 0, so there is nothing to learn; check {weight}")
+	}
+	r.Model.Base, r.base = score, margins
+	return nil
 }
 
-func matrix[T any](rows, columns int) [][]T {
-	m := make([][]T, rows)
-	for i := range m {
-		m[i] = make([]T, columns)
+// Bin agrees on each feature's bins, and puts the rows in them. Call it once.
+func (r *Rows) Bin(ctx context.Context, agg *aggregate.Aggregator) (*Dataset, error) {
+	binner := binning.Binner{
+		Aggregator: agg, Features: r.Model.Features, Train: &r.Train, Valid: &r.Valid,
+		MaxBins: r.params.MaxBins, Threads: r.options.Threads, Consume: r.options.Consume,
 	}
-	return m
-}
-
-// parallel runs task(worker, i) for each i below n, on workers numbered below threads.
-func parallel(threads, n int, task func(worker, i int)) {
-	var next atomic.Int64
-	run := func(worker int) {
-		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-			task(worker, i)
-		}
+	bins, err := binner.Run(ctx)
+	if err != nil {
+		return nil, err
 	}
-	var others sync.WaitGroup
-	for worker := 1; worker < min(threads, n); worker++ {
-		others.Go(func() { run(worker) })
-	}
-	run(0)
-	others.Wait()
+	return &Dataset{r, bins}, nil
 }

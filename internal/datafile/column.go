@@ -7,33 +7,9 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
-
-// Column holds one column's cells. A missing value is NaN.
-type Column struct {
-	Name   string
-	Kind   Kind        // Number or Text
-	Chunks [][]float32 // numbers, or for Text, indexes into Words
-	Words  []string    // sorted
-	// Mixed points at a word in a NumberOrText column that also holds numbers.
-	Mixed *Error
-}
-
-// At returns the value in a row.
-func (c *Column) At(row int) float32 { return c.Chunks[row/ChunkRows][row%ChunkRows] }
-
-// Missing counts the missing values.
-func (c *Column) Missing() int {
-	n := 0
-	for _, chunk := range c.Chunks {
-		for _, v := range chunk {
-			if v != v {
-				n++
-			}
-		}
-	}
-	return n
-}
 
 var missing = float32(math.NaN())
 
@@ -53,7 +29,7 @@ const (
 
 // set reads one cell, and returns what is wrong with it, if anything.
 func (p *piece) set(row int, cell string, kind Kind, decimal Decimal) (problem string) {
-	if kind == Text {
+	if kind == frame.Text {
 		return p.setWord(row, cell)
 	}
 	cell = strings.TrimSpace(cell)
@@ -105,14 +81,14 @@ func (p *piece) setWord(row int, cell string) (problem string) {
 func firstRow(pieces []piece, s shape) int {
 	for i := range pieces {
 		if pieces[i].first[s] != 0 {
-			return i*ChunkRows + int(pieces[i].first[s]) - 1
+			return i*frame.ChunkRows + int(pieces[i].first[s]) - 1
 		}
 	}
 	return -1
 }
 
 // settleDecimal decides what cells such as 1,234 mean: by the column's other cells, or else by the file's mark.
-func (t *Table) settleDecimal(c *Column, pieces []piece, file Decimal) error {
+func (t *Table) settleDecimal(c *frame.Column, pieces []piece, file Decimal) error {
 	point, comma := firstRow(pieces, showsPoint), firstRow(pieces, showsComma)
 	decimal := file
 	switch {
@@ -143,7 +119,7 @@ func (t *Table) settleDecimal(c *Column, pieces []piece, file Decimal) error {
 }
 
 // nameCells turns a column with words in it into Text.
-func (t *Table) nameCells(c *Column, pieces []piece, decimal Decimal) {
+func (t *Table) nameCells(c *frame.Column, pieces []piece, decimal Decimal) {
 	names := map[string]string{}
 	index := map[string]float32{"": missing}
 	firstWord, numbers := -1, false
@@ -157,7 +133,7 @@ func (t *Table) nameCells(c *Column, pieces []piece, decimal Decimal) {
 				word, numbers = strconv.FormatFloat(float64(v), 'f', -1, 32), true
 				names[word], p.words[i] = word, word
 			} else if firstWord < 0 && word != "" {
-				firstWord = k*ChunkRows + i
+				firstWord = k*frame.ChunkRows + i
 			}
 			if _, ok := names[word]; !ok {
 				names[word] = nameWith(word, decimal)
@@ -170,7 +146,7 @@ func (t *Table) nameCells(c *Column, pieces []piece, decimal Decimal) {
 		}
 	}
 	slices.Sort(c.Words)
-	c.Kind, c.Words = Text, slices.Compact(c.Words)
+	c.Kind, c.Words = frame.Text, slices.Compact(c.Words)
 	for i, name := range c.Words {
 		index[name] = float32(i)
 	}

@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
 
 // A batch is one chunk's rows, on their way from the goroutine that splits lines to one that reads numbers.
@@ -89,7 +91,7 @@ func (r *reader) readCSV(ctx context.Context, raw io.Reader) error {
 
 	for i, b := range batches {
 		if b.bad != nil {
-			return r.cellError(i*ChunkRows, b.bad)
+			return r.cellError(i*frame.ChunkRows, b.bad)
 		}
 		for c, p := range b.pieces {
 			r.pieces[c] = append(r.pieces[c], p)
@@ -108,7 +110,7 @@ func (r *reader) fill(b *batch, in rowReader, width, skipped int) error {
 		named--
 	}
 	blankRows := r.spec.BlankRows && width == len(r.Columns)
-	for b.rows < ChunkRows {
+	for b.rows < frame.ChunkRows {
 		cells, err := in.Read()
 		if err != nil {
 			return err
@@ -116,7 +118,7 @@ func (r *reader) fill(b *batch, in rowReader, width, skipped int) error {
 		if blank(cells) && (!blankRows || len(cells) != width) {
 			continue
 		}
-		if r.Rows == MaxRows {
+		if r.Rows == frame.MaxRows {
 			return errTooManyRows
 		}
 		line, _ := in.FieldPos(0)
@@ -186,6 +188,6 @@ func (r *reader) syntaxError(err error, skipped int) error {
 	if !ok {
 		return err
 	}
-	return &Error{Path: r.Path, Place: fmt.Sprintf("line %d", syntax.StartLine+skipped),
+	return &frame.Error{Source: r.Source, Place: fmt.Sprintf("line %d", syntax.StartLine+skipped),
 		Problem: syntax.Err.Error() + `; a cell that holds a quote must be in quotes itself, with the inner one doubled ("")`}
 }

@@ -11,22 +11,17 @@ import (
 	"strings"
 	"unicode"
 
-	"golang.org/x/text/unicode/norm"
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
 
-// ChunkRows is the length of every chunk of a column but the last.
-const ChunkRows = 1024
+// Kind says how a column's cells are read. As frame.Number they are numbers, TRUE or FALSE, and text
+// is an error. As frame.Text, spellings of one number, as 1 and 1.0, are one name.
+type Kind = frame.Kind
 
-// Kind says how a column's cells are read.
-type Kind int
-
+// These are kinds only while a file is read.
 const (
-	// Number cells hold numbers, TRUE or FALSE. Text is an error.
-	Number Kind = iota
-	// Text cells name one of a set of things. Spellings of one number, as 1 and 1.0, are one name.
-	Text
-	// NumberOrText is read as Number, and becomes Text if any cell holds a word.
-	NumberOrText
+	// NumberOrText is read as numbers, and becomes text if any cell holds a word.
+	NumberOrText Kind = frame.Text + 1 + iota
 	// Skip cells are not looked at.
 	Skip
 )
@@ -55,27 +50,22 @@ type Spec struct {
 
 // Table is the content of one file.
 type Table struct {
-	Path    string
-	Format  string // for people, as "text separated by semicolons, gzip"
-	Rows    int
-	Columns []*Column  // in the file's order, without the skipped ones
-	Skipped []string   // names of the columns that were not read
-	Kept    [][]string // Kept[i][row] belongs to Spec.Keep[i]
+	*frame.Frame            // in the file's order, without the skipped columns
+	Format       string     // for people, as "text separated by semicolons, gzip"
+	Skipped      []string   // names of the columns that were not read
+	Kept         [][]string // Kept[i][row] belongs to Spec.Keep[i]
 
-	byKey map[string]*Column
 	jumps []jump // empty where the format has no lines
+}
+
+func newTable(path string) *Table {
+	t := &Table{Frame: &frame.Frame{Source: path}}
+	t.Place = t.place
+	return t
 }
 
 // A jump records a row whose line does not follow that of the row before it.
 type jump struct{ row, line int }
-
-// Column returns the column of that name, or nil.
-func (t *Table) Column(name string) *Column { return t.byKey[Key(name)] }
-
-// ErrorAt reports a problem with one cell. The problem must not quote the cell.
-func (t *Table) ErrorAt(row int, column, problem string) *Error {
-	return &Error{Path: t.Path, Place: t.place(row), Column: column, Problem: problem}
-}
 
 func (t *Table) place(row int) string {
 	i := sort.Search(len(t.jumps), func(i int) bool { return t.jumps[i].row > row }) - 1
@@ -83,53 +73,6 @@ func (t *Table) place(row int) string {
 		return fmt.Sprintf("row %d", row+1)
 	}
 	return fmt.Sprintf("line %d", t.jumps[i].line+row-t.jumps[i].row)
-}
-
-// Key is the form in which column names are compared.
-func Key(name string) string { return strings.ToLower(tidy(name)) }
-
-// tidy removes the differences between names that a person cannot see.
-func tidy(name string) string { return norm.NFC.String(strings.Join(strings.Fields(name), " ")) }
-
-// Error is a problem with a file's content.
-type Error struct {
-	Path    string
-	Place   string // "line 7" or "row 7"; empty for the file as a whole
-	Column  string
-	Problem string // never quotes a cell
-	Detail  string // may quote the file, so it is for its owner's eyes only
-}
-
-func (e *Error) Error() string {
-	if e.Detail == "" {
-		return e.Public()
-	}
-	return e.Public() + "; " + e.Detail
-}
-
-// Public describes the problem without any of the file's cells, for other parties.
-func (e *Error) Public() string {
-	where := e.Path
-	if e.Place != "" {
-		where += ", " + e.Place
-	}
-	if e.Column != "" {
-		where += fmt.Sprintf(", column %q", e.Column)
-	}
-	return where + ": " + e.Problem
-}
-
-// QuoteNames lists names for a message, and cuts a long list short.
-func QuoteNames(names []string) string {
-	const most = 12
-	var quoted []string
-	for _, name := range names[:min(len(names), most)] {
-		quoted = append(quoted, fmt.Sprintf("%.80q", name))
-	}
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-most)
-	}
-	return strings.Join(quoted, ", ")
 }
 
 // Where semicolons separate cells, a spreadsheet starts a new one there, even inside quotes.

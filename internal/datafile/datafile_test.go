@@ -13,9 +13,11 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
+
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
 
-var testSpec = Spec{Columns: map[string]Kind{"label": NumberOrText, "ward": Text}, Ignore: []string{"name"}, Threads: 2}
+var testSpec = Spec{Columns: map[string]Kind{"label": NumberOrText, "ward": frame.Text}, Ignore: []string{"name"}, Threads: 2}
 
 func readText(t testing.TB, content string, spec Spec) (*Table, error) {
 	return read(t.Context(), strings.NewReader(content), "rows", spec)
@@ -24,7 +26,7 @@ func readText(t testing.TB, content string, spec Spec) (*Table, error) {
 func dump(t *Table) string {
 	var out strings.Builder
 	for _, c := range t.Columns {
-		fmt.Fprintln(&out, Key(c.Name), c.Words, c.Chunks)
+		fmt.Fprintln(&out, frame.Key(c.Name), c.Words, c.Chunks)
 	}
 	return out.String()
 }
@@ -127,7 +129,7 @@ func TestBadFilesGetAMessageThatSaysWhereAndShowsNoCellToOthers(t *testing.T) {
 	} {
 		_, err := readText(t, content, testSpec)
 		message := fmt.Sprint(err)
-		if inFile, ok := errors.AsType[*Error](err); ok {
+		if inFile, ok := errors.AsType[*frame.Error](err); ok {
 			message = inFile.Public()
 		}
 		if !strings.Contains(message, want) || !strings.Contains(message, "rows") || strings.Contains(message, "SECRET") {
@@ -157,7 +159,7 @@ func TestTheDecimalMarkIsSettledByOtherCellsOrByTheUser(t *testing.T) {
 }
 
 func TestARowThatHoldsAColumnsNameIsNotTheHeader(t *testing.T) {
-	got, err := readText(t, ",2020,2021,disease\nr1,low,low,disease\nr2,low,high,none\n", Spec{Columns: map[string]Kind{"disease": Text}, Others: Text})
+	got, err := readText(t, ",2020,2021,disease\nr1,low,low,disease\nr2,low,high,none\n", Spec{Columns: map[string]Kind{"disease": frame.Text}, Others: frame.Text})
 	if err != nil || got.Rows != 2 || got.Column("2020") == nil {
 		t.Errorf("%+v, %v", got, err)
 	}
@@ -184,7 +186,7 @@ func TestNumbersReadAsStrconvReadsThem(t *testing.T) {
 }
 
 func TestARowOfMissingValuesCountsWhereItCanBeARealOne(t *testing.T) {
-	spec := Spec{Columns: map[string]Kind{"x": Number, "y": Number}, Others: Skip, BlankRows: true}
+	spec := Spec{Columns: map[string]Kind{"x": frame.Number, "y": frame.Number}, Others: Skip, BlankRows: true}
 	for content, want := range map[string]int{"x,y\n1,2\n,\n\n3,4\n": 3, "id,x,y\na,1,2\n,,\nb,,\n": 2} {
 		if got, err := readText(t, content, spec); err != nil || got.Rows != want {
 			t.Errorf("%q: %+v, %v", content, got, err)

@@ -10,6 +10,8 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
 
 // checkShape fails unless the table is one that the trainer can rely on.
@@ -30,7 +32,7 @@ func checkShape(t *testing.T, got *Table, spec Spec) {
 			t.Fatalf("column %q has %d of %d rows", c.Name, n, got.Rows)
 		}
 		for row := range got.Rows {
-			if v := c.At(row); math.IsInf(float64(v), 0) || c.Kind == Text && (v < 0 || v >= float32(len(c.Words))) {
+			if v := c.At(row); math.IsInf(float64(v), 0) || c.Kind == frame.Text && (v < 0 || v >= float32(len(c.Words))) {
 				t.Fatalf("column %q holds %v", c.Name, v)
 			}
 		}
@@ -40,7 +42,7 @@ func checkShape(t *testing.T, got *Table, spec Spec) {
 func fuzzRead(t *testing.T, content []byte, choices uint8) {
 	spec := Spec{
 		Columns: map[string]Kind{"label": NumberOrText}, Ignore: []string{"name"}, BlankRows: choices&4 != 0,
-		Others:  []Kind{NumberOrText, Number, Text, Skip}[choices&3],
+		Others:  []Kind{NumberOrText, frame.Number, frame.Text, Skip}[choices&3],
 		Decimal: []Decimal{AnyDecimal, AnyDecimal, DecimalPoint, DecimalComma}[choices>>3&3],
 	}
 	if choices&32 != 0 {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"strings"
+
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
 
 // The header must lie within this many lines and bytes of the file's start.
@@ -30,7 +32,7 @@ func findHeader(start []byte, wanted []string) (layout, error) {
 	}
 	keys := map[string]bool{}
 	for _, name := range wanted {
-		keys[Key(name)] = true
+		keys[frame.Key(name)] = true
 	}
 	var best layout
 	bestScore := 0
@@ -57,7 +59,7 @@ func headerScore(cells []string, wanted map[string]bool) int {
 	found := map[string]bool{}
 	names, filled := 0, 0
 	for i, cell := range cells {
-		key := Key(cell)
+		key := frame.Key(cell)
 		if wanted[key] {
 			found[key] = true
 		}

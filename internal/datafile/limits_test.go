@@ -17,6 +17,8 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
 
 func allocated() uint64 {
@@ -60,8 +62,8 @@ func TestFilesPastALimitAreRefusedInBoundedMemory(t *testing.T) {
 		"a row of separators":     {"ward,label\n\"a\",0" + commas, "50000 columns allowed", 384},
 		"a row with no end":       {"x,ward,label\n1," + strings.Repeat("a", 4*maxRowBytes), "longer than the 16 MiB", 512},
 		"a header too far down":   {strings.Repeat("title\n", headerLines) + clean, "no column is named", 64},
-		"too many rows":           {parquetClaiming(t, MaxRows+1), "1073741823 rows allowed", 64},
-		"rows that are not there": {parquetClaiming(t, MaxRows), "damaged", 64},
+		"too many rows":           {parquetClaiming(t, frame.MaxRows+1), "1073741823 rows allowed", 64},
+		"rows that are not there": {parquetClaiming(t, frame.MaxRows), "damaged", 64},
 	} {
 		before := allocated()
 		_, err := readText(t, c.content, testSpec)
@@ -120,8 +122,9 @@ func TestFilesAtTheLimitsAreRead(t *testing.T) {
 }
 
 func TestTextIsRefusedAtTheFirstRowPastTheLimit(t *testing.T) {
-	r := &reader{Table: &Table{Rows: MaxRows - 1, byKey: map[string]*Column{}}}
-	if err := r.readCSV(t.Context(), strings.NewReader("x\n1\n2\n")); !errors.Is(err, errTooManyRows) || r.Rows != MaxRows {
+	r := &reader{Table: newTable("")}
+	r.Rows = frame.MaxRows - 1
+	if err := r.readCSV(t.Context(), strings.NewReader("x\n1\n2\n")); !errors.Is(err, errTooManyRows) || r.Rows != frame.MaxRows {
 		t.Errorf("after %d rows: %v", r.Rows, err)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
 
 // A shape is what one cell reveals about its file's decimal mark.
@@ -152,19 +154,11 @@ func missingAmongNumbers(cell string) bool {
 	return cell == "." || cell == "-" || strings.EqualFold(cell, "none")
 }
 
-// NumberName is the name of a class or category that is written as a number.
-func NumberName(value float64) string {
-	if value == 0 {
-		return "0"
-	}
-	return strconv.FormatFloat(value, 'f', -1, 64)
-}
-
 // Name returns the one spelling of a class or category, and "" for a missing value.
 func Name(cell string) string { return nameWith(cell, AnyDecimal) }
 
 func nameWith(cell string, decimal Decimal) string {
-	cell = tidy(cell)
+	cell = frame.Tidy(cell)
 	value, s := parseNumber(cell, decimal)
 	if s == notNumber { // a code such as 250.10 keeps its point in any file
 		value, s = parseNumber(cell, AnyDecimal)
@@ -177,5 +171,5 @@ func nameWith(cell string, decimal Decimal) string {
 	case s == plain && strings.ContainsAny(cell, "eE") && cell[len(cell)-1] <= '9':
 		return cell // a code such as 2E10
 	}
-	return NumberName(value)
+	return frame.NumberName(value)
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
 	"github.com/x448/float16"
+
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
 
 // A parquetFile is an open file, with the library's view of it.
@@ -24,7 +26,7 @@ type parquetFile struct {
 
 // damagedParquet keeps the cause from other parties, as it may quote the file.
 func (r *reader) damagedParquet(cause any) error {
-	return &Error{Path: r.Path, Problem: "the Parquet file is damaged or cut short; copy or write it again", Detail: fmt.Sprint(cause)}
+	return &frame.Error{Source: r.Source, Problem: "the Parquet file is damaged or cut short; copy or write it again", Detail: fmt.Sprint(cause)}
 }
 
 func (r *reader) readParquet(ctx context.Context, file source) (err error) {
@@ -46,7 +48,7 @@ func (r *reader) readParquet(ctx context.Context, file source) (err error) {
 		return r.damagedParquet(err)
 	case in.NumRows() < 0:
 		return r.damagedParquet(errLength)
-	case in.NumRows() > MaxRows:
+	case in.NumRows() > frame.MaxRows:
 		return errTooManyRows
 	}
 	r.Format, r.usual, r.Rows = "Parquet", DecimalPoint, int(in.NumRows())
@@ -75,19 +77,19 @@ func (r *reader) readParquet(ctx context.Context, file source) (err error) {
 	return nil
 }
 
-func (r *reader) readParquetColumn(ctx context.Context, in parquetFile, i int, c *Column, stored *parquet.Column) error {
+func (r *reader) readParquetColumn(ctx context.Context, in parquetFile, i int, c *frame.Column, stored *parquet.Column) error {
 	logical := logicalType(stored)
 	var p *piece
 	return r.eachValue(ctx, in, stored, func(row int, v parquet.Value) error {
-		if row%ChunkRows == 0 {
-			r.pieces[i] = append(r.pieces[i], piece{values: make([]float32, min(ChunkRows, r.Rows-row))})
-			p = &r.pieces[i][row/ChunkRows]
+		if row%frame.ChunkRows == 0 {
+			r.pieces[i] = append(r.pieces[i], piece{values: make([]float32, min(frame.ChunkRows, r.Rows-row))})
+			p = &r.pieces[i][row/frame.ChunkRows]
 		}
 		var problem string
-		if number, ok := parquetNumber(v, logical); ok && c.Kind != Text {
-			problem = p.setNumber(row%ChunkRows, number)
+		if number, ok := parquetNumber(v, logical); ok && c.Kind != frame.Text {
+			problem = p.setNumber(row%frame.ChunkRows, number)
 		} else {
-			problem = p.set(row%ChunkRows, parquetText(v, logical), c.Kind, r.spec.Decimal)
+			problem = p.set(row%frame.ChunkRows, parquetText(v, logical), c.Kind, r.spec.Decimal)
 		}
 		if problem != "" {
 			return r.cellError(row, []badCell{{0, i, problem}})
@@ -98,16 +100,16 @@ func (r *reader) readParquetColumn(ctx context.Context, in parquetFile, i int, c
 
 func (r *reader) eachValue(ctx context.Context, file parquetFile, c *parquet.Column, visit func(row int, v parquet.Value) error) error {
 	if !c.Leaf() || c.Repeated() {
-		return &Error{Path: r.Path, Column: c.Name(), Problem: "holds lists or records; flatten it, or leave it out with --ignore"}
+		return &frame.Error{Source: r.Source, Column: c.Name(), Problem: "holds lists or records; flatten it, or leave it out with --ignore"}
 	}
 	if err := checkPages(file.bytes, file.Metadata(), c); errors.Is(err, errPageSize) {
-		return &Error{Path: r.Path, Column: c.Name(), Problem: err.Error()}
+		return &frame.Error{Source: r.Source, Column: c.Name(), Problem: err.Error()}
 	} else if err != nil {
 		return r.damagedParquet(err)
 	}
 	pages := c.Pages()
 	defer func() { _ = pages.Close() }()
-	values := make([]parquet.Value, ChunkRows)
+	values := make([]parquet.Value, frame.ChunkRows)
 	damaged := r.damagedParquet("its columns differ in length")
 	for row := 0; ctx.Err() == nil; {
 		page, err := pages.ReadPage()

@@ -13,15 +13,14 @@ import (
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
-)
 
-// MaxRows is the most rows that a file may have.
-const MaxRows = 1<<30 - 1
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
+)
 
 const maxColumns = 50_000
 
 var (
-	errTooManyRows    = fmt.Errorf("the file has more than the %d rows allowed; use a sample of them", MaxRows)
+	errTooManyRows    = fmt.Errorf("the file has more than the %d rows allowed; use a sample of them", frame.MaxRows)
 	errTooManyColumns = fmt.Errorf("the file has more than the %d columns allowed; check its line ends, or save it with fewer", maxColumns)
 )
 
@@ -44,7 +43,7 @@ type source interface {
 }
 
 func read(ctx context.Context, file source, path string, spec Spec) (t *Table, err error) {
-	r := &reader{Table: &Table{Path: path, byKey: map[string]*Column{}}, spec: spec}
+	r := &reader{Table: newTable(path), spec: spec}
 	in := bufio.NewReader(file)
 	magic, _ := in.Peek(4) // a read error comes up again below
 	switch {
@@ -67,7 +66,7 @@ func read(ctx context.Context, file source, path string, spec Spec) (t *Table, e
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("the file is cut short; copy it again")
 	}
-	if _, placed := errors.AsType[*Error](err); err != nil && !placed {
+	if _, placed := errors.AsType[*frame.Error](err); err != nil && !placed {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	if err != nil {
@@ -97,14 +96,14 @@ func (r *reader) chooseColumns(header []string) error {
 	}
 	kinds := map[string]Kind{}
 	for _, name := range r.spec.Ignore {
-		kinds[Key(name)] = Skip
+		kinds[frame.Key(name)] = Skip
 	}
 	for name, kind := range r.spec.Columns {
-		kinds[Key(name)] = kind
+		kinds[frame.Key(name)] = kind
 	}
 	position := map[string]int{}
 	for i, name := range header {
-		key := Key(name)
+		key := frame.Key(name)
 		kind, named := kinds[key]
 		if !named {
 			kind = r.spec.Others
@@ -116,28 +115,28 @@ func (r *reader) chooseColumns(header []string) error {
 		case key == "" || !named && (key == "unnamed: 0" || key == "__index_level_0__"):
 			r.Skipped = append(r.Skipped, "(row numbers)") // as pandas and R write them
 		case kind == Skip:
-			r.Skipped = append(r.Skipped, tidy(name))
-		case r.byKey[key] != nil:
-			return &Error{Path: r.Path, Problem: fmt.Sprintf("columns %d and %d have the same name", position[key]+1, i+1),
-				Detail: fmt.Sprintf("rename one %q", tidy(name))}
+			r.Skipped = append(r.Skipped, frame.Tidy(name))
+		case r.Column(key) != nil:
+			return &frame.Error{Source: r.Source, Problem: fmt.Sprintf("columns %d and %d have the same name", position[key]+1, i+1),
+				Detail: fmt.Sprintf("rename one %q", frame.Tidy(name))}
 		default:
-			r.byKey[key] = &Column{Name: tidy(name), Kind: kind}
-			r.Columns, r.fields = append(r.Columns, r.byKey[key]), append(r.fields, i)
+			r.Add(&frame.Column{Name: frame.Tidy(name), Kind: kind})
+			r.fields = append(r.fields, i)
 		}
 		position[key] = i
 	}
 	var absent []string
 	for _, name := range r.spec.required() {
-		if _, ok := position[Key(name)]; !ok || Key(name) == "" {
+		if _, ok := position[frame.Key(name)]; !ok || frame.Key(name) == "" {
 			absent = append(absent, name)
 		}
 	}
 	if absent != nil {
 		// In a file without a header, these "names" are the first row's cells.
-		return &Error{Path: r.Path, Problem: "no column is named " + QuoteNames(absent), Detail: "the header has " + QuoteNames(header) + suggest(absent[0], header)}
+		return &frame.Error{Source: r.Source, Problem: "no column is named " + frame.QuoteNames(absent), Detail: "the header has " + frame.QuoteNames(header) + suggest(absent[0], header)}
 	}
 	for _, name := range r.spec.Keep {
-		r.keep = append(r.keep, position[Key(name)])
+		r.keep = append(r.keep, position[frame.Key(name)])
 	}
 	r.Kept, r.pieces = make([][]string, len(r.keep)), make([][]piece, len(r.Columns))
 	return nil
@@ -145,12 +144,12 @@ func (r *reader) chooseColumns(header []string) error {
 
 // suggest asks after the first name in header that is within two slips of the absent one.
 func suggest(absent string, header []string) string {
-	if absent = Key(absent); len(absent) > 100 { // comparing takes the square of the length
+	if absent = frame.Key(absent); len(absent) > 100 { // comparing takes the square of the length
 		return ""
 	}
 	for _, name := range header {
-		if key := Key(name); len(key) <= len(absent)+2 && levenshtein.ComputeDistance(absent, key) <= min(2, len(absent)/3) {
-			return fmt.Sprintf("; did you mean %q?", tidy(name))
+		if key := frame.Key(name); len(key) <= len(absent)+2 && levenshtein.ComputeDistance(absent, key) <= min(2, len(absent)/3) {
+			return fmt.Sprintf("; did you mean %q?", frame.Tidy(name))
 		}
 	}
 	return ""
@@ -166,7 +165,7 @@ func (s Spec) required() []string {
 }
 
 // textError refuses a column of text by name, and names the others like it to save the user a run for each.
-func (r *reader) textError(row int, column string, others []string) *Error {
+func (r *reader) textError(row int, column string, others []string) *frame.Error {
 	err := r.ErrorAt(row, column, notANumber)
 	if r.spec.Others == Skip {
 		return err
@@ -174,7 +173,7 @@ func (r *reader) textError(row int, column string, others []string) *Error {
 	err.Problem += "; correct the cell, leave the column out with --ignore, " +
 		"or name it in --categorical, which shows its distinct values to the other parties"
 	if len(others) > 0 {
-		err.Problem += ". There is also text in " + QuoteNames(others)
+		err.Problem += ". There is also text in " + frame.QuoteNames(others)
 	}
 	return err
 }
@@ -202,10 +201,10 @@ func (r *reader) finish() error {
 		if err := r.settleDecimal(c, pieces, decimal); err != nil {
 			return err
 		}
-		if c.Kind == Text || slices.ContainsFunc(pieces, func(p piece) bool { return p.words != nil }) {
+		if c.Kind == frame.Text || slices.ContainsFunc(pieces, func(p piece) bool { return p.words != nil }) {
 			r.nameCells(c, pieces, decimal)
 		} else {
-			c.Kind = Number
+			c.Kind = frame.Number
 		}
 		for _, p := range pieces {
 			c.Chunks = append(c.Chunks, p.values)

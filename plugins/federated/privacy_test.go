@@ -2,12 +2,11 @@ package federated_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +14,9 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/internal/boost"
+	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
+	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 	"github.com/fedcomm/fedcomm/plugins"
@@ -23,31 +25,53 @@ import (
 
 const marker = "PLANTED-MARKER"
 
+func fit(ctx context.Context, agg *aggregate.Aggregator, f *frame.Frame, p params.Params) ([]byte, error) {
+	data, err := boost.NewData(f, p)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := boost.Prepare(ctx, agg, data, p, boost.Options{})
+	if err != nil {
+		return nil, err
+	}
+	dataset, err := rows.Bin(ctx, agg)
+	if err != nil {
+		return nil, err
+	}
+	result, err := dataset.Fit(ctx, agg, p)
+	if err != nil {
+		return nil, err
+	}
+	return result.File, nil
+}
+
 // train runs the built-in trainer behind a spy, and returns the model and all that the hub saw.
 func train(t *testing.T, mode string) (model []byte, record []seen, log string) {
 	s, ctx, models := newSpy(t, 3), bounded(t), make([][]byte, 3)
 	comms := join(t, s.Files, "secure_aggregation", mode)
-	params := boost.Defaults()
-	params.Label, params.Rounds, params.MaxDepth = "label", 3, 3
-	must(t, each(comms, func(c *communicator.Comm) error {
-		random, rows := rand.New(rand.NewPCG(uint64(c.Rank()), 0)), []byte(marker+",b,label\n")
+	p := params.Defaults()
+	p.Label, p.Rounds, p.MaxDepth = "label", 3, 3
+	must(t, each(comms, func(c *communicator.Comm) (err error) {
+		random := rand.New(rand.NewPCG(uint64(c.Rank()), 0))
+		var as, bs, labels []float32
 		for range 150 {
-			a, b := random.NormFloat64(), random.NormFloat64()
-			rows = fmt.Appendf(rows, "%g,%g,%s-%t\n", a, b, marker, a*b > 0)
+			a, b := float32(random.NormFloat64()), float32(random.NormFloat64())
+			label := float32(0)
+			if a*b > 0 {
+				label = 1
+			}
+			as, bs, labels = append(as, a), append(bs, b), append(labels, label)
 		}
-		path := filepath.Join(t.TempDir(), "rows.csv")
-		if err := os.WriteFile(path, rows, 0o600); err != nil {
-			return err
-		}
-		data, err := boost.Load(ctx, boost.Source{Data: path}, params, 1)
+		label := frame.Numbers("label", labels)
+		label.Kind, label.Words = frame.Text, []string{marker + "-false", marker + "-true"}
+		rows := &frame.Frame{Rows: len(labels)}
+		rows.Add(frame.Numbers(marker, as))
+		rows.Add(frame.Numbers("b", bs))
+		rows.Add(label)
+		models[c.Rank()], err = fit(ctx, aggregate.New(c), rows, p)
 		if err != nil {
 			return err
 		}
-		result, err := boost.Train(ctx, c, data, params, boost.Options{Threads: 1})
-		if err != nil {
-			return err
-		}
-		models[c.Rank()] = result.File
 		return errors.Join(communicator.Send(ctx, c, []byte(marker), (c.Rank()+1)%3, 0), c.Barrier(ctx))
 	}))
 	must(t, closeAll(comms))

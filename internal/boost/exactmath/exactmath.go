@@ -1,6 +1,7 @@
-// Package exactmath has an exponential and a logarithm that give the same bits on every CPU.
+// Package exactmath is arithmetic that gives the same bits on every CPU and in any order:
+// sums, the scales that turn quantities into integers, an exponential and a logarithm.
 //
-// Those of package math do not: they use assembly and fused multiply-add where they can. Here every
+// The last two of package math do not: they use assembly and fused multiply-add where they can. Here every
 // product is converted to float64, which the language defines as rounding it, so nothing is fused.
 // Both are within 1e-10 of the true value, relatively, which is ample for float32 models.
 package exactmath

@@ -10,10 +10,12 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/fedcomm/fedcomm/internal/boost"
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
+	"github.com/fedcomm/fedcomm/internal/boost/metric"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/datafile"
 )
 
@@ -89,29 +91,29 @@ func (s Scoring) Evaluate(ctx context.Context, label, weight string, asJSON bool
 	}
 	label = cmp.Or(label, m.Label)
 	for _, f := range m.Features {
-		if key := datafile.Key(f.Name); key == datafile.Key(label) || f.Categorical && key == datafile.Key(weight) {
+		if key := frame.Key(f.Name); key == frame.Key(label) || f.Categorical && key == frame.Key(weight) {
 			return fmt.Errorf("%q is a feature of the model; choose another column for --label or --weight", f.Name)
 		}
 	}
-	if datafile.Key(weight) == datafile.Key(label) {
+	if frame.Key(weight) == frame.Key(label) {
 		return errors.New("--weight and --label name the same column")
 	}
-	columns := map[string]datafile.Kind{label: boost.LabelKind(m.Objective)}
+	columns := map[string]datafile.Kind{label: labelKind(m.Objective)}
 	if weight != "" {
-		columns[weight] = datafile.Number
+		columns[weight] = frame.Number
 	}
 	t, margins, err := s.score(ctx, m, datafile.Spec{Columns: columns})
 	if err != nil {
 		return err
 	}
 	if t.Rows == 0 {
-		return &datafile.Error{Path: s.Data, Problem: "has no rows to evaluate"}
+		return &frame.Error{Source: s.Data, Problem: "has no rows to evaluate"}
 	}
-	metrics, err := boost.Evaluate(m, t, label, weight, margins)
+	metrics, err := boost.Evaluate(m, t.Frame, params.Params{Label: label, Weight: weight, Spell: Flag}, margins)
 	if err != nil {
 		return err
 	}
-	if metrics.Accuracy != nil && metrics.AUC == nil {
+	if metrics.Has(metric.Accuracy) && !metrics.Has(metric.AUC) {
 		say(s.Log, "there is no AUC, because all rows have the same class\n")
 	}
 	if asJSON {
@@ -125,48 +127,24 @@ func (s Scoring) Evaluate(ctx context.Context, label, weight string, asJSON bool
 func (s Scoring) score(ctx context.Context, m *model.Model, spec datafile.Spec) (*datafile.Table, [][]float32, error) {
 	spec.Others, spec.Decimal, spec.Threads = datafile.Skip, s.Decimal, s.Threads
 	for _, f := range m.Features {
-		if spec.Columns[f.Name] = datafile.Number; f.Categorical {
-			spec.Columns[f.Name] = datafile.Text
+		spec.Columns[f.Name] = frame.Number
+		if f.Categorical {
+			spec.Columns[f.Name] = frame.Text
 		}
 	}
 	t, err := datafile.Read(ctx, s.Data, spec)
 	if err != nil {
 		return nil, nil, err
 	}
-	columns := make([][][]float32, len(m.Features))
-	for i, f := range m.Features {
+	for _, f := range m.Features {
 		c := t.Column(f.Name)
-		if f.Categorical != (c.Kind == datafile.Text) {
+		if f.Categorical != (c.Kind == frame.Text) {
 			return nil, nil, fmt.Errorf("%s is damaged (it has two features named %q); copy it again", s.Model, f.Name)
 		}
 		if unseen := slices.DeleteFunc(slices.Clone(c.Words), func(w string) bool { return slices.Contains(f.Categories, w) }); len(unseen) > 0 {
-			say(s.Log, "column %q has categories that training did not see, and they count as missing: %s\n", f.Name, datafile.QuoteNames(unseen))
-		}
-		recode := boost.Recode(c, f)
-		for _, chunk := range c.Chunks {
-			columns[i] = append(columns[i], recode(chunk, chunk))
+			say(s.Log, "column %q has categories that training did not see, and they count as missing: %s\n", f.Name, frame.QuoteNames(unseen))
 		}
 	}
-	margins := make([][]float32, m.Outputs())
-	for k := range margins {
-		margins[k] = make([]float32, t.Rows)
-	}
-	var workers sync.WaitGroup
-	threads := max(min(s.Threads, len(columns[0])), 1)
-	for worker := range threads {
-		workers.Go(func() {
-			in, out := make([][]float32, len(columns)), make([][]float32, len(margins))
-			for chunk := worker; chunk < len(columns[0]) && ctx.Err() == nil; chunk += threads {
-				for i := range in {
-					in[i] = columns[i][chunk]
-				}
-				for k := range out {
-					out[k] = margins[k][chunk*datafile.ChunkRows:][:len(in[0])]
-				}
-				m.Margins(out, in)
-			}
-		})
-	}
-	workers.Wait()
-	return t, margins, context.Cause(ctx)
+	margins, err := boost.Margins(ctx, m, t.Frame, s.Threads)
+	return t, margins, err
 }

@@ -27,14 +27,14 @@ func newProgress(log io.Writer, rounds int) *progress {
 	return &progress{log: log, rounds: rounds, terminal: ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"}
 }
 
-func (p *progress) update(r boost.Round) {
+func (p *progress) update(r boost.Report) {
 	if !p.terminal {
-		if r.Number%max(p.rounds/10, 1) == 0 || r.Number == p.rounds || time.Since(p.printed) >= lineEvery {
+		if r.Rounds%max(p.rounds/10, 1) == 0 || r.Rounds == p.rounds || time.Since(p.printed) >= lineEvery {
 			line := "train " + metricsLine(r.Train)
 			if r.Valid.Rows > 0 {
 				line += "; valid " + metricsLine(r.Valid)
 			}
-			say(p.log, "round %d/%d: %s\n", r.Number, p.rounds, line)
+			say(p.log, "round %d/%d: %s\n", r.Rounds, p.rounds, line)
 			p.printed = time.Now()
 		}
 		return
@@ -43,12 +43,12 @@ func (p *progress) update(r boost.Round) {
 		p.bar = progressbar.NewOptions(p.rounds, progressbar.OptionSetWriter(p.log), progressbar.OptionSetWidth(20),
 			progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionShowDescriptionAtLineEnd())
 	}
-	description := "train " + metricsLine(boost.Metrics{LogLoss: r.Train.LogLoss, RMSE: r.Train.RMSE})
+	description := "train " + lossLine(r.Train)
 	if r.Valid.Rows > 0 {
-		description = "valid " + metricsLine(boost.Metrics{LogLoss: r.Valid.LogLoss, RMSE: r.Valid.RMSE})
+		description = "valid " + lossLine(r.Valid)
 	}
 	p.bar.Describe(description)
-	_ = p.bar.Set(r.Number) // only the terminal can fail
+	_ = p.bar.Set(r.Rounds) // only the terminal can fail
 }
 
 func (p *progress) close() {

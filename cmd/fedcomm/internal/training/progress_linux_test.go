@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fedcomm/fedcomm/internal/boost"
+	"github.com/fedcomm/fedcomm/internal/boost/metric"
 	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
@@ -30,7 +31,7 @@ func TestATerminalGetsABar(t *testing.T) {
 	}
 	p := newProgress(terminal, 3)
 	for round := range 3 {
-		p.update(boost.Round{Number: round + 1, Train: boost.Metrics{RMSE: new(0.25)}})
+		p.update(boost.Report{Rounds: round + 1, Train: metric.Report{Values: []metric.Value{{Metric: metric.RMSE, Value: 0.25}}}})
 	}
 	p.close()
 	_ = terminal.Close()

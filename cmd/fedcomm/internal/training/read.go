@@ -5,20 +5,18 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/fedcomm/fedcomm/internal/boost"
 )
 
 // rows is the outcome of reading a party's files.
 type rows struct {
-	data *boost.Data
+	data *loaded
 	took time.Duration
 	err  error
 }
 
 func (t Training) read(ctx context.Context) rows {
 	started := time.Now()
-	data, err := boost.Load(ctx, t.Source, t.Params, t.Threads)
+	data, err := load(ctx, t.Source, t.Params, t.Threads)
 	return rows{data, time.Since(started), err}
 }
 

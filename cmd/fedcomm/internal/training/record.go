@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/boost"
+	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/metric"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 )
 
@@ -35,7 +36,7 @@ type record struct {
 		Run     int `json:"run"`
 		Kept    int `json:"kept"`
 	} `json:"rounds,omitzero"`
-	Metrics map[string]boost.Metrics `json:"global_metrics,omitempty"`
+	Metrics map[string]metric.Report `json:"global_metrics,omitempty"`
 	Seconds map[string]float64       `json:"seconds"`
 	Sent    []disclosure             `json:"sent"`
 	PerTree map[string]float64       `json:"sent_per_tree,omitempty"`
@@ -52,51 +53,48 @@ type disclosure struct {
 	Kind    string `json:"kind"`
 	Summed  bool   `json:"summed"` // false if the other parties see it as it is
 	Content string `json:"content"`
-	boost.Amount
+	aggregate.Amount
 }
 
-func disclosures(t boost.Traffic) []disclosure {
-	return []disclosure{
-		{"names", false, "the training flags, the names of the features, of classes that are not small whole numbers " +
-			"and of categories, the checkpoint's round and the model's hash", t.Names},
-		{"counts", true, "rows by class, by range of each feature and by size of weight and gradient; " +
-			"totals of weights and labels; with --checkpoint, a checksum of the rows", t.Counts},
-		{"histograms", true, "gradients and hessians (and with --min-leaf-rows, rows) by tree node, feature and bin; " +
-			"each round's loss, correct predictions and sizes of gradients", t.Histograms},
-		{"metrics", true, "loss, correct predictions, and rows by class and predicted score", t.Metrics},
+func (t Training) disclosures(traffic aggregate.Traffic) (all []disclosure) {
+	for what, d := range aggregate.Disclosures {
+		all = append(all, disclosure{d.Kind, aggregate.Disclosure(what) != aggregate.Names, t.Text(d.Content), traffic[what]})
 	}
+	return all
 }
 
-func (t Training) record(comm *communicator.Comm, data *boost.Data, traffic boost.Traffic, started time.Time, read time.Duration) *record {
+func (t Training) record(comm *communicator.Comm, data *loaded, traffic aggregate.Traffic, started time.Time, read time.Duration) *record {
 	info := comm.Info()
 	r := &record{
 		Format: 1, Version: t.Version, Started: started.UTC().Truncate(time.Second),
-		Communicator: info.Name, Facts: info.Facts, Rank: comm.Rank(), Flags: t.Flags(),
-		Files:   []recordedFile{{t.Data, data.Train.Rows, data.Train.Skipped}},
+		Communicator: info.Name, Facts: info.Facts, Rank: comm.Rank(), Flags: t.Values(),
+		Files:   []recordedFile{{t.Data, data.train.Rows, data.train.Skipped}},
 		Seconds: map[string]float64{"read": read.Seconds()},
-		Sent:    disclosures(traffic),
+		Sent:    t.disclosures(traffic),
 	}
 	for rank := range comm.Size() {
 		r.Parties = append(r.Parties, comm.Describe(rank))
 	}
 	r.Flags["categorical"], r.Flags["ignore"] = strings.Join(t.Categorical, ","), strings.Join(t.Ignore, ",")
-	if data.Valid != nil {
-		r.Files = append(r.Files, recordedFile{t.Valid, data.Valid.Rows, data.Valid.Skipped})
+	if data.valid != nil {
+		r.Files = append(r.Files, recordedFile{t.Valid, data.valid.Rows, data.valid.Skipped})
 	}
 	return r
 }
 
-func (r *record) addResult(path string, result *boost.Result) {
-	r.Seconds["setup"], r.Seconds["boosting"] = result.Setup.Seconds(), result.Boosting.Seconds()
-	r.Metrics = map[string]boost.Metrics{"train": result.Final.Train}
+func (r *record) addResult(path string, result *result) {
+	r.Seconds["setup"], r.Seconds["boosting"] = result.setup.Seconds(), result.boosting.Seconds()
+	r.Metrics = map[string]metric.Report{"train": result.Final.Train}
 	if result.Final.Valid.Rows > 0 {
 		r.Metrics["valid"] = result.Final.Valid
 	}
 	r.Model.Path, r.Model.SHA256 = path, fmt.Sprintf("%x", sha256.Sum256(result.File))
 	r.Model.Objective, r.Model.Trees = result.Model.Objective, len(result.Model.Trees)
-	r.Rounds.Resumed, r.Rounds.Run, r.Rounds.Kept = result.Resumed, result.RoundsRun, result.Final.Number
-	if trees := float64(result.RoundsRun * result.Model.Outputs()); trees > 0 {
-		sent := result.Traffic.Histograms
+	r.Rounds.Resumed = result.resumed
+	r.Rounds.Run = result.roundsRun
+	r.Rounds.Kept = result.Final.Rounds
+	if trees := float64(result.roundsRun * result.Model.Outputs()); trees > 0 {
+		sent := result.traffic[aggregate.Histograms]
 		r.PerTree = map[string]float64{"calls": float64(sent.Calls) / trees, "bytes": float64(sent.Bytes) / trees}
 	}
 }

@@ -9,15 +9,15 @@ import (
 	"text/tabwriter"
 	"unicode"
 
-	"github.com/fedcomm/fedcomm/internal/boost"
+	"github.com/fedcomm/fedcomm/internal/boost/metric"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 )
 
-func (t Training) summary(r *boost.Result, recordPath string) string {
+func (t Training) summary(r *result, recordPath string) string {
 	var out strings.Builder
-	say(&out, "Trained %d trees in %.1f s.", len(r.Model.Trees), (r.Setup + r.Boosting).Seconds())
+	say(&out, "Trained %d trees in %.1f s.", len(r.Model.Trees), (r.setup + r.boosting).Seconds())
 	if t.EarlyStopping > 0 {
-		say(&out, " Early stopping kept round %d of %d.", r.Final.Number, r.Resumed+r.RoundsRun)
+		say(&out, " Early stopping kept round %d of %d.", r.Final.Rounds, r.resumed+r.roundsRun)
 	}
 	say(&out, "\n\ntrain  %d rows: %s\n", r.Final.Train.Rows, metricsLine(r.Final.Train))
 	if r.Final.Valid.Rows > 0 {
@@ -27,22 +27,21 @@ func (t Training) summary(r *boost.Result, recordPath string) string {
 	return out.String()
 }
 
-func metricsLine(m boost.Metrics) string {
+func metricsLine(m metric.Report) string {
 	var parts []string
-	add := func(format string, value *float64) {
-		if value != nil {
-			parts = append(parts, fmt.Sprintf(format, *value))
+	for _, v := range m.Values {
+		part := fmt.Sprintf(v.Format, v.Value)
+		if v.Doubt >= 0.00005 {
+			part += fmt.Sprintf(" ±%.4f", math.Ceil(v.Doubt*1e4)/1e4)
 		}
+		parts = append(parts, part)
 	}
-	add("log loss %.5f", m.LogLoss)
-	add("RMSE %.6g", m.RMSE)
-	add("accuracy %.4f", m.Accuracy)
-	add("AUC %.4f", m.AUC)
-	line := cmp.Or(strings.Join(parts, ", "), "no row has any weight")
-	if m.AUCError >= 0.00005 {
-		line += fmt.Sprintf(" ±%.4f", math.Ceil(m.AUCError*1e4)/1e4)
-	}
-	return line
+	return cmp.Or(strings.Join(parts, ", "), "no row has any weight")
+}
+
+func lossLine(m metric.Report) string {
+	m.Values = m.Values[:min(len(m.Values), 1)]
+	return metricsLine(m)
 }
 
 func importanceChart(m *model.Model) string {

@@ -18,14 +18,15 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/boost"
-	"github.com/fedcomm/fedcomm/internal/datafile"
+	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
+	"github.com/fedcomm/fedcomm/internal/boost/params"
 )
 
 // Training is one run of fedcomm train. In every path, {rank} stands for this party's rank.
 type Training struct {
-	boost.Source
-	boost.Params
+	Source
+	params.Params
 	Model      string
 	Checkpoint string
 	Threads    int
@@ -48,7 +49,7 @@ func (t Training) ForRank(rank int) Training {
 func (t Training) Validate() error {
 	err := t.Params.Validate()
 	for _, name := range t.Categorical {
-		if slices.ContainsFunc(t.Ignore, func(other string) bool { return datafile.Key(other) == datafile.Key(name) }) {
+		if slices.ContainsFunc(t.Ignore, func(other string) bool { return frame.Key(other) == frame.Key(name) }) {
 			err = errors.Join(err, fmt.Errorf("%q is in --ignore and in --categorical, which would show its values to the other parties; remove it from one", name))
 		}
 	}
@@ -62,7 +63,8 @@ func (t Training) Run(ctx context.Context, connect func() (*communicator.Comm, e
 	joined := make(chan struct{})
 	early := t.readAhead(ctx, joined)
 	comm, err := connect()
-	if close(joined); err != nil {
+	close(joined)
+	if err != nil {
 		return err
 	}
 	return cmp.Or(t.ForRank(comm.Rank()).train(ctx, comm, early), comm.Close())
@@ -81,7 +83,8 @@ func (t Training) train(ctx context.Context, comm *communicator.Comm, early func
 		err = read.err
 	}
 	if err != nil {
-		if boost.Abort(comm, err); comm.Size() > 1 {
+		err = aggregate.New(comm).Fail(err)
+		if comm.Size() > 1 {
 			err = fmt.Errorf("%s cannot start: %w", comm.Describe(comm.Rank()), err)
 		}
 		return err
@@ -91,14 +94,15 @@ func (t Training) train(ctx context.Context, comm *communicator.Comm, early func
 		say(t.Log, "%s\n", warning)
 	}
 
-	options := boost.Options{Threads: t.Threads, Checkpoint: t.Checkpoint}
+	o := options{threads: t.Threads, checkpoint: t.Checkpoint}
 	progress := newProgress(t.Log, t.Rounds)
 	if !t.Quiet {
-		options.Note, options.Progress = func(note string) { say(t.Log, "%s\n", note) }, progress.update
+		o.note = func(note string) { say(t.Log, "%s\n", note) }
+		o.progress = progress.update
 	}
-	result, err := boost.Train(ctx, comm, data, t.Params, options)
+	result, err := fit(ctx, comm, data.data, t.Params, o)
 	progress.close()
-	record := t.record(comm, data, result.Traffic, started, read.took)
+	record := t.record(comm, data, result.traffic, started, read.took)
 	if err != nil {
 		if comm.Size() > 1 { // what has left the site counts for its auditors, model or not
 			record.Failure = err.Error()

@@ -1,0 +1,91 @@
+package training
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/fedcomm/fedcomm/internal/boost"
+	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/checkpoint"
+	"github.com/fedcomm/fedcomm/internal/boost/params"
+)
+
+// checkpointFile keeps one party's checkpoint. A nil one saves nothing.
+type checkpointFile struct {
+	folder, name string
+	agg          *aggregate.Aggregator
+	job          *checkpoint.Job
+	due          time.Time
+}
+
+func newCheckpointFile(folder string, rank int, agg *aggregate.Aggregator) *checkpointFile {
+	return &checkpointFile{folder: folder, name: fmt.Sprintf("rank-%d.checkpoint", rank), agg: agg}
+}
+
+func (c *checkpointFile) String() string { return filepath.Join(c.folder, c.name) }
+
+func (c *checkpointFile) Load() ([]byte, error) {
+	content, err := os.ReadFile(c.String())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return content, err
+}
+
+// resume writes nothing until all parties have accepted their files.
+func (c *checkpointFile) resume(ctx context.Context, rows *boost.Rows, p params.Params, note func(string)) (_ boost.State, err error) {
+	c.job, err = checkpoint.Resume(ctx, c.agg, rows, p, c, note)
+	if err != nil {
+		return boost.State{}, err
+	}
+	if err := os.MkdirAll(c.folder, 0o700); err != nil {
+		return boost.State{}, c.agg.Fail(fmt.Errorf("cannot make the --checkpoint folder: %w", err))
+	}
+	c.removeLeftovers()
+	return c.job.From, nil
+}
+
+// removeLeftovers deletes the temporary files of writes that a kill cut short.
+func (c *checkpointFile) removeLeftovers() {
+	leftover := regexp.MustCompile(`^\.` + regexp.QuoteMeta(c.name) + `\d+$`) // as renameio names them
+	entries, _ := os.ReadDir(c.folder)                                        // if it fails, so does the first write
+	for _, entry := range entries {
+		if leftover.MatchString(entry.Name()) {
+			_ = os.Remove(filepath.Join(c.folder, entry.Name()))
+		}
+	}
+}
+
+// saveIfDue keeps writing to a tenth of the time.
+func (c *checkpointFile) saveIfDue(state boost.State) error {
+	if c == nil || time.Now().Before(c.due) {
+		return nil
+	}
+	return c.save(state)
+}
+
+// save writes the rounds so far, unless the file holds as many.
+func (c *checkpointFile) save(state boost.State) error {
+	rounds, started := len(state.Scales)-1, time.Now()
+	if c == nil || rounds <= c.job.Held {
+		return nil
+	}
+	c.job.Held = rounds
+	content, err := c.job.Encode(state)
+	if err == nil {
+		err = renameio.WriteFile(c.String(), content, 0o600, renameio.WithTempDir(c.folder))
+	}
+	if err != nil {
+		return c.agg.Fail(fmt.Errorf("cannot write the checkpoint: %w; once the folder can be written, run again to resume", err))
+	}
+	c.due = started.Add(10 * time.Since(started))
+	return nil
+}

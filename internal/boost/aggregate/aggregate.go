@@ -1,0 +1,152 @@
+// Package aggregate is the only way by which anything leaves a party. Each call says
+// what it discloses, and is counted under that for the run record.
+package aggregate
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
+)
+
+// Disclosure is one kind of data that leaves a party.
+type Disclosure int
+
+// The disclosures. Names travel by [Announce], and the rest as sums.
+const (
+	Names Disclosure = iota
+	Counts
+	Histograms
+	Metrics
+)
+
+// Disclosures describes each [Disclosure] to a site's auditors. A {name} in it is a parameter's.
+var Disclosures = [...]struct{ Kind, Content string }{
+	Names: {"names", "the training flags, the names of the features, of classes that are not small whole numbers " +
+		"and of categories, the checkpoint's round and the model's hash"},
+	Counts: {"counts", "rows by class, by range of each feature and by size of weight and gradient; " +
+		"totals of weights and labels; with {checkpoint}, a checksum of the rows"},
+	Histograms: {"histograms", "gradients and hessians (and with {min-leaf-rows}, rows) by tree node, feature and bin; " +
+		"each round's loss, correct predictions and sizes of gradients"},
+	Metrics: {"metrics", "loss, correct predictions, and rows by class and predicted score"},
+}
+
+// Traffic is what a party has handed to the communicator, by [Disclosure].
+type Traffic [len(Disclosures)]Amount
+
+// Amount counts calls and their payload.
+type Amount struct {
+	Calls int   `json:"calls"`
+	Bytes int64 `json:"bytes"`
+}
+
+// An Aggregator sums over all parties. One goroutine uses it at a time.
+type Aggregator struct {
+	comm    *communicator.Comm
+	traffic Traffic
+	packer  Packer
+	// shared takes the requests of one of the aggregators of [Aggregator.Together].
+	shared chan<- *request
+}
+
+// New returns an aggregator over comm's ranks.
+func New(comm *communicator.Comm) *Aggregator { return &Aggregator{comm: comm} }
+
+// Traffic returns the totals so far.
+func (a *Aggregator) Traffic() Traffic { return a.traffic }
+
+// Describe names a party for people.
+func (a *Aggregator) Describe(rank int) string { return a.comm.Describe(rank) }
+
+// Sum replaces each value that walk visits by its total over all parties.
+// It calls walk twice, to pack and to unpack, and every party's walk must give the same widths.
+func (a *Aggregator) Sum(ctx context.Context, what Disclosure, walk func(*Packer)) error {
+	if a.comm.Size() == 1 {
+		return context.Cause(ctx)
+	}
+	p := &a.packer
+	p.startPacking(a.comm.Size())
+	walk(p)
+	p.finishPacking()
+	if p.overflow {
+		return a.Fail(errors.New("a sum is wider than its bound; this is a bug in fedcomm"))
+	}
+	if err := a.submit(ctx, &request{what: what, lanes: p.lanes}); err != nil {
+		return err
+	}
+	p.startUnpacking()
+	walk(p)
+	return nil
+}
+
+// Announce shows a value to every party, and returns theirs by rank. It must hold nothing of a row but names.
+func Announce[T any](ctx context.Context, a *Aggregator, mine T) ([]T, error) {
+	if a.comm.Size() == 1 {
+		return []T{mine}, nil
+	}
+	encoded, err := json.Marshal(mine)
+	if err != nil {
+		return nil, a.Fail(err)
+	}
+	r := &request{what: Names, text: encoded}
+	if err := a.submit(ctx, r); err != nil {
+		return nil, err
+	}
+	all := make([]T, len(r.texts))
+	for rank, text := range r.texts {
+		if err := json.Unmarshal(text, &all[rank]); err != nil {
+			return nil, fmt.Errorf("%s is not running this version of fedcomm train: %w", a.Describe(rank), err)
+		}
+	}
+	return all, nil
+}
+
+// A request is one sum, in place, or one announcement.
+type request struct {
+	what  Disclosure
+	lanes []uint64
+	text  []byte
+	texts [][]byte // the reply to text, by rank
+	done  chan error
+}
+
+func (a *Aggregator) submit(ctx context.Context, r *request) (err error) {
+	if a.shared != nil {
+		r.done = make(chan error)
+		a.shared <- r
+		return <-r.done // the call that it joins obeys ctx
+	}
+	a.traffic[r.what].Calls++
+	a.traffic[r.what].Bytes += int64(8*len(r.lanes) + len(r.text))
+	if r.what != Names {
+		return communicator.Allreduce(ctx, a.comm, r.lanes, communicator.Sum)
+	}
+	r.texts, err = communicator.Exchange(ctx, a.comm, r.text)
+	return err
+}
+
+// Fail ends the job for all over an error that only this party can see, and returns
+// that error. The others are told why, without any cell.
+func (a *Aggregator) Fail(err error) error {
+	public := err
+	if inFrame, ok := errors.AsType[*frame.Error](err); ok {
+		public = errors.New(inFrame.Public())
+	}
+	a.comm.Abort(public)
+	return err
+}
+
+// GiveUp follows any error that ends training. Without it, a hub would count a job
+// as finished if all its parties had come to one error by themselves.
+func (a *Aggregator) GiveUp(ctx context.Context, err error) {
+	_, told := errors.AsType[*communicator.Error](err)
+	if told || ctx.Err() != nil || a.comm.Size() == 1 {
+		return
+	}
+	// Each party gets to that error first. The barrier fails if one has aborted already.
+	_ = a.comm.Barrier(ctx)
+	a.comm.Abort(errors.New("training failed; see the parties' output"))
+}

@@ -1,0 +1,72 @@
+package aggregate
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
+)
+
+func TestSummingPackedLanesSumsTheValues(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		parties := rapid.SampledFrom([]int{2, 3, 4, 5, 9, 1000}).Draw(t, "parties")
+		widths := rapid.SliceOf(rapid.UintRange(0, 61)).Draw(t, "widths")
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		walk := func(p *Packer, values []int64) {
+			for i, width := range widths {
+				if width%3 == 0 {
+					p.Unsigned(&values[i], width)
+				} else {
+					p.signed(&values[i], width)
+				}
+			}
+		}
+		want, room := make([]int64, len(widths)), make([]int64, len(widths))
+		var p, total Packer
+		for party := range parties {
+			values := make([]int64, len(widths))
+			for i, width := range widths {
+				if party == 0 {
+					room[i] = 1<<width - 1
+				}
+				values[i] = []int64{0, room[i], random.Int64N(room[i] + 1)}[random.IntN(3)]
+				if room[i] -= values[i]; width%3 != 0 && random.IntN(2) == 0 {
+					values[i] = -values[i]
+				}
+			}
+			exactmath.AddInto(want, values)
+			p.startPacking(parties)
+			walk(&p, values)
+			if p.finishPacking(); p.overflow {
+				t.Fatal("a value that fits was refused")
+			}
+			if party == 0 {
+				total.startPacking(parties)
+				total.lanes = make([]uint64, len(p.lanes))
+			}
+			for i, lane := range p.lanes {
+				if total.lanes[i] += lane; total.lanes[i] < lane {
+					t.Fatal("a lane overflowed")
+				}
+			}
+		}
+		got := make([]int64, len(widths))
+		total.startUnpacking()
+		if walk(&total, got); !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
+}
+
+func TestPackingNoticesAValueThatDoesNotFit(t *testing.T) {
+	for _, v := range []int64{-1, 8} {
+		var p Packer
+		p.startPacking(2)
+		if p.Unsigned(&v, 3); !p.overflow {
+			t.Errorf("%d fitted in 3 bits", v)
+		}
+	}
+}

@@ -1,0 +1,274 @@
+package boost
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/block"
+	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
+	"github.com/fedcomm/fedcomm/internal/boost/metric"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/boost/objective"
+	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/boost/schema"
+	"github.com/fedcomm/fedcomm/internal/boost/tree"
+)
+
+// Report holds the global metrics after a number of rounds.
+type Report struct {
+	Rounds       int
+	Train, Valid metric.Report
+}
+
+// State is all that a booster needs to go on after some rounds. The zero State is the start.
+type State struct {
+	Trees  []model.Tree
+	Scales []exactmath.Scales // after r rounds there are r+1
+	Losses []float64          // on the validation rows after each round; the last round's may be missing
+}
+
+// A Booster trains one model on a dataset, a round at a time.
+//
+// Between calls, it has measured the model so far and, unless that is done, has summed
+// the histograms of the next round's roots. The two share one call, so a round takes
+// one call for each level of its trees and nothing else. After an error, only
+// [Booster.State] may be used.
+type Booster struct {
+	data   *Dataset
+	agg    *aggregate.Aggregator
+	params params.Params
+
+	model        model.Model
+	scales       []exactmath.Scales
+	losses       []float64
+	best         int // index into losses of the lowest
+	train, valid []*block.State
+	learner      *tree.Learner
+
+	last   *objective.Pass // over the training rows
+	report Report
+	roots  tree.Roots
+}
+
+// NewBooster starts a model, or resumes one from a state that all parties share.
+// Its parameters may differ from the dataset's in those that do not shape the data.
+func NewBooster(ctx context.Context, agg *aggregate.Aggregator, d *Dataset, p params.Params, from State) (*Booster, error) {
+	if err := d.admit(ctx, agg, p); err != nil {
+		return nil, err
+	}
+	outputs := d.Model.Outputs()
+	if err := tree.CheckLevel(p, d.bins, 0, outputs); err != nil {
+		return nil, err
+	}
+	b := &Booster{data: d, agg: agg, params: p, model: *d.Model, scales: slices.Clone(from.Scales)}
+	b.model.Trees = slices.Clone(from.Trees)
+	for _, loss := range from.Losses[:max(b.rounds()-1, 0)] {
+		b.remember(loss)
+	}
+	b.train = d.Train.NewStates(outputs, true)
+	b.valid = d.Valid.NewStates(outputs, false)
+	b.learner = tree.NewLearner(p, d.bins, b.train, d.options.Threads)
+	b.replay()
+	if len(b.scales) == 0 {
+		if err := b.findFirstScales(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return b, b.advance(ctx)
+}
+
+// Fit runs a new booster to its end.
+func (d *Dataset) Fit(ctx context.Context, agg *aggregate.Aggregator, p params.Params) (*Result, error) {
+	b, err := NewBooster(ctx, agg, d, p, State{})
+	for err == nil && !b.Done() {
+		_, err = b.Round(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return b.Finish(ctx)
+}
+
+// admit checks a model's parameters, unless they are those that the parties have already compared.
+func (d *Dataset) admit(ctx context.Context, agg *aggregate.Aggregator, p params.Params) error {
+	prepared, given := d.params.Values(), p.Values()
+	if maps.Equal(prepared, given) {
+		return nil
+	}
+	if err := schema.AgreeOnParams(ctx, agg, p); err != nil {
+		return err
+	}
+	for _, parameter := range params.Table {
+		if parameter.ShapesData && prepared[parameter.Name] != given[parameter.Name] {
+			return fmt.Errorf("%s differs from the dataset's; prepare another dataset for this model", p.Name(parameter.Name))
+		}
+	}
+	if p.Subsample < 1 && !d.hashed() {
+		return p.Errorf("rows are sampled by hashes that this dataset lacks; prepare it with {subsample} below 1")
+	}
+	return p.Validate()
+}
+
+func (b *Booster) rounds() int { return len(b.model.Trees) / b.model.Outputs() }
+
+// gradients is their number over all parties.
+func (b *Booster) gradients() int64 { return b.data.Train.Total * int64(b.model.Outputs()) }
+
+// replay sets all margins to those of the model's trees so far.
+func (b *Booster) replay() {
+	states := slices.Concat(b.train, b.valid)
+	for _, state := range states {
+		for k, margins := range state.Margins {
+			for row := range margins {
+				margins[row] = b.data.base[k]
+			}
+		}
+	}
+	b.learner.Apply(b.model.Trees, states)
+}
+
+func (b *Booster) measure(rows *block.Set, states []*block.State, s exactmath.Scales, auc bool) *objective.Pass {
+	return objective.Measure(&b.model, rows, states, s, auc, b.data.options.Threads)
+}
+
+func (b *Booster) findFirstScales(ctx context.Context) error {
+	pass := b.measure(&b.data.Train, b.train, exactmath.Scales{}, false)
+	err := b.agg.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) { pass.WalkSizes(p, b.gradients()) })
+	b.scales = []exactmath.Scales{objective.Of(&b.model).NextScales(pass, nil, &b.data.Train)}
+	return err
+}
+
+// advance measures the model so far and starts the next round's trees, in one call.
+func (b *Booster) advance(ctx context.Context) error {
+	d, round := b.data, b.rounds()
+	s := b.scales[round]
+	train := b.measure(&d.Train, b.train, s, false)
+	valid := b.measure(&d.Valid, b.valid, s, d.Valid.Total > 0 && b.model.Outputs() == 1)
+	what := aggregate.Metrics
+	b.roots = nil
+	if round < b.params.Rounds {
+		what = aggregate.Histograms
+		b.roots = b.learner.Start(round, b.model.Outputs())
+	}
+	err := b.agg.Sum(ctx, what, func(p *aggregate.Packer) {
+		train.Walk(p, &d.Train)
+		valid.Walk(p, &d.Valid)
+		train.WalkSizes(p, b.gradients())
+		b.learner.WalkRoots(p, b.roots, s)
+	})
+	if err != nil {
+		return err
+	}
+	if b.params.EarlyStopping > 0 && valid.Weight == 0 {
+		return b.params.Errorf("{early-stopping} needs validation rows, and every one has weight 0; check {weight}")
+	}
+	b.last, b.report = train, b.newReport(train, valid)
+	if round > 0 {
+		b.remember(b.report.Valid.Loss())
+	}
+	return nil
+}
+
+func (b *Booster) newReport(train, valid *objective.Pass) Report {
+	metrics := objective.Of(&b.model).Metrics()
+	return Report{b.rounds(), train.Report(metrics, &b.data.Train), valid.Report(metrics, &b.data.Valid)}
+}
+
+func (b *Booster) remember(loss float64) {
+	b.losses = append(b.losses, loss)
+	if loss < b.losses[b.best] {
+		b.best = len(b.losses) - 1
+	}
+}
+
+// Report returns the metrics of the model so far.
+func (b *Booster) Report() Report { return b.report }
+
+// State returns what a later booster can resume from.
+func (b *Booster) State() State {
+	return State{slices.Clip(b.model.Trees), slices.Clip(b.scales), slices.Clip(b.losses)}
+}
+
+// Done reports whether there are enough rounds, or the validation loss has stopped falling.
+func (b *Booster) Done() bool {
+	patience := b.params.EarlyStopping
+	return b.rounds() >= b.params.Rounds || patience > 0 && b.rounds()-(b.best+1) >= patience
+}
+
+// Round adds one tree for each output, and returns the metrics with them. The booster must not be done.
+func (b *Booster) Round(ctx context.Context) (Report, error) {
+	// The gradients' true sizes are known by now, and narrow the deeper levels' sums.
+	s := b.scales[b.rounds()]
+	s.G.Bound = min(s.G.Bound, b.last.GSizes.Bound())
+	trees, err := b.learner.Grow(ctx, b.agg, b.roots, s)
+	if err != nil {
+		return Report{}, err
+	}
+	b.learner.Apply(trees, b.valid)
+	b.model.Trees = append(b.model.Trees, trees...)
+	b.scales = append(b.scales, objective.Of(&b.model).NextScales(b.last, trees, &b.data.Train))
+	err = b.advance(ctx)
+	return b.report, err
+}
+
+// Result is a finished model. All parties have the same.
+type Result struct {
+	Model *model.Model
+	File  []byte // the encoded model
+	Final Report // with early stopping, of the best round, after which the model is cut
+}
+
+// Finish cuts the model to its best round, measures it in full, and checks that all parties have the same.
+func (b *Booster) Finish(ctx context.Context) (*Result, error) {
+	d, m := b.data, &b.model
+	if b.params.EarlyStopping > 0 && b.best+1 < b.rounds() {
+		m.Trees = m.Trees[:(b.best+1)*m.Outputs()]
+		b.replay()
+	}
+	s := b.scales[b.rounds()]
+	train := b.measure(&d.Train, b.train, s, true)
+	valid := b.measure(&d.Valid, b.valid, s, true)
+	err := b.agg.Sum(ctx, aggregate.Metrics, func(p *aggregate.Packer) {
+		train.Walk(p, &d.Train)
+		valid.Walk(p, &d.Valid)
+	})
+	if err != nil {
+		return nil, err
+	}
+	r := &Result{Model: b.export(), Final: b.newReport(train, valid)}
+	r.File, err = r.Model.Encode()
+	if err != nil {
+		return nil, b.agg.Fail(err)
+	}
+	hashes, err := aggregate.Announce(ctx, b.agg, fmt.Sprintf("%x", sha256.Sum256(r.File)))
+	if err != nil {
+		return nil, err
+	}
+	rank := slices.IndexFunc(hashes, func(h string) bool { return h != hashes[0] })
+	if rank >= 0 {
+		return nil, fmt.Errorf("%s ended with another model than %s; check that both run the same build of fedcomm, and report this as a bug",
+			b.agg.Describe(rank), b.agg.Describe(0))
+	}
+	return r, nil
+}
+
+// export returns the model as XGBoost reads it. Before 3.1, that has one base score
+// for all outputs, so where there are several, theirs go into the first trees.
+func (b *Booster) export() *model.Model {
+	m := b.model
+	if m.Outputs() == 1 {
+		return &m
+	}
+	m.Trees = slices.Clone(m.Trees)
+	for k, first := range m.Trees[:min(len(m.Trees), m.Outputs())] {
+		m.Trees[k] = slices.Clone(first)
+		for i := range first {
+			m.Trees[k][i].Value += b.data.base[k]
+		}
+	}
+	return &m
+}

@@ -1,0 +1,85 @@
+package exactmath
+
+import "math"
+
+// Magnitudes counts values by their power of two. Cell 0 takes zero and what is as good as zero.
+type Magnitudes [512]int64
+
+const smallestMagnitude = -250
+
+// Add counts a value.
+func (m *Magnitudes) Add(v float64) {
+	m[min(max(int(math.Float64bits(v)>>52&0x7ff)-1023-smallestMagnitude, 0), len(m)-1)]++
+}
+
+// Bound returns an exponent e such that every value is below 2^e.
+func (m *Magnitudes) Bound() int {
+	top := len(m) - 1
+	for top > 0 && m[top] == 0 {
+		top--
+	}
+	return top + smallestMagnitude + 1
+}
+
+// typical returns the exponent of the median of the values other than zero.
+func (m *Magnitudes) typical() int {
+	var total, seen int64
+	for _, n := range m[1:] {
+		total += n
+	}
+	for i := 1; i < len(m); i++ {
+		seen += m[i]
+		if 2*seen > total {
+			return i + smallestMagnitude
+		}
+	}
+	return smallestMagnitude
+}
+
+// typicalBits is what the median row gets. It is one more than promised, because a round's scale
+// comes from the round before it, and gradients shrink.
+const typicalBits = 17
+
+// Scale gives the typical value its bits, unless the sum of that many rows, each at most 2^bound, could then overflow.
+func (m *Magnitudes) Scale(bound int, rows int64) Scale {
+	return Scale{Shift: min(typicalBits-1-m.typical(), 61-int(BitsFor(rows))-bound), Bound: bound}
+}
+
+// A Scale turns one quantity of a row into an integer: the quantity times 2^Shift, rounded.
+type Scale struct {
+	Shift int `json:"shift"`
+	Bound int `json:"bound"` // every quantity is at most 2^Bound
+}
+
+// Plausible reports whether [Magnitudes.Scale] could have made s.
+func (s Scale) Plausible() bool {
+	return min(s.Shift, s.Bound) > -1000 && max(s.Shift, s.Bound) < 1000 && s.Shift+s.Bound <= 61
+}
+
+// Factor is what [Quantise] takes.
+func (s Scale) Factor() float64 { return math.Ldexp(1, s.Shift) }
+
+// Unit is the quantity that the integer 1 stands for.
+func (s Scale) Unit() float64 { return math.Ldexp(1, -s.Shift) }
+
+// RowBits is how much wider than n the sum of n rows can be.
+func (s Scale) RowBits() uint { return uint(max(s.Bound+s.Shift, 0)) }
+
+// Quantise turns a quantity into an integer.
+func Quantise(v, factor float64) int64 { return int64(math.RoundToEven(v * factor)) }
+
+// Scales are those of one round's gradients and hessians.
+type Scales struct {
+	G Scale `json:"gradients"`
+	H Scale `json:"hessians"`
+}
+
+// A Pair is the quantised gradient and hessian of a row, or their sums over rows.
+// A row with any weight has H >= 1, so a sum with H == 0 is one of nothing.
+type Pair struct{ G, H int64 }
+
+// Plus returns p + q.
+func (p Pair) Plus(q Pair) Pair { return Pair{p.G + q.G, p.H + q.H} }
+
+// Minus returns p - q.
+func (p Pair) Minus(q Pair) Pair { return Pair{p.G - q.G, p.H - q.H} }

@@ -1,0 +1,93 @@
+// Package params holds the training parameters. One table gives each its name, its
+// range and its description, for flags, checks, the parties' hello and the manual.
+package params
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
+)
+
+// Params decide the model. All parties must give the same.
+type Params struct {
+	Label, Weight  string
+	Categorical    []string
+	Objective      model.Objective // "" infers it from the labels
+	PositiveClass  string
+	Rounds         int
+	MaxDepth       int
+	LearningRate   float64
+	Lambda         float64
+	MinChildWeight float64
+	MinLeafRows    int
+	MaxBins        int
+	Subsample      float64
+	Colsample      float64
+	Seed           int64
+	EarlyStopping  int // 0 is off
+
+	// Spell gives the caller's own spelling of a parameter or an input, for messages. It may be nil.
+	Spell func(name string) string
+}
+
+// Defaults are those of XGBoost's estimators.
+func Defaults() Params {
+	return Params{Rounds: 100, MaxDepth: 6, LearningRate: 0.3, Lambda: 1, MinChildWeight: 1, MinLeafRows: 1, MaxBins: MaxBins, Subsample: 1, Colsample: 1}
+}
+
+var placeholder = regexp.MustCompile(`\{[a-z-]+\}`)
+
+// Name is the caller's spelling of a name.
+func (p Params) Name(name string) string {
+	if p.Spell == nil {
+		return name
+	}
+	return p.Spell(name)
+}
+
+// Text spells each {name} in a message as the caller does.
+func (p Params) Text(message string) string {
+	return placeholder.ReplaceAllStringFunc(message, func(name string) string { return p.Name(name[1 : len(name)-1]) })
+}
+
+// Errorf is [fmt.Errorf], with the format passed through [Params.Text].
+func (p Params) Errorf(format string, args ...any) error { return fmt.Errorf(p.Text(format), args...) }
+
+// Validate names every parameter that is out of range.
+func (p Params) Validate() error {
+	var problems []error
+	for _, parameter := range Table {
+		if parameter.problem == nil {
+			continue
+		}
+		problem := parameter.problem(p)
+		if problem != "" {
+			problems = append(problems, errors.New(p.Name(parameter.Name)+" "+problem))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// Values spells each parameter's value in one way, for comparing and for the run record. The
+// categorical columns are left out: they are compared with the other columns. Checkpoints hold these
+// spellings, so they cannot change, and a new parameter's default must train as releases without it did.
+func (p Params) Values() map[string]string {
+	values := map[string]string{}
+	for _, parameter := range Table {
+		switch field := parameter.Field(&p).(type) {
+		case *string:
+			values[parameter.Name] = frame.Key(*field)
+		case *int:
+			values[parameter.Name] = strconv.Itoa(*field)
+		case *int64:
+			values[parameter.Name] = strconv.FormatInt(*field, 10)
+		case *float64:
+			values[parameter.Name] = strconv.FormatFloat(*field, 'g', -1, 64)
+		}
+	}
+	return values
+}

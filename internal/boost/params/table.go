@@ -1,0 +1,119 @@
+package params
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
+)
+
+// Limits that the documentation states.
+const (
+	MaxBins   = 256
+	maxDepth  = 16
+	maxRounds = 1_000_000
+)
+
+// Parameter describes one field of [Params].
+type Parameter struct {
+	Name string
+	// Usage is one line of help. A word in backquotes stands for the value.
+	Usage string
+	// Note is what the manual adds to that.
+	Note string
+	// ShapesData is set if it decides the dataset, so that models which share one must agree on it.
+	ShapesData bool
+	// Field returns a *string, *[]string, *int, *int64 or *float64.
+	Field func(p *Params) any
+	// problem says what is wrong with the value, if anything. It follows the name in a message.
+	problem func(p Params) string
+}
+
+// Table lists the parameters, in the order of the help and of the manual.
+var Table = []Parameter{
+	{Name: "label", Usage: "`COLUMN` to predict", Note: "Every row needs one", ShapesData: true,
+		Field: func(p *Params) any { return &p.Label }, problem: labelProblem},
+	{Name: "categorical", Usage: "`COLUMNS` that hold categories, whose names the other parties will see",
+		Note: "They are split by sets of categories", ShapesData: true,
+		Field: func(p *Params) any { return &p.Categorical }, problem: categoricalProblem},
+	{Name: "weight", Usage: "`COLUMN` of row weights", Note: "They are from 0 up, and also weight the metrics", ShapesData: true,
+		Field: func(p *Params) any { return &p.Weight }, problem: weightProblem},
+	{Name: "objective", Usage: "binary, multiclass or regression (default: inferred from all parties' labels)",
+		Note: "Regression is by squared error", ShapesData: true,
+		Field: func(p *Params) any { return (*string)(&p.Objective) }, problem: objectiveProblem},
+	{Name: "positive-class", Usage: "the `LABEL` whose probability a binary model gives (default: the last in sorted order)", ShapesData: true,
+		Field: func(p *Params) any { return &p.PositiveClass }, problem: positiveClassProblem},
+	{Name: "rounds", Usage: "boosting rounds", Note: "A round adds one tree, or one for each class of a multiclass model",
+		Field: func(p *Params) any { return &p.Rounds }, problem: func(p Params) string { return between(p.Rounds, 1, maxRounds) }},
+	{Name: "early-stopping", Usage: "stop after `N` rounds with no lower validation loss, and keep the best round", Note: "0 is off",
+		Field:   func(p *Params) any { return &p.EarlyStopping },
+		problem: func(p Params) string { return unless(p.EarlyStopping >= 0, "must be a number of rounds, or 0 for off") }},
+	{Name: "max-depth", Usage: "depth of each tree",
+		Field: func(p *Params) any { return &p.MaxDepth }, problem: func(p Params) string { return between(p.MaxDepth, 1, maxDepth) }},
+	{Name: "learning-rate", Usage: "factor on each leaf's value",
+		Field: func(p *Params) any { return &p.LearningRate }, problem: func(p Params) string { return share(p.LearningRate) }},
+	{Name: "lambda", Usage: "L2 penalty on leaf values",
+		Field: func(p *Params) any { return &p.Lambda }, problem: func(p Params) string { return fromZero(p.Lambda) }},
+	{Name: "min-child-weight", Usage: "least sum of hessians in a leaf",
+		Field: func(p *Params) any { return &p.MinChildWeight }, problem: func(p Params) string { return fromZero(p.MinChildWeight) }},
+	{Name: "min-leaf-rows", Usage: "fewest rows in a leaf, over all parties", Note: "Above 1, it adds a count to each histogram",
+		Field:   func(p *Params) any { return &p.MinLeafRows },
+		problem: func(p Params) string { return unless(p.MinLeafRows >= 1, "must be at least 1") }},
+	{Name: "max-bins", Usage: "most bins for a numeric feature", Note: "At most 255 hold numbers; missing values have one of their own",
+		ShapesData: true, Field: func(p *Params) any { return &p.MaxBins }, problem: func(p Params) string { return between(p.MaxBins, 2, MaxBins) }},
+	{Name: "subsample", Usage: "share of the rows that each round learns from",
+		Note:  "Rows are picked by a hash of their values, so exact duplicates go together",
+		Field: func(p *Params) any { return &p.Subsample }, problem: func(p Params) string { return share(p.Subsample) }},
+	{Name: "colsample", Usage: "share of the features that each tree may use",
+		Field: func(p *Params) any { return &p.Colsample }, problem: func(p Params) string { return share(p.Colsample) }},
+	{Name: "seed", Usage: "seed of {subsample} and {colsample}", Field: func(p *Params) any { return &p.Seed }},
+}
+
+func unless(ok bool, problem string) string {
+	if ok {
+		return ""
+	}
+	return problem
+}
+
+func between(v, least, most int) string {
+	return unless(v >= least && v <= most, fmt.Sprintf("must be from %d to %d", least, most))
+}
+
+func share(v float64) string { return unless(v > 0 && v <= 1, "must be above 0 and at most 1") }
+
+func fromZero(v float64) string {
+	return unless(v >= 0 && !math.IsInf(v, 0), "must be a number from 0 up")
+}
+
+func labelProblem(p Params) string {
+	return unless(frame.Key(p.Label) != "", "must name the column to predict")
+}
+
+func weightProblem(p Params) string {
+	label := frame.Key(p.Label)
+	return unless(label == "" || frame.Key(p.Weight) != label, p.Text("and {label} name the same column"))
+}
+
+func categoricalProblem(p Params) string {
+	for _, name := range p.Categorical {
+		key := frame.Key(name)
+		if key == "" || key == frame.Key(p.Label) || key == frame.Key(p.Weight) {
+			return fmt.Sprintf("must name features, and %q is not one", name)
+		}
+	}
+	return ""
+}
+
+func objectiveProblem(p Params) string {
+	switch p.Objective {
+	case "", model.Binary, model.Multiclass, model.Regression:
+		return ""
+	}
+	return fmt.Sprintf("must be binary, multiclass or regression, not %q", p.Objective)
+}
+
+func positiveClassProblem(p Params) string {
+	return unless(p.PositiveClass == "" || p.Objective == "" || p.Objective == model.Binary, p.Text("is for {objective} binary"))
+}

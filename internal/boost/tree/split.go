@@ -1,0 +1,128 @@
+package tree
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/fedcomm/fedcomm/internal/boost/binning"
+	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/boost/params"
+)
+
+// minGain is the least that a split must gain, as in XGBoost.
+const minGain = 1e-6
+
+// A split is the best way found to divide a node.
+type split struct {
+	score       float64 // of the two children together
+	left        exactmath.Pair
+	feature     int
+	threshold   float32
+	right       model.Set
+	missingLeft bool
+}
+
+// A splitScorer scores sums of rows by how much a leaf for them lowers the loss.
+type splitScorer struct {
+	gUnit, hUnit, lambda float64
+	leastH, leastRows    int64 // of a leaf
+}
+
+func (l *Learner) newScorer(s exactmath.Scales) splitScorer {
+	leastH := int64(min(math.Ceil(l.params.MinChildWeight*s.H.Factor()), 1<<61))
+	return splitScorer{gUnit: s.G.Unit(), hUnit: s.H.Unit(), lambda: l.params.Lambda, leastH: max(leastH, 1), leastRows: int64(l.params.MinLeafRows)}
+}
+
+func (scorer *splitScorer) value(p exactmath.Pair) float64 {
+	return float64(-p.G) * scorer.gUnit / (float64(float64(p.H)*scorer.hUnit) + scorer.lambda)
+}
+
+func (scorer *splitScorer) score(p exactmath.Pair) float64 {
+	g := float64(p.G) * scorer.gUnit
+	return g * g / (float64(float64(p.H)*scorer.hUnit) + scorer.lambda)
+}
+
+// bestSplit returns the split with the highest gain, the first of equals, or nil if none is worth making.
+func (l *Learner) bestSplit(n *node, scorer *splitScorer) *split {
+	best := split{score: scorer.score(n.sum) + minGain, feature: -1}
+	var buffer [params.MaxBins]uint8
+	for _, slot := range n.tree.slots {
+		bins := &l.bins[slot.feature]
+		missing := bins.Missing()
+		sums := n.histogram.sums[slot.offset:][:missing+1]
+		var rows []int64
+		if n.histogram.rows != nil {
+			rows = n.histogram.rows[slot.offset:][:missing+1]
+		}
+		order := buffer[:0]
+		for bin, p := range sums[:missing] {
+			order = append(order, uint8(bin))[:len(order)+exactmath.Bit(p.H != 0)]
+		}
+		if bins.Edges == nil {
+			// The best division of categories is a cut in the order of their leaf values.
+			slices.SortStableFunc(order, func(a, b uint8) int { return cmp.Compare(scorer.value(sums[a]), scorer.value(sums[b])) })
+		}
+		for _, missingLeft := range []bool{false, true}[:1+exactmath.Bit(sums[missing].H != 0)] {
+			taken := scorer.scan(&best, n.sum, sums, rows, order, missingLeft)
+			if taken >= 0 {
+				best.feature, best.missingLeft = int(slot.feature), missingLeft
+				best.cut(bins, order, taken)
+			}
+		}
+	}
+	if best.feature < 0 {
+		return nil
+	}
+	return &best
+}
+
+// scan moves the bins to the left side one by one. If that ever beats best, it returns how many were there.
+func (scorer *splitScorer) scan(best *split, total exactmath.Pair, sums []exactmath.Pair, rows []int64, order []uint8, missingLeft bool) (taken int) {
+	var left exactmath.Pair
+	var leftRows, totalRows int64
+	for _, n := range rows {
+		totalRows += n
+	}
+	if missingLeft {
+		left = sums[len(sums)-1]
+		if rows != nil {
+			leftRows = rows[len(rows)-1]
+		}
+	}
+	taken = -1
+	for i, bin := range order {
+		right := total.Minus(left)
+		if left.H >= scorer.leastH && right.H >= scorer.leastH && (rows == nil || min(leftRows, totalRows-leftRows) >= scorer.leastRows) {
+			if score := scorer.score(left) + scorer.score(right); score > best.score {
+				best.score = score
+				best.left = left
+				taken = i
+			}
+		}
+		left = left.Plus(sums[bin])
+		if rows != nil {
+			leftRows += rows[bin]
+		}
+	}
+	return taken
+}
+
+// cut says in the model's terms that the first taken bins of order go left.
+func (s *split) cut(b *binning.Bins, order []uint8, taken int) {
+	s.threshold, s.right = 0, model.Set{}
+	switch {
+	case b.Edges == nil:
+		for category := range uint8(b.Missing()) {
+			// A category without rows here goes the way of a missing one.
+			if i := slices.Index(order, category); i >= taken || i < 0 && !s.missingLeft {
+				s.right.Add(category)
+			}
+		}
+	case taken == 0:
+		s.threshold = b.Edges[0] // only missing values go left
+	default:
+		s.threshold = b.Edges[(int(order[taken-1])+int(order[taken])+1)/2] // midway through any empty bins
+	}
+}
