@@ -17,7 +17,7 @@ func (j *Job) environments() (environments [][]string, tearDown func(), err erro
 	kind := cmp.Or(j.Settings[settings.Type].Text, "federated")
 	ours := []string{settings.Rank, settings.WorldSize}
 	if kind == "federated" {
-		ours = append(ours, settings.Address, settings.Roster, "COMMUNICATOR_KEY")
+		ours = append(ours, settings.Address, settings.Roster, "COMMUNICATOR_KEY", "COMMUNICATOR_PARTIES")
 	}
 	for _, name := range ours {
 		if value, ok := j.Settings[name]; ok {
@@ -63,7 +63,7 @@ func (j *Job) mesh() ([]map[string]string, error) {
 		return nil, fmt.Errorf("cannot find a free port for rank 0: %w; bring the loopback interface up", err)
 	}
 	address := cmp.Or(j.Settings[settings.Address].Text, listener.Addr().String())
-	token := cmp.Or(j.Settings[settings.Token].Text, rand.Text())
+	token := cmp.Or(j.Settings[settings.Token].Text, rand.Text()+rand.Text()) // long enough to leave loopback
 	given := make([]map[string]string, j.Ranks)
 	for rank := range given {
 		given[rank] = map[string]string{settings.Address: address, settings.Token: token}
