@@ -10,15 +10,19 @@ python: lib
 	mkdir -p python/fedcomm/native
 	install bin/fedcomm bin/libfedcomm.so cmd/libfedcomm/fedcomm.h python/fedcomm/native/
 
-# All tests run on XGBoost 3.2, and those of the direct route also on the newest release.
+# All tests run on XGBoost 3.2, and those of the direct route also on the newest release. The second run takes the
+# time that the first spends waiting.
 NEWEST := $(TOOLS)/xgboost-3.5.0
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
 tools: $(NEWEST)/ready
 test: test-python
 test-python: programs python $(VENV)/ready $(NEWEST)/ready
-	$(PYTHON) -m pytest -q
-	$(NEWEST)/bin/python -m pytest -q python/tests/test_xgboost_*.py -k 'not rabit'
+	log=$$(mktemp); status=0; \
+	$(NEWEST)/bin/python -m pytest -q -p no:cacheprovider python/tests/test_xgboost_*.py -k 'not rabit' >$$log 2>&1 & \
+	$(PYTHON) -m pytest -q || status=$$?; \
+	wait $$! || status=$$?; \
+	cat $$log; rm $$log; exit $$status
 
 # The newest XGBoost needs Python 3.12. Where no interpreter on PATH or in pyenv is that new, conda-forge has one.
 $(NEWEST)/ready: requirements.txt

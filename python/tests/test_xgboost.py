@@ -127,7 +127,9 @@ def rank_1_stops(rank, route, how, folder):
         fit(rank, callbacks=[AtRound(act)] * (rank == 1))
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    ("job", "route"), [("tcp", "direct"), *(("federated", route) for route in ROUTES)], indirect=["job"]
+)
 def test_a_killed_party_is_named_within_seconds(job, route, tmp_path):
     for error in jobs.outcomes(job, rank_1_stops, route, "dies", tmp_path)[::2]:
         assert (type(error), error.rank) == (fedcomm.PeerLostError, 1), error

@@ -124,11 +124,15 @@ def with_own_gradients(matrix, valid, params):
     return booster, {}
 
 
+SHARED_BINS = {}  # the tasks differ only in their labels
+
+
 def compare(comm, folder, make, params, build=plain, fit=evaluated, ranks=sites.EVERY):
     """Return this site's predictions and metrics, and at one site those of the pooled rows."""
     if comm.rank not in ranks:
         return None
     everything = xgboost.DMatrix(**pooled(make))
+    features = getattr(make, "func", make), tuple(ranks)
 
     def result(booster, history):
         metrics = {f"{name}-{metric}": values for name in history for metric, values in history[name].items()}
@@ -138,11 +142,12 @@ def compare(comm, folder, make, params, build=plain, fit=evaluated, ranks=sites.
         }, bytes(booster.save_raw())
 
     with comm.group("sites", ranks) as group, context(comm=group):
-        bins = binned(make(comm.rank), folder)
+        if features not in SHARED_BINS:
+            SHARED_BINS[features] = binned(make(comm.rank), folder)
         got = fit(build(make(comm.rank), folder), xgboost.DMatrix(**make(comm.rank, seed=1)), params)
     if comm.rank != 1:
         return result(*got), None
-    matrix = xgboost.QuantileDMatrix(**pooled(make), ref=bins, max_bin=BINS)
+    matrix = xgboost.QuantileDMatrix(**pooled(make), ref=SHARED_BINS[features], max_bin=BINS)
     return result(*got), result(*fit(matrix, xgboost.DMatrix(**pooled(make, seed=1)), params))
 
 
