@@ -45,7 +45,7 @@ func New(ctx context.Context, host *communicator.Comm, device Device, options Op
 	var cancel context.CancelCauseFunc
 	c.ctx, cancel = context.WithCancelCause(context.Background())
 	err := host.OnClose(func() error {
-		cancel(communicator.Errorf(communicator.ErrClosed, communicator.NoRank, "this communicator is closed; make calls before Close, or open another"))
+		cancel(communicator.Closed())
 		c.turn.Lock()
 		defer c.turn.Unlock()
 		return c.staging.close()
@@ -154,7 +154,7 @@ func (c *Comm) run(ctx context.Context, call *communicator.Call, p Pointer, s St
 	bytes := call.Length * call.Type.Size()
 	if bytes > 0 {
 		if p%Pointer(call.Type.Size()) != 0 {
-			return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, "the pointer %#x is not aligned for %v; give a multiple of %d", p, call.Type, call.Type.Size())
+			return communicator.Invalidf("the pointer %#x is not aligned for %v; give a multiple of %d", p, call.Type, call.Type.Size())
 		}
 		if err := c.device.Check(p, bytes); err != nil {
 			return err

@@ -93,7 +93,8 @@ func (d *late) Download(to []byte, from adapter.Pointer, s adapter.Stream) error
 func (d *late) Idle(s adapter.Stream) (idle bool, err error) {
 	err = d.locked(func() error {
 		q := d.streams[s]
-		if q.asked++; len(q.copies) > 0 && q.asked%3 == 0 && !d.frozen {
+		q.asked++
+		if len(q.copies) > 0 && q.asked%3 == 0 && !d.frozen {
 			q.copies[0]()
 			q.copies = q.copies[1:]
 		}

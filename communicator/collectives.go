@@ -119,7 +119,8 @@ func (c *Comm) prepare(given Call, buf []byte) error {
 		call.Type, buf = Uint8, nil
 	}
 	if size := call.Type.Size(); size > 0 {
-		if call.Length = len(buf) / size; len(buf)%size != 0 {
+		call.Length = len(buf) / size
+		if len(buf)%size != 0 {
 			return Errorf(ErrInvalid, NoRank, "%d bytes are not a whole number of %v elements; check the type", len(buf), call.Type)
 		}
 	}
@@ -148,7 +149,8 @@ func (c *Comm) run(ctx context.Context, buf []byte) error {
 		c.chunks.Reset(c.call.Type.Size(), c.call.Length, c.call.Counts, c.world.info.ChunkSize)
 		c.chunks.Start(c.world.info.Window)
 		c.chunks.Data = buf
-		if err = c.group.Run(c.ctx, &c.call, &c.chunks); err == nil {
+		err = c.group.Run(c.ctx, &c.call, &c.chunks)
+		if err == nil {
 			err = c.chunks.Finished()
 		}
 		c.chunks.Data = nil

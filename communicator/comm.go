@@ -174,7 +174,8 @@ func (c *Comm) Abort(cause error) {
 func (w *world) end(cause error) (groups []*Comm, first bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if first = w.ended == nil; first {
+	first = w.ended == nil
+	if first {
 		w.ended = cause
 	}
 	return slices.Collect(maps.Keys(w.open)), first
@@ -201,7 +202,7 @@ func (c *Comm) Close() error {
 	return c.closeErr
 }
 
-var errClosed = Errorf(ErrClosed, NoRank, "this communicator is closed; make calls before Close, or open another")
+var errClosed = Closed()
 
 // leave closes this group alone.
 func (c *Comm) leave() error {

@@ -60,6 +60,14 @@ func Errorf(code Code, rank int, format string, args ...any) *Error {
 	return &Error{Code: code, Rank: rank, Message: message}
 }
 
+// Invalidf returns an [ErrInvalid] that blames no rank.
+func Invalidf(format string, args ...any) *Error { return Errorf(ErrInvalid, NoRank, format, args...) }
+
+// Closed returns the [ErrClosed] of a call that comes after Close.
+func Closed() *Error {
+	return Errorf(ErrClosed, NoRank, "this communicator is closed; make calls before Close, or open another")
+}
+
 func (e *Error) Error() string { return e.Message }
 
 // Unwrap returns the Code.

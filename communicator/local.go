@@ -12,6 +12,9 @@ func Local() *Comm {
 	return c
 }
 
+// LocalBackend returns the backend of a world of one, for [New].
+func LocalBackend() Backend { return local{} }
+
 type local struct{}
 
 func (local) Info() Info   { return Info{Name: "local", Size: 1} }

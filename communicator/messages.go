@@ -99,7 +99,8 @@ func (c *Comm) transfer(ctx context.Context, r route, bytes int, move func(ctx c
 	}
 	defer end()
 	started := false
-	if err = c.messages.claim(ctx, r); err == nil {
+	err = c.messages.claim(ctx, r)
+	if err == nil {
 		span := c.traceTransfer(r, bytes)
 		// Group ids are random, so these ranges do not meet. The tags just above a
 		// group's range are left to its fallback collectives.

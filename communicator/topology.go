@@ -24,7 +24,8 @@ func (c *Comm) Topology(ctx context.Context) (Topology, error) {
 	host := c.world.info.Host
 	if host == "" {
 		var err error
-		if host, err = os.Hostname(); err != nil {
+		host, err = os.Hostname()
+		if err != nil {
 			return Topology{}, c.breakOff(fmt.Errorf("reading this machine's name: %w", err))
 		}
 	}

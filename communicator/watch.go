@@ -98,7 +98,8 @@ func (c *Comm) inspect() {
 			c.report(header, w.warned, missing, err)
 		}
 	}
-	if w.armed = w.running && c.ctx.Err() == nil; w.armed {
+	w.armed = w.running && c.ctx.Err() == nil
+	if w.armed {
 		w.timer.Reset(due())
 	}
 }

@@ -102,7 +102,8 @@ func (b *bell) hurry() {
 // rings once more, so that they find it.
 func (b *bell) close(failed bool) {
 	b.mu.Lock()
-	if b.closed = true; failed {
+	b.closed = true
+	if failed {
 		b.rung = max(b.rung, b.cycle+1)
 	}
 	b.changed.Broadcast()

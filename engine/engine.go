@@ -120,13 +120,13 @@ func New(ctx context.Context, comm *communicator.Comm, options Options) (*Engine
 func (o Options) check(comm *communicator.Comm) error {
 	switch n := o.Negotiation; {
 	case o.FusionThreshold < Off || o.FusionThreshold > maxThreshold:
-		return invalid("the fusion threshold is %d; give up to %d bytes, 0 to tune it, or %d for no fusion", o.FusionThreshold, maxThreshold, Off)
+		return communicator.Invalidf("the fusion threshold is %d; give up to %d bytes, 0 to tune it, or %d for no fusion", o.FusionThreshold, maxThreshold, Off)
 	case o.CycleTime < Off || o.CycleTime > time.Minute:
-		return invalid("the cycle time is %v; give up to a minute, 0 to tune it, or %d for no wait", o.CycleTime, Off)
+		return communicator.Invalidf("the cycle time is %v; give up to a minute, 0 to tune it, or %d for no wait", o.CycleTime, Off)
 	case o.CacheSize < Off || o.CacheSize > maxCacheSize:
-		return invalid("the cache size is %d; give up to %d names, 0 for the default, or %d for no cache", o.CacheSize, maxCacheSize, Off)
+		return communicator.Invalidf("the cache size is %d; give up to %d names, 0 for the default, or %d for no cache", o.CacheSize, maxCacheSize, Off)
 	case n != nil && (n.Rank() != comm.Rank() || n.Size() != comm.Size()):
-		return invalid("this is rank %d of %d for negotiation, but %d of %d for data; give two communicators with the same ranks", n.Rank(), n.Size(), comm.Rank(), comm.Size())
+		return communicator.Invalidf("this is rank %d of %d for negotiation, but %d of %d for data; give two communicators with the same ranks", n.Rank(), n.Size(), comm.Rank(), comm.Size())
 	}
 	return nil
 }
@@ -138,7 +138,8 @@ func (e *Engine) meet(ctx context.Context, comm *communicator.Comm, o Options) (
 	for rank := range everyone {
 		everyone[rank] = rank
 	}
-	if e.data, err = comm.Group(ctx, "engine", everyone); err != nil {
+	e.data, err = comm.Group(ctx, "engine", everyone)
+	if err != nil {
 		return 0, err
 	}
 	var separate int64
@@ -159,8 +160,10 @@ func (e *Engine) meet(ctx context.Context, comm *communicator.Comm, o Options) (
 				fields[field], all[field], comm.Describe(0), value, comm.Describe(rank))
 		}
 	}
-	if e.control = e.data; o.Negotiation != nil {
-		if e.control, err = o.Negotiation.Group(ctx, "engine negotiation", everyone); err != nil {
+	e.control = e.data
+	if o.Negotiation != nil {
+		e.control, err = o.Negotiation.Group(ctx, "engine negotiation", everyone)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -226,8 +229,4 @@ func (e *Engine) signal() {
 // blame makes an error that names a rank of the engine by its place in the world.
 func (e *Engine) blame(code communicator.Code, rank int, format string, args ...any) error {
 	return communicator.Errorf(code, e.data.Membership().Ranks[rank], format, args...)
-}
-
-func invalid(format string, args ...any) error {
-	return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, format, args...)
 }

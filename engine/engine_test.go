@@ -128,7 +128,8 @@ func TestTheTimelineShowsNegotiationCopiesAndCycles(t *testing.T) {
 			time.Sleep(time.Second)
 			seen, open := map[string]any{}, 0
 			for _, e := range readTrace(t, path) {
-				if open += map[string]int{"B": 1, "E": -1, "b": 1, "e": -1}[e.Ph]; e.Ph != "e" {
+				open += map[string]int{"B": 1, "E": -1, "b": 1, "e": -1}[e.Ph]
+				if e.Ph != "e" {
 					seen[e.Name] = e.Args["bytes"]
 				}
 			}
@@ -199,7 +200,8 @@ func withoutRankZero(ctx context.Context, e *engine.Engine, rank int) error {
 		unchanged(ctx, e, math.Inf(-1), math.Inf(1)), unchanged[communicator.Float16Bits](ctx, e, 0xfc00, 0x7c00),
 		unchanged[communicator.BFloat16Bits](ctx, e, 0xff80, 0x7f80))
 	bits := []uint32{0xf0f0f0f0}
-	if err = errors.Join(err, engine.Allreduce(e, "and", bits, communicator.And).Wait(ctx)); err == nil && (sent[0] != 2 || bits[0] != 0xf0f0f0f0 || !slices.Equal(gathered, []int8{0, 1, 2})) {
+	err = errors.Join(err, engine.Allreduce(e, "and", bits, communicator.And).Wait(ctx))
+	if err == nil && (sent[0] != 2 || bits[0] != 0xf0f0f0f0 || !slices.Equal(gathered, []int8{0, 1, 2})) {
 		return fmt.Errorf("got %v, %v and %x", sent, gathered, bits)
 	}
 	return err

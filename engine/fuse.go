@@ -47,13 +47,15 @@ func (f *fuser) pack(operations []operation, threshold int) []batch {
 			continue
 		}
 		key := op.shape
-		if key.bytes = 0; key.kind != communicator.KindAllreduce {
+		key.bytes = 0
+		if key.kind != communicator.KindAllreduce {
 			key.element = communicator.Uint8 // what is only moved needs no type
 		}
 		i, found := open[key]
 		if !found || threshold == 0 || batches[i].bytes+op.bytes > threshold {
 			var spare []operation
-			if i = len(batches); i < len(f.batches) {
+			i = len(batches)
+			if i < len(f.batches) {
 				spare = f.batches[i].operations[:0]
 			}
 			batches = append(batches, batch{key, spare})
@@ -120,7 +122,8 @@ func (f *fuser) room(n int) (_ []byte, err error) {
 	if f.buffer == nil || len(f.buffer.Slice()) < n {
 		closeErr := f.close()
 		f.buffer, err = communicator.Alloc[byte](f.e.data, max(64<<10, 1<<bits.Len(uint(max(n, 1)-1))))
-		if err = errors.Join(err, closeErr); err != nil {
+		err = errors.Join(err, closeErr)
+		if err != nil {
 			// The others are already in the call, and learn of this when the group closes.
 			return nil, fmt.Errorf("cannot get a fusion buffer of %d bytes: %w; lower the fusion threshold", n, err)
 		}
@@ -130,7 +133,8 @@ func (f *fuser) room(n int) (_ []byte, err error) {
 
 func (f *fuser) close() error {
 	buffer := f.buffer
-	if f.buffer = nil; buffer == nil {
+	f.buffer = nil
+	if buffer == nil {
 		return nil
 	}
 	return buffer.Free()

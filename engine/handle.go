@@ -79,7 +79,7 @@ func Broadcast[T communicator.Element](e *Engine, name string, buf []T, root int
 func (e *Engine) Start(name string, call communicator.Call, buf []byte) *Handle {
 	h := &Handle{request: request{name, shapeOf(call, len(buf))}, buf: buf, done: make(chan struct{})}
 	if name == "" || len(name) > maxName {
-		return h.finish(invalid("an operation's name has %d bytes; give it 1 to %d", len(name), maxName))
+		return h.finish(communicator.Invalidf("an operation's name has %d bytes; give it 1 to %d", len(name), maxName))
 	}
 	if err := e.enqueue(h); err != nil {
 		return h.finish(fmt.Errorf("operation %q: %w", name, err))
@@ -94,10 +94,10 @@ func (e *Engine) enqueue(h *Handle) error {
 		return err
 	}
 	if e.names[h.name] != nil {
-		return invalid("that name is still outstanding on this rank; wait for its handle first, or choose another name")
+		return communicator.Invalidf("that name is still outstanding on this rank; wait for its handle first, or choose another name")
 	}
 	if len(e.names) == maxOutstanding {
-		return invalid("%d operations are outstanding on this rank, which is the limit; wait for some before starting more", maxOutstanding)
+		return communicator.Invalidf("%d operations are outstanding on this rank, which is the limit; wait for some before starting more", maxOutstanding)
 	}
 	if e.trace != nil {
 		h.span = e.trace.Span(h.name, timeline.Arg{Name: "bytes", Value: h.bytes})
@@ -119,7 +119,7 @@ func (e *Engine) refusal() error {
 	case e.ended != nil:
 		return e.ended
 	case e.join != nil:
-		return invalid("this rank has joined; wait for the join's handle before starting more")
+		return communicator.Invalidf("this rank has joined; wait for the join's handle before starting more")
 	}
 	return nil
 }

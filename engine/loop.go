@@ -59,7 +59,8 @@ func (l *loop) run() {
 	var failure, agreedEnd error
 	for failure == nil && agreedEnd == nil {
 		var a agreement
-		if a, failure = l.cycle(l.await()); failure == nil && a.reports != nil {
+		a, failure = l.cycle(l.await())
+		if failure == nil && a.reports != nil {
 			agreedEnd = l.conclude(a)
 		}
 	}
@@ -164,7 +165,8 @@ func (l *loop) report() report {
 	}
 	clear(l.queue)
 	l.queue = l.queue[:0]
-	if l.joined = l.join != nil; l.joined {
+	l.joined = l.join != nil
+	if l.joined {
 		r.flags |= hasJoined
 	}
 	if l.closing {
@@ -199,7 +201,8 @@ func (l *loop) negotiate(mine report) (agreement, error) {
 
 // accept gives the agreed operations their handles, and returns the fusion threshold.
 func (l *loop) accept(a agreement) (threshold int, err error) {
-	if l.dozing = a.flags&hasNews == 0; !l.dozing {
+	l.dozing = a.flags&hasNews == 0
+	if !l.dozing {
 		l.active = time.Now()
 	}
 	l.mu.Lock()
@@ -207,7 +210,8 @@ func (l *loop) accept(a agreement) (threshold int, err error) {
 	if !l.tuner.apply(a.setting, &l.stats) {
 		return 0, l.malformed(0)
 	}
-	if l.stats.Cycles++; a.reports == nil {
+	l.stats.Cycles++
+	if a.reports == nil {
 		l.stats.CachedCycles++
 	}
 	for i, op := range a.operations {

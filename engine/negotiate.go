@@ -54,15 +54,18 @@ func (n *negotiator) negotiate(mine report) (a agreement, err error) {
 		}
 	}
 	if n.lists == 0 {
-		if a, err = n.byBits(mine); err != nil {
+		a, err = n.byBits(mine)
+		if err != nil {
 			return a, err
 		}
 	}
 	if n.lists > 0 || a.flags&needsLists != 0 {
-		if a, err = n.byLists(mine); err != nil {
+		a, err = n.byLists(mine)
+		if err != nil {
 			return a, err
 		}
-		if n.lists = max(n.lists-1, 0); a.flags&(hasMisses|hasJoined) != 0 {
+		n.lists = max(n.lists-1, 0)
+		if a.flags&(hasMisses|hasJoined) != 0 {
 			n.lists = listCycles
 		}
 	}

@@ -79,7 +79,7 @@ func (e *Engine) fault(t tally) error {
 		return e.blame(communicator.ErrInvalid, t.root, "its root, %s, has joined and so has nothing to send; broadcast from another rank, or before the join", e.data.Describe(t.root))
 	}
 	if t.ranks < e.data.Size() && t.bytes > maxStandIn {
-		return invalid("%d bytes are past the limit of 1 GiB while a rank has joined; split the buffer", t.bytes)
+		return communicator.Invalidf("%d bytes are past the limit of 1 GiB while a rank has joined; split the buffer", t.bytes)
 	}
 	return nil
 }

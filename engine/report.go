@@ -67,7 +67,8 @@ func (r *report) decode(b []byte, c *cache) error {
 			return errMalformed
 		}
 		q, ok := c.at(slot - 1)
-		if b = b[n:]; slot == 0 {
+		b = b[n:]
+		if slot == 0 {
 			q, b, ok = decodeRequest(b)
 		}
 		if !ok || len(r.requests) == maxOutstanding {

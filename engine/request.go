@@ -45,10 +45,10 @@ func (s shape) check(size int) error {
 	case s.kind != communicator.KindAllreduce && s.kind != communicator.KindAllgather && s.kind != communicator.KindBroadcast:
 		return communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank, "the engine has no %v; use allreduce, allgather or broadcast, or a blocking call", s.kind)
 	case s.bytes%width != 0:
-		return invalid("%d bytes are not a whole number of %v elements; check the type", s.bytes, s.element)
+		return communicator.Invalidf("%d bytes are not a whole number of %v elements; check the type", s.bytes, s.element)
 	case s.kind == communicator.KindAllgather:
 		if call.Length%size != 0 {
-			return invalid("%d elements do not make equal blocks for %d ranks; size the buffer to hold every rank's block", call.Length, size)
+			return communicator.Invalidf("%d elements do not make equal blocks for %d ranks; size the buffer to hold every rank's block", call.Length, size)
 		}
 		call.Kind = communicator.KindBroadcast // which has the same limits, and needs no counts
 	}

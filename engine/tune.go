@@ -112,10 +112,12 @@ func (t *tuner) apply(s setting, stats *Stats) bool {
 // observe takes a cycle's bytes, and its time from when the engine first had work.
 func (t *tuner) observe(bytes int, spent time.Duration) {
 	// The first cycle still gathered its operations under the setting before.
-	if t.cycles++; t.cycles == 1 {
+	t.cycles++
+	if t.cycles == 1 {
 		return
 	}
-	if t.bytes, t.spent = t.bytes+bytes, t.spent+spent; t.cycles > sampleCycles && t.spent >= sampleTime {
+	t.bytes, t.spent = t.bytes+bytes, t.spent+spent
+	if t.cycles > sampleCycles && t.spent >= sampleTime {
 		throughput := float64(t.bytes) / t.spent.Seconds()
 		t.cycles, t.bytes, t.spent = 0, 0, 0
 		t.sample(throughput)
@@ -124,12 +126,14 @@ func (t *tuner) observe(bytes int, spent time.Duration) {
 
 func (t *tuner) sample(throughput float64) {
 	if len(t.moves) == 0 {
-		if t.rested++; t.rested == restSamples {
+		t.rested++
+		if t.rested == restSamples {
 			t.restart()
 		}
 		return
 	}
-	if t.trying = !t.trying; t.trying {
+	t.trying = !t.trying
+	if t.trying {
 		t.baseline = throughput
 		return
 	}

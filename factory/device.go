@@ -42,7 +42,7 @@ type DeviceComm struct {
 func Device(ctx context.Context, comm *communicator.Comm, ordinal int) (*DeviceComm, error) {
 	d, ok := comm.Value(devicesKey{}).(*devices)
 	if !ok {
-		return nil, invalid("this communicator is not from factory.New; use that, with COMMUNICATOR=local for a world of one, or call adapter.New")
+		return nil, communicator.Invalidf("this communicator is not from factory.New; use that, with COMMUNICATOR=local for a world of one, or call adapter.New")
 	}
 	d.mu.Lock()
 	made := d.made[comm]
@@ -69,7 +69,7 @@ func Device(ctx context.Context, comm *communicator.Comm, ordinal int) (*DeviceC
 }
 
 func secondGPU(driven, asked int) error {
-	return invalid("this rank drives GPU %d, and cannot also drive GPU %d; start one rank for each GPU", driven, asked)
+	return communicator.Invalidf("this rank drives GPU %d, and cannot also drive GPU %d; start one rank for each GPU", driven, asked)
 }
 
 // devices is a world's GPU state, which stays empty until [Device] is called.
@@ -116,7 +116,8 @@ func (d *devices) make(ctx context.Context, comm *communicator.Comm, ordinal int
 		return nil, err
 	}
 	made := &DeviceComm{Ordinal: mine.Ordinal, Map: newDeviceMap(cards, topology.Hosts)}
-	if made.Transport, made.Reason, err = choose(comm, cards, made.Map); err != nil {
+	made.Transport, made.Reason, err = choose(comm, cards, made.Map)
+	if err != nil {
 		return nil, err
 	}
 	d.mu.Lock()
@@ -139,7 +140,8 @@ func (d *devices) make(ctx context.Context, comm *communicator.Comm, ordinal int
 			return nil, err
 		}
 	}
-	if made.Comm, err = adapter.New(ctx, comm, device, options); err != nil {
+	made.Comm, err = adapter.New(ctx, comm, device, options)
+	if err != nil {
 		return nil, err
 	}
 	comm.Options().Logger.Log(level, "device calls use "+made.Transport, "reason", made.Reason, "gpu", made.Ordinal)
@@ -200,11 +202,12 @@ func (d *devices) bind(comm *communicator.Comm, ordinal, localRank int) error {
 		if ordinal == DefaultDevice {
 			// Two groups on one machine would both start from GPU 0.
 			if _, told := d.values[settings.LocalRank]; !told && comm.Size() < comm.Info().Size && len(all) > 1 {
-				return invalid("a group cannot tell which GPU is free; ask for the world's device communicator first, or give an ordinal")
+				return communicator.Invalidf("a group cannot tell which GPU is free; ask for the world's device communicator first, or give an ordinal")
 			}
 			ordinal = d.values.Int(settings.LocalRank, localRank) % len(all)
 		}
-		if d.device, err = gpu.CUDA.Open(ordinal); err == nil {
+		d.device, err = gpu.CUDA.Open(ordinal)
+		if err == nil {
 			d.info = all[ordinal]
 		}
 		return err

@@ -8,12 +8,11 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/gpu"
 	"github.com/fedcomm/fedcomm/internal/settings"
+	"github.com/fedcomm/fedcomm/internal/sys/terminal"
 )
 
 const (
@@ -103,7 +102,7 @@ func exchangeCards(ctx context.Context, comm *communicator.Comm, mine card) ([]c
 		}
 		// These go into the map, which people print.
 		for _, text := range []*string{&cards[rank].UUID, &cards[rank].Name, &cards[rank].Driver, &cards[rank].NCCL} {
-			*text = strings.Join(strings.FieldsFunc(*text, unicode.IsControl), " ")
+			*text = terminal.Printable(*text)
 		}
 	}
 	return cards, nil

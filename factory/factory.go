@@ -132,7 +132,7 @@ func join(ctx context.Context, values settings.Values, environment []string, con
 	if config.InProcess {
 		construct := channel.Linked()[command.Name]
 		if construct == nil || len(command.Args) == 0 {
-			return nil, invalid("%s is on, but the %s plugin is the separate program %s; turn the setting off", values[settings.InProcess].Source, command.Name, command.Path)
+			return nil, communicator.Invalidf("%s is on, but the %s plugin is the separate program %s; turn the setting off", values[settings.InProcess].Source, command.Name, command.Path)
 		}
 		config.Logger = config.Logger.Named(command.Name)
 		return construct(ctx, channel.Config(config))
@@ -151,31 +151,20 @@ func join(ctx context.Context, values settings.Values, environment []string, con
 	return backend, nil
 }
 
-// alone is a world of one. Comm refuses a rank as its own peer, so it gets no message.
-type alone struct{ communicator.Backend }
-
-func (alone) Info() communicator.Info   { return communicator.Info{Name: "local", Size: 1} }
-func (alone) Abort(*communicator.Error) {}
-func (alone) Close() error              { return nil }
-
 func local(values settings.Values) (communicator.Backend, error) {
 	for name, only := range map[string]int{settings.WorldSize: 1, settings.Rank: 0} {
 		if values.Int(name, only) != only {
-			return nil, invalid("%s is local, a world of one, but %s is %s; choose another communicator, or remove that setting",
+			return nil, communicator.Invalidf("%s is local, a world of one, but %s is %s; choose another communicator, or remove that setting",
 				values[settings.Type].Source, values[name].Source, values[name].Text)
 		}
 	}
-	return alone{}, nil
+	return communicator.LocalBackend(), nil
 }
 
 func noType(values settings.Values, environment []string) error {
 	types := strings.Join(lookup.Types(lookup.All(values, environment)), ", ")
 	if hint, ok := values.JobHint(); ok {
-		return invalid("%s is set, but COMMUNICATOR is not; set it to one of %s (local works alone)", hint.Source, types)
+		return communicator.Invalidf("%s is set, but COMMUNICATOR is not; set it to one of %s (local works alone)", hint.Source, types)
 	}
 	return fmt.Errorf("%w; set COMMUNICATOR to one of %s", ErrNotConfigured, types)
-}
-
-func invalid(format string, args ...any) error {
-	return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, format, args...)
 }

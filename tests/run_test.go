@@ -64,7 +64,8 @@ func TestTheMainJobLeavesAModel(t *testing.T) {
 		if o.status != 0 || err != nil || !json.Valid(model) {
 			t.Fatalf("%s: %+v, %v", environment, o, err)
 		}
-		if models = append(models, string(model)); string(model) != models[0] {
+		models = append(models, string(model))
+		if string(model) != models[0] {
 			t.Errorf("%s gives another model", environment)
 		}
 	}
@@ -108,7 +109,8 @@ func TestOnePartysBadFileEndsTheJobAndStaysPrivate(t *testing.T) {
 		}
 		for rank := range 3 {
 			_, said, _ := strings.Cut(o.stderr, fmt.Sprintf("[rank %d] fedcomm: ", rank))
-			if said, _, _ = strings.Cut(said, "\n"); !strings.Contains(said, "rank 3") || strings.Contains(said, "secret-cell") {
+			said, _, _ = strings.Cut(said, "\n")
+			if !strings.Contains(said, "rank 3") || strings.Contains(said, "secret-cell") {
 				t.Errorf("%s: rank %d said %q", kind, rank, said)
 			}
 		}
@@ -207,6 +209,7 @@ func TestExitStatusAndHints(t *testing.T) {
 		{"", "run -n 2 no-such-program", 1, "no-such-program"},
 		{"COMMUNICATOR=federatd", "run -n 2 bench", 1, "did you mean federated?"},
 		{"COMMUNICATOR_ROSTER=r.json", "run -n 2 bench", 1, "COMMUNICATOR_ROSTER"},
+		{"COMMUNICATOR_PARTIES=a,b", "run -n 2 bench", 1, "COMMUNICATOR_PARTIES"},
 	} {
 		if o := fedcomm(t, c.environment, strings.Fields(c.args)...); o.status != c.status || !strings.Contains(o.stdout+o.stderr, c.want) {
 			t.Errorf("%s fedcomm %s: want status %d and %q, got %+v", c.environment, c.args, c.status, c.want, o)

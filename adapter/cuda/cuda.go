@@ -28,10 +28,6 @@ type Device struct {
 
 var _ adapter.Device = (*Device)(nil)
 
-func invalid(format string, args ...any) error {
-	return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, format, args...)
-}
-
 // Open opens the GPU with that ordinal among the visible ones.
 func Open(ordinal int) (*Device, error) {
 	all, err := driver{}.List()
@@ -39,7 +35,7 @@ func Open(ordinal int) (*Device, error) {
 		return nil, err
 	}
 	if ordinal < 0 || ordinal >= len(all) {
-		return nil, invalid("there is no GPU %d; give an ordinal from 0 to %d, or check CUDA_VISIBLE_DEVICES", ordinal, len(all)-1)
+		return nil, communicator.Invalidf("there is no GPU %d; give an ordinal from 0 to %d, or check CUDA_VISIBLE_DEVICES", ordinal, len(all)-1)
 	}
 	d := &Device{ordinal: ordinal}
 	r := cu.deviceGet(&d.handle, int32(ordinal))
@@ -83,7 +79,7 @@ func (d *Device) do(doing string, call func() result) error {
 // Alloc returns n bytes of device memory, which are not zeroed.
 func (d *Device) Alloc(n int) (p adapter.Pointer, err error) {
 	if n < 0 {
-		return 0, invalid("cannot allocate %d bytes; ask for 0 or more", n)
+		return 0, communicator.Invalidf("cannot allocate %d bytes; ask for 0 or more", n)
 	}
 	// The driver refuses an empty allocation.
 	err = d.do(fmt.Sprintf("allocate %d bytes on GPU %d", n, d.ordinal), func() result { return cu.memAlloc(&p, uintptr(max(n, 1))) })
@@ -124,11 +120,11 @@ func (d *Device) Check(p adapter.Pointer, n int) error {
 	case err != nil:
 		return err
 	case a.memoryType != memoryTypeDevice:
-		return invalid("the pointer %#x is not to device memory; pass host memory to the host communicator, and keep device memory allocated during a call", p)
+		return communicator.Invalidf("the pointer %#x is not to device memory; pass host memory to the host communicator, and keep device memory allocated during a call", p)
 	case int(a.ordinal) != d.ordinal:
-		return invalid("the pointer %#x is to GPU %d, but this rank drives GPU %d; allocate there, or ask for the other GPU from the start", p, a.ordinal, d.ordinal)
+		return communicator.Invalidf("the pointer %#x is to GPU %d, but this rank drives GPU %d; allocate there, or ask for the other GPU from the start", p, a.ordinal, d.ordinal)
 	case a.size > 0 && uint64(p)+uint64(n) > a.start+a.size:
-		return invalid("the call needs %d bytes at %#x, but that allocation ends after %d; check the length and the type", n, p, a.start+a.size-uint64(p))
+		return communicator.Invalidf("the call needs %d bytes at %#x, but that allocation ends after %d; check the length and the type", n, p, a.start+a.size-uint64(p))
 	}
 	return nil
 }
@@ -197,7 +193,8 @@ func (d *Device) Upload(to adapter.Pointer, from []byte, s adapter.Stream) error
 func (d *Device) Idle(s adapter.Stream) (idle bool, err error) {
 	err = d.do("finish the work on a stream", func() result {
 		r := cu.streamQuery(s)
-		if idle = r == success; r == notReady {
+		idle = r == success
+		if r == notReady {
 			return success
 		}
 		return r

@@ -126,7 +126,8 @@ func (j *job) run() error {
 	}
 	for _, w := range ways {
 		slices.Sort(w.turns)
-		if w.MedianMS = w.turns[len(w.turns)/2]; w.engine != nil {
+		w.MedianMS = w.turns[len(w.turns)/2]
+		if w.engine != nil {
 			w.Stats = w.engine.Stats()
 			if err := w.engine.Close(); err != nil {
 				return err

@@ -73,7 +73,8 @@ bandwidth is the buffer's size over that time.`,
 				if err != nil {
 					return err
 				}
-				if wrong += r.Wrong; asJSON {
+				wrong += r.Wrong
+				if asJSON {
 					err = json.NewEncoder(out).Encode(r)
 				} else {
 					_, err = fmt.Fprintf(out, "%10s %14.1f %12.2f %7d %6d\n", humanize.IBytes(uint64(r.Bytes)), r.MedianMicros, float64(r.Bytes)/r.MedianMicros, r.Calls, r.Wrong)

@@ -62,7 +62,8 @@ Build a QuantileDMatrix only after the communicator has started.`,
 				return usagef("give the command that runs XGBoost, after --")
 			}
 			if key != "" {
-				if options.TLS, err = xgboost.ServerTLS(key, cert, clientCert); err != nil {
+				options.TLS, err = xgboost.ServerTLS(key, cert, clientCert)
+				if err != nil {
 					return err
 				}
 			}

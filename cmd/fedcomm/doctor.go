@@ -19,6 +19,7 @@ with the trainer's settings. It prints each setting and where it came from, and 
 the plugin. Under federated it checks the key against the roster, and times a round
 trip to the hub. Under tcp it opens this rank's port, and proves the token to rank 0.
 Where there is a GPU, it says what calls on device memory would use, and why.
+For that it takes some of the GPU's memory for a moment.
 
 It joins no job, so it is safe while one runs. It prints no secret.`,
 		Example: "  COMMUNICATOR=federated COMMUNICATOR_ROSTER=roster.json COMMUNICATOR_KEY=st-marys.key fedcomm doctor",

@@ -45,7 +45,8 @@ func dataFlags(cmd *cobra.Command, path *string, decimal *datafile.Decimal, thre
 	cobra.CheckErr(cmd.MarkFlagRequired("data"))
 	f.Func("decimal", "the file's decimal `MARK`, point or comma (default: as its numbers show)", func(value string) error {
 		marks := map[string]datafile.Decimal{"point": datafile.DecimalPoint, "comma": datafile.DecimalComma}
-		if *decimal = marks[value]; *decimal == datafile.AnyDecimal {
+		*decimal = marks[value]
+		if *decimal == datafile.AnyDecimal {
 			return errors.New("it must be point or comma")
 		}
 		return nil

@@ -26,7 +26,8 @@ by another route than the one that brought the file.`,
 			case show != "" || address == "" || hubFile == "" || len(args) == 0:
 				return usagef("give --address, --hub and each party's .pub file, or else --show alone")
 			default:
-				if r, err = roster.Assemble(address, hubFile, args); err == nil {
+				r, err = roster.Assemble(address, hubFile, args)
+				if err == nil {
 					err = r.Save(out)
 				}
 			}

@@ -36,7 +36,8 @@ marked with its rank. When one rank fails, all are stopped.`,
 				return usagef("give the command that each rank runs, such as train")
 			}
 			job.Command = args
-			if job.Own = slices.ContainsFunc(cmd.Root().Commands(), func(c *cobra.Command) bool { return c.Name() == args[0] }); job.Own {
+			job.Own = slices.ContainsFunc(cmd.Root().Commands(), func(c *cobra.Command) bool { return c.Name() == args[0] })
+			if job.Own {
 				// Help and wrong usage would otherwise be printed once for each rank.
 				own, rest, _ := cmd.Root().Find(args)
 				own.InitDefaultHelpFlag()
@@ -53,7 +54,8 @@ marked with its rank. When one rank fails, all are stopped.`,
 					cmd.PrintErrf("warning: all %d ranks read %s, so each row counts %[1]d times; put {rank} in --data to give each its own file\n", job.Ranks, data)
 				}
 			}
-			if job.Settings, err = resolve(args); err != nil {
+			job.Settings, err = resolve(args)
+			if err != nil {
 				return err
 			}
 			return job.Run(cmd.Context())

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 )
 
 // queueLimit is small, so that programs that count on buffering stall here first.
@@ -64,17 +65,11 @@ type network struct {
 	queues  map[queue][][]byte
 	states  []state
 	failure error
-	changed chan struct{}
+	changed wait.Signal
 }
 
 func newNetwork(size int) *network {
-	return &network{queues: map[queue][][]byte{}, states: make([]state, size), changed: make(chan struct{})}
-}
-
-// notify wakes all waiters. The caller holds mu.
-func (n *network) notify() {
-	close(n.changed)
-	n.changed = make(chan struct{})
+	return &network{queues: map[queue][][]byte{}, states: make([]state, size)}
 }
 
 type memory struct {
@@ -96,12 +91,12 @@ func (m *memory) await(ctx context.Context, peer int, step func() bool) error {
 			return m.failure
 		case m.states[m.rank] == frozen:
 		case step():
-			m.notify()
+			m.changed.Notify()
 			return nil
 		case m.states[peer] == left:
 			return communicator.Errorf(communicator.ErrPeerLeft, peer, "rank %d has left; keep it open until the others are done with it", peer)
 		}
-		changed := m.changed
+		changed := m.changed.Next()
 		m.mu.Unlock()
 		select {
 		case <-changed:
@@ -133,7 +128,8 @@ func (m *memory) Receive(ctx context.Context, peer int, tag uint64, buf []byte) 
 		if len(waiting) == 0 {
 			return false
 		}
-		if message, m.queues[q] = waiting[0], waiting[1:]; len(waiting) == 1 {
+		message, m.queues[q] = waiting[0], waiting[1:]
+		if len(waiting) == 1 {
 			delete(m.queues, q)
 		}
 		return true
@@ -148,7 +144,7 @@ func (m *memory) Abort(cause *communicator.Error) {
 	if m.failure == nil {
 		m.failure = cause
 	}
-	m.notify()
+	m.changed.Notify()
 }
 
 func (m *memory) Close() error {
@@ -162,5 +158,5 @@ func (m *memory) set(s state) {
 	if m.states[m.rank] != left {
 		m.states[m.rank] = s
 	}
-	m.notify()
+	m.changed.Notify()
 }

@@ -105,7 +105,8 @@ func search(ctx context.Context, comm *communicator.Comm) error {
 }
 
 func run() error {
-	if flag.Parse(); ways[*way] == nil {
+	flag.Parse()
+	if ways[*way] == nil {
 		return fmt.Errorf("-way is %q; give engine, turns or groups", *way)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

@@ -69,7 +69,8 @@ func (m *model) addTree(t *table, margins []float64, sum sumFunc) error {
 			splits[node] = m.bestSplit(histograms[node*perNode:][:perNode])
 		}
 		for row, node := range nodeOf {
-			if nodeOf[row] = 2 * node; int(t.rows[row][splits[node].feature]) > splits[node].bin {
+			nodeOf[row] = 2 * node
+			if int(t.rows[row][splits[node].feature]) > splits[node].bin {
 				nodeOf[row]++
 			}
 		}

@@ -42,7 +42,8 @@ func readTable(ctx context.Context, comm *communicator.Comm, path, positive stri
 	for line, record := range records[1:] {
 		row, label := make([]float64, t.features), 0.0
 		for f := range row {
-			if row[f], err = strconv.ParseFloat(record[f], 64); err != nil {
+			row[f], err = strconv.ParseFloat(record[f], 64)
+			if err != nil {
 				return nil, fmt.Errorf("%s, line %d: %w", path, line+2, err)
 			}
 			sums[2*f] += row[f]

@@ -66,7 +66,8 @@ func (r *reader) readCSV(ctx context.Context, raw io.Reader) error {
 	for range threads {
 		workers.Go(func() {
 			for b := range work {
-				if r.parse(b); b.bad != nil {
+				r.parse(b)
+				if b.bad != nil {
 					failed.Store(true)
 				}
 				spare <- b.cells[:0]

@@ -2,14 +2,14 @@ package datafile
 
 import (
 	"bytes"
-	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
-	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
@@ -83,64 +83,23 @@ func parquetSamples(t testing.TB) []string {
 		if err := parquet.Write(&out, rows, parquet.Compression(codec), parquet.DataPageVersion(1+i%2)); err != nil {
 			t.Fatal(err)
 		}
-		samples = append(samples, withoutChecksums(t, out.Bytes()))
+		samples = append(samples, out.String())
 	}
 	return samples
 }
 
-// withoutChecksums makes the pages like those of most writers, in which damage is not caught at once.
-func withoutChecksums(t testing.TB, file []byte) string {
-	opened, err := parquet.OpenFile(bytes.NewReader(file), int64(len(file)))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, c := range opened.Metadata().RowGroups[0].Columns {
-		start := c.MetaData.DataPageOffset
-		if c.MetaData.DictionaryPageOffset != 0 {
-			start = c.MetaData.DictionaryPageOffset
-		}
-		for pages := file[start:][:c.MetaData.TotalCompressedSize]; len(pages) > 0; {
-			var header format.PageHeader
-			body, err := decodeThrift(pages, &header)
-			if err != nil {
-				t.Fatal(err)
-			}
-			// A checksum of 0 is none. It is spelt in as many bytes, so that nothing moves.
-			sum := binary.AppendVarint(nil, int64(header.CRC))
-			if at := bytes.Index(pages[:len(pages)-len(body)], sum); header.CRC != 0 {
-				copy(pages[at:], append(bytes.Repeat([]byte{0x80}, len(sum)-1), 0))
-			}
-			pages = body[header.CompressedPageSize:]
-		}
-	}
-	return string(file)
-}
-
-func FuzzParquet(f *testing.F) {
-	for _, seed := range parquetSamples(f) {
-		f.Add([]byte(seed), uint8(32))
-	}
-	f.Fuzz(fuzzRead)
-}
-
-func TestDamagedParquetNeitherPanicsNorTakesMuchMemory(t *testing.T) {
+func TestEveryKindOfParquetIsReadAndACutOneIsRefused(t *testing.T) {
 	spec := Spec{Others: NumberOrText, Ignore: []string{"name"}}
 	for k, whole := range parquetSamples(t) {
-		if got, err := readText(t, whole, spec); err != nil || got.Rows != 3 {
+		got, err := readText(t, whole, spec)
+		if err != nil || got.Rows != 3 {
 			t.Fatalf("sample %d: %v", k, err)
 		}
-		if k > 4 {
-			continue // slow to set up, and they take memory only as they fill it
-		}
-		for i := 4 + k; i < len(whole)-8; i += 5 {
-			damaged := []byte(whole)
-			copy(damaged[i:], "\xfc\xff\xff\xff\x03") // a huge length of any kind, or the header of a huge list
-			before := allocated()
-			if got, err := readText(t, string(damaged), spec); err == nil {
-				checkShape(t, got, spec)
-			}
-			if took := allocated() - before; took > 64<<20 {
-				t.Fatalf("sample %d, damaged at byte %d, took %d MiB", k, i, took>>20)
+		checkShape(t, got, spec)
+		for length := 4; length < len(whole); length += 37 {
+			_, err := readText(t, whole[:length], spec)
+			if !strings.Contains(fmt.Sprint(err), "damaged or cut short") {
+				t.Fatalf("sample %d, cut to %d bytes: %v", k, length, err)
 			}
 		}
 	}

@@ -45,7 +45,8 @@ func findHeader(start []byte, wanted []string) (layout, error) {
 			}
 		}
 		offset += len(text)
-		if line++; line == headerLines {
+		line++
+		if line == headerLines {
 			break
 		}
 	}

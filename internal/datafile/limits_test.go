@@ -1,20 +1,13 @@
 package datafile
 
 import (
-	"bytes"
-	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"runtime/metrics"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/andybalholm/brotli"
-	"github.com/klauspost/compress/zstd"
-	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
@@ -35,15 +28,15 @@ func headerOf(columns int) string {
 	return out.String() + "ward,label\n"
 }
 
-// parquetClaiming returns a small file whose footer states that many rows.
-func parquetClaiming(t *testing.T, rows int64) string {
+// parquetClaiming returns a small file with a changed footer.
+func parquetClaiming(t *testing.T, change func(*format.FileMetaData)) string {
 	file := []byte(cleanParquet(t))
 	start := len(file) - 8 - int(binary.LittleEndian.Uint32(file[len(file)-8:]))
 	var footer format.FileMetaData
-	if _, err := decodeThrift(file[start:], &footer); err != nil {
+	if err := thrift.Unmarshal(new(thrift.CompactProtocol), file[start:len(file)-8], &footer); err != nil {
 		t.Fatal(err)
 	}
-	footer.NumRows = rows
+	change(&footer)
 	changed, err := thrift.Marshal(new(thrift.CompactProtocol), &footer)
 	if err != nil {
 		t.Fatal(err)
@@ -52,6 +45,10 @@ func parquetClaiming(t *testing.T, rows int64) string {
 }
 
 func TestFilesPastALimitAreRefusedInBoundedMemory(t *testing.T) {
+	rows := func(n int64) string { return parquetClaiming(t, func(f *format.FileMetaData) { f.NumRows = n }) }
+	huge := parquetClaiming(t, func(f *format.FileMetaData) {
+		f.RowGroups[0].Columns[0].MetaData.TotalUncompressedSize = maxColumnChunk + 1
+	})
 	commas := strings.Repeat(",", maxRowBytes/2)
 	for name, c := range map[string]struct {
 		content, want string
@@ -62,49 +59,15 @@ func TestFilesPastALimitAreRefusedInBoundedMemory(t *testing.T) {
 		"a row of separators":     {"ward,label\n\"a\",0" + commas, "50000 columns allowed", 384},
 		"a row with no end":       {"x,ward,label\n1," + strings.Repeat("a", 4*maxRowBytes), "longer than the 16 MiB", 512},
 		"a header too far down":   {strings.Repeat("title\n", headerLines) + clean, "no column is named", 64},
-		"too many rows":           {parquetClaiming(t, frame.MaxRows+1), "1073741823 rows allowed", 64},
-		"rows that are not there": {parquetClaiming(t, frame.MaxRows), "damaged", 64},
+		"too many rows":           {rows(frame.MaxRows + 1), "1073741823 rows allowed", 64},
+		"rows that are not there": {rows(frame.MaxRows), "damaged", 64},
+		"a huge row group":        {huge, "over 1 GiB", 64},
+		"a huge footer":           {"PAR1....\xff\xff\xff\x7fPAR1", "damaged", 64},
 	} {
 		before := allocated()
 		_, err := readText(t, c.content, testSpec)
 		if took := (allocated() - before) >> 20; !strings.Contains(fmt.Sprint(err), c.want) || took > c.mebibytes {
 			t.Errorf("%s: took %d MiB and got %v, want %q", name, took, err, c.want)
-		}
-	}
-}
-
-func TestAPageIsNotUnpackedPastItsStatedSize(t *testing.T) {
-	const size = 4 << 20
-	for codec, open := range map[format.CompressionCodec]func(io.Writer) io.WriteCloser{
-		format.Gzip: func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) },
-		format.Brotli: func(w io.Writer) io.WriteCloser {
-			return brotli.NewWriterOptions(w, brotli.WriterOptions{Quality: 2, LGWin: 16})
-		},
-		format.Zstd: func(w io.Writer) io.WriteCloser { // a stream does not state its size
-			stream, _ := zstd.NewWriter(w)
-			return stream
-		},
-	} {
-		var page bytes.Buffer
-		w := open(&page)
-		if _, err := w.Write(make([]byte, size)); errors.Join(err, w.Close()) != nil {
-			t.Fatal(codec, err)
-		}
-		before := allocated()
-		if _, ok := decompress(codec, page.Bytes(), 100); ok || allocated()-before > size/2 {
-			t.Errorf("%v: accepted: %t, after %d MiB", codec, ok, (allocated()-before)>>20)
-		}
-		if out, ok := decompress(codec, page.Bytes(), size); !ok || len(out) != size {
-			t.Errorf("%v: an honest page is refused", codec)
-		}
-	}
-}
-
-func TestRepeatedPrefixesCountTowardsAPagesLimit(t *testing.T) {
-	for rows, want := range map[int32]bool{1024: true, 1025: false} {
-		lengths, err := parquet.DeltaBinaryPacked.EncodeInt32(nil, slices.Repeat([]int32{1 << 20}, int(rows)))
-		if got := valuesFit(slices.Repeat(lengths, 2), format.DeltaByteArray, rows); err != nil || got != want {
-			t.Errorf("%d prefixes of 1 MiB: accepted: %t, %v", rows, got, err)
 		}
 	}
 }

@@ -74,7 +74,8 @@ func parseShort(cell string) (float64, shape) {
 	if mark >= 0 {
 		fraction := len(cell) - mark - 1
 		value /= powersOfTen[fraction]
-		if s = showsPoint; cell[mark] == ',' {
+		s = showsPoint
+		if cell[mark] == ',' {
 			s = showsComma
 		}
 		if fraction == 3 && mark >= 1 && mark <= 3 && cell[0] != '0' {

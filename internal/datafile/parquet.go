@@ -18,11 +18,8 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
 
-// A parquetFile is an open file, with the library's view of it.
-type parquetFile struct {
-	*parquet.File
-	bytes *io.SectionReader
-}
+// maxColumnChunk bounds one column of one row group, unpacked, and so each page that the library holds.
+const maxColumnChunk = 1 << 30
 
 // damagedParquet keeps the cause from other parties, as it may quote the file.
 func (r *reader) damagedParquet(cause any) error {
@@ -39,16 +36,11 @@ func (r *reader) readParquet(ctx context.Context, file source) (err error) {
 	if err != nil {
 		return errors.New("a Parquet file cannot be read from a pipe; save it first")
 	}
-	in := parquetFile{bytes: io.NewSectionReader(file, 0, size)}
-	if err = checkFooter(in.bytes); err == nil {
-		in.File, err = parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
-	}
-	switch {
-	case err != nil:
+	in, err := openParquet(file, size)
+	if err != nil {
 		return r.damagedParquet(err)
-	case in.NumRows() < 0:
-		return r.damagedParquet(errLength)
-	case in.NumRows() > frame.MaxRows:
+	}
+	if in.NumRows() > frame.MaxRows {
 		return errTooManyRows
 	}
 	r.Format, r.usual, r.Rows = "Parquet", DecimalPoint, int(in.NumRows())
@@ -77,7 +69,21 @@ func (r *reader) readParquet(ctx context.Context, file source) (err error) {
 	return nil
 }
 
-func (r *reader) readParquetColumn(ctx context.Context, in parquetFile, i int, c *frame.Column, stored *parquet.Column) error {
+// openParquet checks the footer's length first, since the library allocates whatever that says.
+func openParquet(file io.ReaderAt, size int64) (*parquet.File, error) {
+	var end [8]byte
+	_, err := file.ReadAt(end[:], size-8)
+	if err != nil || string(end[4:]) != "PAR1" || int64(binary.LittleEndian.Uint32(end[:])) > size {
+		return nil, errors.New("it has no footer")
+	}
+	in, err := parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	if err == nil && in.NumRows() < 0 {
+		return nil, errors.New("its number of rows is negative")
+	}
+	return in, err
+}
+
+func (r *reader) readParquetColumn(ctx context.Context, in *parquet.File, i int, c *frame.Column, stored *parquet.Column) error {
 	logical := logicalType(stored)
 	var p *piece
 	return r.eachValue(ctx, in, stored, func(row int, v parquet.Value) error {
@@ -98,14 +104,15 @@ func (r *reader) readParquetColumn(ctx context.Context, in parquetFile, i int, c
 	})
 }
 
-func (r *reader) eachValue(ctx context.Context, file parquetFile, c *parquet.Column, visit func(row int, v parquet.Value) error) error {
+func (r *reader) eachValue(ctx context.Context, file *parquet.File, c *parquet.Column, visit func(row int, v parquet.Value) error) error {
 	if !c.Leaf() || c.Repeated() {
 		return &frame.Error{Source: r.Source, Column: c.Name(), Problem: "holds lists or records; flatten it, or leave it out with --ignore"}
 	}
-	if err := checkPages(file.bytes, file.Metadata(), c); errors.Is(err, errPageSize) {
-		return &frame.Error{Source: r.Source, Column: c.Name(), Problem: err.Error()}
-	} else if err != nil {
-		return r.damagedParquet(err)
+	for _, group := range file.Metadata().RowGroups {
+		if group.Columns[c.Index()].MetaData.TotalUncompressedSize > maxColumnChunk {
+			return &frame.Error{Source: r.Source, Column: c.Name(),
+				Problem: "unpacks to over 1 GiB in one row group, which is the limit; write the file again with smaller row groups"}
+		}
 	}
 	pages := c.Pages()
 	defer func() { _ = pages.Close() }()
@@ -123,7 +130,8 @@ func (r *reader) eachValue(ctx context.Context, file parquetFile, c *parquet.Col
 		}
 		for in := page.Values(); err == nil; {
 			var n int
-			if n, err = in.ReadValues(values); row+n > r.Rows {
+			n, err = in.ReadValues(values)
+			if row+n > r.Rows {
 				return damaged
 			}
 			for _, v := range values[:n] {
@@ -133,7 +141,8 @@ func (r *reader) eachValue(ctx context.Context, file parquetFile, c *parquet.Col
 				row++
 			}
 		}
-		if parquet.Release(page); !errors.Is(err, io.EOF) {
+		parquet.Release(page)
+		if !errors.Is(err, io.EOF) {
 			return r.damagedParquet(err)
 		}
 	}
@@ -231,7 +240,8 @@ func decimalText(v parquet.Value, scale int32) string {
 	digits := big.NewInt(signed(v))
 	if v.Kind() == parquet.ByteArray || v.Kind() == parquet.FixedLenByteArray {
 		b := v.ByteArray() // big-endian two's complement
-		if digits.SetBytes(b); len(b) > 0 && b[0] >= 0x80 {
+		digits.SetBytes(b)
+		if len(b) > 0 && b[0] >= 0x80 {
 			digits.Sub(digits, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b))))
 		}
 	}

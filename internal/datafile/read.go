@@ -53,7 +53,8 @@ func read(ctx context.Context, file source, path string, spec Spec) (t *Table, e
 		err = errors.New(`this is a workbook or a zip archive; save the sheet as "CSV UTF-8"`)
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
 		var unzipped io.Reader
-		if unzipped, err = gzip.NewReader(in); err == nil {
+		unzipped, err = gzip.NewReader(in)
+		if err == nil {
 			err = r.readCSV(ctx, unzipped)
 			r.Format += ", gzip"
 		}
@@ -144,7 +145,8 @@ func (r *reader) chooseColumns(header []string) error {
 
 // suggest asks after the first name in header that is within two slips of the absent one.
 func suggest(absent string, header []string) string {
-	if absent = frame.Key(absent); len(absent) > 100 { // comparing takes the square of the length
+	absent = frame.Key(absent)
+	if len(absent) > 100 { // comparing takes the square of the length
 		return ""
 	}
 	for _, name := range header {

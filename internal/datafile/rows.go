@@ -78,7 +78,8 @@ func (l *lineEnds) Read(p []byte) (int, error) {
 	kept := 0
 	for _, c := range p[:n] {
 		skip := c == '\n' && l.afterCR
-		if l.afterCR = c == '\r'; l.afterCR {
+		l.afterCR = c == '\r'
+		if l.afterCR {
 			c = '\n'
 		}
 		if !skip {

@@ -68,7 +68,8 @@ func (j *Job) Run(ctx context.Context) error {
 	var failed []ending
 	for range j.Ranks {
 		if e := <-endings; e.err != nil && running.Err() == nil {
-			if failed = append(failed, e); len(failed) == 1 {
+			failed = append(failed, e)
+			if len(failed) == 1 {
 				defer time.AfterFunc(grace, stop).Stop()
 			}
 		}

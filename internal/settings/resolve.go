@@ -32,10 +32,6 @@ type Sources struct {
 // certificates are the settings of XGBoost's own federation that have no counterpart here.
 var certificates = []string{"FEDERATED_SERVER_CERT", "FEDERATED_CLIENT_KEY", "FEDERATED_CLIENT_CERT"}
 
-func invalid(format string, args ...any) error {
-	return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, format, args...)
-}
-
 func find(key string) *Setting {
 	if i := slices.IndexFunc(Table, func(s Setting) bool { return key == s.Name || key != "" && key == s.Alias }); i >= 0 {
 		return &Table[i]
@@ -107,7 +103,7 @@ func gather(kind string, pairs []string) (Values, error) {
 		if own := byKey[s.Name]; own.Text == "" {
 			byKey[s.Name] = alias
 		} else if alias.Text != "" && s.spelling(own.Text) != s.spelling(alias.Text) {
-			return nil, invalid("%s is %q, but %s, which means the same, is %q; remove one", own.Source, own.Text, alias.Source, alias.Text)
+			return nil, communicator.Invalidf("%s is %q, but %s, which means the same, is %q; remove one", own.Source, own.Text, alias.Source, alias.Text)
 		}
 	}
 	return byKey, nil
@@ -130,10 +126,10 @@ func (v Values) check() error {
 		switch {
 		case !utf8.ValidString(name + value.Text):
 			// The value is not quoted, since it may be a secret.
-			return invalid("%s is not UTF-8 text, which is all that a plugin can be given; type it again in a UTF-8 terminal, or rename the file", strings.ToValidUTF8(value.Source, "?"))
+			return communicator.Invalidf("%s is not UTF-8 text, which is all that a plugin can be given; type it again in a UTF-8 terminal, or rename the file", strings.ToValidUTF8(value.Source, "?"))
 		case isCertificate(name):
 			if v[Roster].Text == "" {
-				return invalid("%s is a certificate setting of XGBoost's own federation, and fedcomm pins keys in a roster instead; "+
+				return communicator.Invalidf("%s is a certificate setting of XGBoost's own federation, and fedcomm pins keys in a roster instead; "+
 					"run `fedcomm keygen` at each party and `fedcomm roster` once, then set COMMUNICATOR_ROSTER and COMMUNICATOR_KEY", value.Source)
 			}
 			delete(v, name)
@@ -143,18 +139,18 @@ func (v Values) check() error {
 				for _, s := range Table {
 					names = append(names, s.Name)
 				}
-				return invalid("%s is not a setting; did you mean %s? `fedcomm help settings` lists them all", value.Source, Nearest(name, names))
+				return communicator.Invalidf("%s is not a setting; did you mean %s? `fedcomm help settings` lists them all", value.Source, Nearest(name, names))
 			}
 		case setting.clean != nil:
 			text, err := setting.clean(value.Text)
 			if err != nil {
-				return invalid("%s is %q; %v", value.Source, value.Text, err)
+				return communicator.Invalidf("%s is %q; %v", value.Source, value.Text, err)
 			}
 			v[name] = Value{text, value.Source}
 		}
 	}
 	if size := v.Int(WorldSize, 0); size > 0 && v.Int(Rank, 0) >= size {
-		return invalid("%s is %s, but %s is %d; ranks count from 0, so give one below %[4]d", v[Rank].Source, v[Rank].Text, v[WorldSize].Source, size)
+		return communicator.Invalidf("%s is %s, but %s is %d; ranks count from 0, so give one below %[4]d", v[Rank].Source, v[Rank].Text, v[WorldSize].Source, size)
 	}
 	return nil
 }

@@ -92,7 +92,8 @@ func TestReferencePage(t *testing.T) {
 		}
 		want += fmt.Sprintf("| `%s` | %s%s |\n", s.Name, s.Meaning, alias)
 	}
-	if want += "\n" + after; *update {
+	want += "\n" + after
+	if *update {
 		err = os.WriteFile(path, []byte(want), 0o644)
 	} else if string(page) != want {
 		err = errors.New("docs/settings.md differs from the table; run `make generate`")

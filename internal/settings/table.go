@@ -74,9 +74,9 @@ var Table = []Setting{
 	{Name: Type, Alias: "XGBOOST_COMMUNICATOR", Job: true, clean: typeName,
 		Meaning: "`federated`, `tcp`, `nccl`, `mpi`, `local` (a world of one), or another plugin's name, in any case. `rabit` means `tcp`."},
 	{Name: Rank, Alias: "FEDERATED_RANK", Job: true, clean: integer(0, communicator.MaxRanks-1),
-		Meaning: "This process's rank, from 0. federated takes it from the roster, and refuses another value."},
+		Meaning: "This process's rank, from 0. federated takes it from the roster and `COMMUNICATOR_PARTIES`, and refuses another value."},
 	{Name: WorldSize, Alias: "FEDERATED_WORLD_SIZE", Job: true, clean: integer(1, communicator.MaxRanks),
-		Meaning: "The number of ranks. federated takes it from the roster, and refuses another value."},
+		Meaning: "The number of ranks. federated takes it from the roster and `COMMUNICATOR_PARTIES`, and refuses another value."},
 	{Name: LocalRank, clean: integer(0, communicator.MaxRanks-1),
 		Meaning: "This process's rank on its machine, for a plugin that needs it before it joins. Launchers set it."},
 	{Name: Address, Alias: "FEDERATED_SERVER_ADDRESS", Job: true,
@@ -181,7 +181,8 @@ func onOff(text string) (string, error) {
 
 func oneOf(choices ...string) func(string) (string, error) {
 	return func(text string) (string, error) {
-		if text = strings.ToLower(text); !slices.Contains(choices, text) {
+		text = strings.ToLower(text)
+		if !slices.Contains(choices, text) {
 			return "", fmt.Errorf("give one of %s", strings.Join(choices, ", "))
 		}
 		return text, nil

@@ -28,7 +28,8 @@ func TestConformance(t *testing.T) {
 				members := make([]commtest.Member, size)
 				return members, commtest.Each(size, func(rank int) (err error) {
 					settings := federation.Settings(rank)
-					if maps.Copy(settings, more); options.Timeout > 0 {
+					maps.Copy(settings, more)
+					if options.Timeout > 0 {
 						settings["timeout"] = options.Timeout.String()
 					}
 					members[rank].Comm, err = factory.New(ctx, factory.WithSettings(settings), factory.WithLogger(options.Logger))

@@ -20,16 +20,21 @@ func ReportDeath(config plugins.Config, info communicator.Info) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
-	id, address, err := roster.FromSettings(config.Settings, config.Rank, config.Size)
-	if err == nil {
-		join := hubwire.Join{Purpose: hubwire.ToReport, Roster: id.Roster.Fingerprint(), Job: config.Settings["COMMUNICATOR_JOB"]}
-		join.Incarnation, _ = hex.DecodeString(info.Host) // the hub ignores one that it does not know
-		var greeting *hubwire.Greeting
-		if greeting, err = hubwire.Greet(ctx, address, id, join); err == nil {
-			greeting.Close()
-		}
-	}
-	if err != nil {
+	if err := report(ctx, config, info); err != nil {
 		config.Logger.Warn("could not tell the hub that the plugin has died; the other parties will wait out its grace period", "error", err)
 	}
+}
+
+func report(ctx context.Context, config plugins.Config, info communicator.Info) error {
+	id, address, err := roster.FromSettings(config.Settings, config.Rank, config.Size)
+	if err != nil {
+		return err
+	}
+	join := hubwire.Join{Purpose: hubwire.ToReport, Roster: id.Roster.Fingerprint(), Job: config.Settings["COMMUNICATOR_JOB"]}
+	join.Incarnation, _ = hex.DecodeString(info.Host) // the hub ignores one that it does not know
+	greeting, err := hubwire.Greet(ctx, address, id, join)
+	if err == nil {
+		greeting.Close()
+	}
+	return err
 }

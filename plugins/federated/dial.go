@@ -3,11 +3,11 @@ package federated
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 )
 
 const (
@@ -20,7 +20,8 @@ const (
 // error is final. It returns the last error that says something of the way there.
 func (p *party) dial(ctx context.Context, final func(error) bool, warn func(error)) (*hubwire.Greeting, error) {
 	var reason error
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	backOff := wait.Backoff(firstPause, longestPause)
+	for {
 		p.mu.Lock()
 		join := p.join
 		p.mu.Unlock()
@@ -31,20 +32,10 @@ func (p *party) dial(ctx context.Context, final func(error) bool, warn func(erro
 		if reason == nil || ctx.Err() == nil {
 			reason = err
 		}
-		if !sleep(ctx, pause) {
+		if !backOff(ctx) {
 			return nil, reason
 		}
 		warn(reason)
-	}
-}
-
-// sleep waits for about d, so that parties that were cut off together do not all return together.
-func sleep(ctx context.Context, d time.Duration) (whole bool) {
-	select {
-	case <-time.After(d/2 + rand.N(d)):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -63,7 +63,7 @@ func New(ctx context.Context, config plugins.Config) (communicator.Backend, erro
 func configure(config plugins.Config) (*party, error) {
 	id, address, err := roster.FromSettings(config.Settings, config.Rank, config.Size)
 	if err != nil {
-		return nil, communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, "%v", err)
+		return nil, communicator.Invalidf("%v", err)
 	}
 	mode := cmp.Or(config.Settings["COMMUNICATOR_SECURE_AGGREGATION"], "on")
 	p := newParty(id, address, config.Settings["COMMUNICATOR_JOB"], mode != "off", cmp.Or(config.Logger, hclog.NewNullLogger()))
@@ -129,7 +129,7 @@ func (p *party) awaitStart(ctx context.Context) (absent []int, err error) {
 			return absent, err
 		}
 		if len(absent) > 0 && (!slices.Equal(absent, said) || time.Since(saidAt) > again) {
-			p.log.Info("waiting for " + p.info.DescribeAll(absent) + " to join")
+			p.log.Info("waiting for " + p.info.DescribeAll(absent) + " to join with the same COMMUNICATOR_JOB and COMMUNICATOR_PARTIES")
 			said, saidAt = absent, time.Now()
 		}
 	}

@@ -134,11 +134,11 @@ func (g *group) receive(f hubwire.Frame) error {
 		}
 		g.discard(g.first + uint64(g.pieces.len()))
 		delete(p.groups, g.members.ID)
-		p.changed.notify()
+		p.changed.Notify()
 	case hubwire.KindWaiting:
 		g.missing, _ = hubwire.ReadRanks(f.Body.Bytes, p.info.Size) // only for the log
 		g.answers++
-		p.changed.notify()
+		p.changed.Notify()
 	default:
 	}
 	return nil
@@ -163,7 +163,7 @@ func (g *group) end(cause *hubwire.Cause) {
 		g.cause = cause
 		g.postEnd()
 		g.wake()
-		g.party.changed.notify()
+		g.party.changed.Notify()
 	}
 }
 
@@ -231,7 +231,8 @@ func (g *group) handshake(ctx context.Context, call communicator.Header) error {
 		return err
 	}
 	defer envelopes.Body.Free()
-	if g.keys, err = h.Finish(envelopes.Body.Bytes); err != nil {
+	g.keys, err = h.Finish(envelopes.Body.Bytes)
+	if err != nil {
 		return p.caught(err)
 	}
 	if g.members.ID == 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 )
 
 // maintain serves one link after another, until the job is over.
@@ -24,7 +25,7 @@ func (p *party) maintain(greeting *hubwire.Greeting, joinLimit time.Duration) {
 		}
 		p.log.Warn("the link to the hub was cut; dialling again", "reason", cut)
 		if time.Since(began) < longestPause {
-			sleep(p.life, firstPause)
+			wait.Sleep(p.life, firstPause)
 		}
 		cutAt := time.Now()
 		greeting, over = p.redial(joinLimit)
@@ -108,7 +109,7 @@ func (p *party) receive(f hubwire.Frame) error {
 			return errors.New("it started another job than the one that this party joined")
 		}
 		p.join.Session = slices.Clone(session)
-		p.changed.notify()
+		p.changed.Notify()
 	case f.Kind == hubwire.KindWaiting && p.join.Session == nil:
 		p.absent, _ = hubwire.ReadRanks(f.Body.Bytes, p.info.Size) // only for the log
 	case f.Kind == hubwire.KindAway:
@@ -116,8 +117,8 @@ func (p *party) receive(f hubwire.Frame) error {
 	case f.Kind == hubwire.KindLeft && !p.left[f.Peer]:
 		p.left[f.Peer], p.join.Left = true, append(p.join.Left, f.Peer)
 		if peer := p.peers[f.Peer]; peer != nil {
-			peer.changed.notify()
-			p.changed.notify()
+			peer.changed.Notify()
+			p.changed.Notify()
 		}
 	case f.Kind == hubwire.KindMessage:
 		return p.peer(f.Peer).receive(f)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/secure"
 )
 
@@ -29,7 +30,7 @@ const (
 type peer struct {
 	party   *party
 	rank    int
-	changed signal
+	changed wait.Signal
 
 	out     *secure.Tunnel
 	next    uint64
@@ -166,8 +167,8 @@ func (e *peer) acknowledged(f hubwire.Frame) {
 		sent.Body.Free()
 	}
 	e.party.credit = min(f.Credit, hubwire.MaxWindow)
-	e.changed.notify()
-	e.party.changed.notify()
+	e.changed.Notify()
+	e.party.changed.Notify()
 }
 
 func (e *peer) receive(f hubwire.Frame) (err error) {
@@ -178,14 +179,16 @@ func (e *peer) receive(f hubwire.Frame) (err error) {
 	if f.Index > e.arrived {
 		return errors.New("it dropped a message")
 	}
-	if err = e.tunnels(); err == nil && e.in != nil {
+	err = e.tunnels()
+	if err == nil && e.in != nil {
 		data, err = e.in.Open(&f)
 	}
 	switch {
 	case err != nil:
 		return err
 	case f.Method == methodRefund && len(data) == 4:
-		if e.ahead[f.Stream] -= int(binary.LittleEndian.Uint32(data)); e.ahead[f.Stream] <= 0 {
+		e.ahead[f.Stream] -= int(binary.LittleEndian.Uint32(data))
+		if e.ahead[f.Stream] <= 0 {
 			delete(e.ahead, f.Stream)
 		}
 	case f.Method != methodData || len(data) > communicator.MaxMessage:
@@ -199,7 +202,7 @@ func (e *peer) receive(f hubwire.Frame) (err error) {
 	}
 	e.arrived++
 	e.acknowledge()
-	e.changed.notify()
+	e.changed.Notify()
 	if p.unread > mostUnread {
 		p.abandon(communicator.Errorf(communicator.ErrFailed, e.rank, "%s holds over 1 GiB of messages that it has not received, the last from %s; receive them sooner, or send under fewer tags",
 			p.info.Describe(p.info.Rank), p.info.Describe(e.rank)))

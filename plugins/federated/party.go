@@ -13,6 +13,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 	"github.com/fedcomm/fedcomm/internal/federation/roster"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/secure"
 )
 
@@ -48,7 +49,7 @@ type party struct {
 	deliveryLimit time.Duration
 
 	mu       sync.Mutex
-	changed  signal
+	changed  wait.Signal
 	join     hubwire.Join  // all that a hub must know to seat this party
 	link     *hubwire.Link // nil between links
 	grace    time.Duration // how long the hub waits for a party without a link
@@ -77,18 +78,8 @@ func newParty(id roster.Identity, address, job string, masked bool, log hclog.Lo
 
 func (p *party) Info() communicator.Info { return p.info }
 
-// signal wakes everyone who waits for a change. The party's lock guards it.
-type signal struct{ waiters chan struct{} }
-
-func (s *signal) notify() {
-	if s.waiters != nil {
-		close(s.waiters)
-		s.waiters = nil
-	}
-}
-
 // await waits until ready holds, the job fails or ctx ends. The caller holds p.mu.
-func (p *party) await(ctx context.Context, s *signal, ready func() bool) error {
+func (p *party) await(ctx context.Context, s *wait.Signal, ready func() bool) error {
 	for {
 		switch {
 		case p.failure != nil:
@@ -97,10 +88,8 @@ func (p *party) await(ctx context.Context, s *signal, ready func() bool) error {
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case s.waiters == nil:
-			s.waiters = make(chan struct{})
 		}
-		changed := s.waiters
+		changed := s.Next()
 		p.mu.Unlock()
 		select {
 		case <-changed:
@@ -174,7 +163,7 @@ func (p *party) Close() error {
 		limit = p.deliveryLimit
 	}
 	if leaving {
-		p.fail(communicator.Errorf(communicator.ErrClosed, communicator.NoRank, "this communicator is closed; open another"))
+		p.fail(communicator.Closed())
 		p.farewell = hubwire.Frame{Kind: hubwire.KindLeft}
 		p.post(p.farewell)
 	}

@@ -223,7 +223,8 @@ func TestRareFloatsComeThroughWhenPartiesHaveDifferentWindows(t *testing.T) {
 		}
 		buf := slices.Repeat([]float64{0.25}, 180_000)
 		for at, x := range rare {
-			if buf[at] = 0; at%3 == rank {
+			buf[at] = 0
+			if at%3 == rank {
 				buf[at] = x
 			}
 		}

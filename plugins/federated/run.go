@@ -163,7 +163,8 @@ func (r *run) drain(ctx context.Context) error {
 		r.group.floats.repeated += min(tier, 1)
 	}
 	chunk := &r.held.all()[oldest.Chunk-r.released]
-	if chunk.parts--; tier > 0 {
+	chunk.parts--
+	if tier > 0 {
 		p.log.Debug("summing floats again, in wider lanes", "call", r.call.Number, "chunk", oldest.Chunk, "tier", tier)
 		oldest.Tier = tier
 		chunk.parts += r.cut(oldest, &r.again)

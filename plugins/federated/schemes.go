@@ -138,12 +138,14 @@ func (s gather) decode(r *run, p part, result hubwire.Frame) (_ int, err error) 
 		block := s.block(r, p, member)
 		item := rest[:len(block)]
 		if keys := r.group.keys; keys != nil {
-			if item, err = keys.Open(p.Position, member, rest[:len(block)+secure.Overhead]); err != nil {
+			item, err = keys.Open(p.Position, member, rest[:len(block)+secure.Overhead])
+			if err != nil {
 				return 0, err
 			}
 			rest = rest[secure.Overhead:]
 		}
-		if rest = rest[len(block):]; member != r.group.members.Rank {
+		rest = rest[len(block):]
+		if member != r.group.members.Rank {
 			copy(block, item)
 		}
 	}

@@ -73,7 +73,8 @@ func (s *spy) pass(rank int, from, to *hubwire.Link) {
 		}
 		s.mu.Lock()
 		s.record = append(s.record, seen{rank, clone(f)})
-		if f = clone(f); s.meddle != nil {
+		f = clone(f)
+		if s.meddle != nil {
 			s.meddle(rank, &f)
 		}
 		s.mu.Unlock()

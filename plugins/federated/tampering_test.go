@@ -143,7 +143,8 @@ func TestAHubThatMeddlesInTheHandshakeIsCaught(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s.set(meddle)
 			comms, err := tryJoin(t, s.Files, "job", name)
-			if want(t, err, communicator.ErrTampered); slices.ContainsFunc(comms, func(c *communicator.Comm) bool { return c != nil }) {
+			want(t, err, communicator.ErrTampered)
+			if slices.ContainsFunc(comms, func(c *communicator.Comm) bool { return c != nil }) {
 				t.Error("a party joined")
 			}
 		})

@@ -33,7 +33,8 @@ func check(code C.int) error {
 
 func start() (rank, size int, err error) {
 	var r, s, serialized C.int
-	if err = check(C.lib_start(&r, &s, &serialized)); err == nil && serialized == 0 {
+	err = check(C.lib_start(&r, &s, &serialized))
+	if err == nil && serialized == 0 {
 		err = communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank, "%s lacks MPI_THREAD_SERIALIZED; build the plugin with an MPI that has it", version())
 	}
 	return int(r), int(s), err

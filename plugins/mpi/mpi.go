@@ -37,11 +37,11 @@ var started atomic.Bool
 // New joins the job that an MPI launcher started. MPI lets a process do so once.
 func New(ctx context.Context, config plugins.Config) (communicator.Backend, error) {
 	if started.Swap(true) {
-		return nil, invalid("this process has used MPI before, and MPI starts only once; keep one communicator open, and make groups from it")
+		return nil, communicator.Invalidf("this process has used MPI before, and MPI starts only once; keep one communicator open, and make groups from it")
 	}
 	// A plugin's shared memory arrives on descriptors 3 to 5.
 	if fd, err := strconv.Atoi(os.Getenv("PMI_FD")); err == nil && fd <= 5 && !config.InProcess {
-		return nil, invalid("the launcher's link is on descriptor %d, which a plugin does not inherit; start the job with `mpiexec -pmi-port` or `srun --mpi=pmix`", fd)
+		return nil, communicator.Invalidf("the launcher's link is on descriptor %d, which a plugin does not inherit; start the job with `mpiexec -pmi-port` or `srun --mpi=pmix`", fd)
 	}
 	b := &backend{lock: make(chan struct{}, 1), inbox: map[route][]operation{}, unread: map[route]int{}, finished: make(chan error, 1)}
 	b.life, b.end = context.WithCancel(context.Background())
@@ -50,7 +50,8 @@ func New(ctx context.Context, config plugins.Config) (communicator.Backend, erro
 		// The thread that starts MPI must also finish it.
 		runtime.LockOSThread()
 		err := b.join(config)
-		if joined <- err; err == nil {
+		joined <- err
+		if err == nil {
 			<-b.life.Done()
 			b.finished <- b.finish()
 		}
@@ -69,10 +70,6 @@ func New(ctx context.Context, config plugins.Config) (communicator.Backend, erro
 		return nil, communicator.Errorf(communicator.ErrTimeout, communicator.NoRank,
 			"MPI did not start within %v; check that every rank has COMMUNICATOR=mpi, or raise COMMUNICATOR_JOIN_TIMEOUT", limit)
 	}
-}
-
-func invalid(format string, args ...any) error {
-	return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, format, args...)
 }
 
 type backend struct {
@@ -115,7 +112,7 @@ func (b *backend) join(config plugins.Config) error {
 	}
 	// Under no launcher, or another library's, MPI makes each process a world of one.
 	if size != config.Size && (config.Size > 0 || size == 1) || config.Rank >= 0 && rank != config.Rank {
-		return invalid("%s makes this process rank %d of %d, which is not what a launcher asked for; "+
+		return communicator.Invalidf("%s makes this process rank %d of %d, which is not what a launcher asked for; "+
 			"start the job with that library's mpirun, or with srun and its --mpi option, and leave COMMUNICATOR_RANK unset", version(), rank, size)
 	}
 	if err := agree(rank, size); err != nil {
@@ -159,7 +156,8 @@ func (b *backend) await(ctx context.Context, step func() (done bool, err error))
 // awaitWith is await for a caller whose waits are alike, so that its poller can learn.
 func (b *backend) awaitWith(ctx context.Context, poller *spin.Poller, step func() (bool, error)) (err error) {
 	over := func() (done bool) {
-		if err = context.Cause(ctx); err != nil {
+		err = context.Cause(ctx)
+		if err != nil {
 			return true
 		}
 		select {
@@ -179,7 +177,7 @@ func (b *backend) awaitWith(ctx context.Context, poller *spin.Poller, step func(
 
 func (b *backend) try(step func() (bool, error)) (bool, error) {
 	if b.life.Err() != nil {
-		return false, communicator.Errorf(communicator.ErrClosed, communicator.NoRank, "this communicator is closed; open another")
+		return false, communicator.Closed()
 	}
 	if done, err := step(); done || err != nil {
 		return done, err

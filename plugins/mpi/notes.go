@@ -48,7 +48,8 @@ func (b *backend) tell(to int, kind byte, first, second uint64, body []byte) {
 		b.lose(to, "cannot be reached: "+err.Error())
 		return
 	}
-	if b.sending = append(b.sending, o); kind != noteHeartbeat {
+	b.sending = append(b.sending, o)
+	if kind != noteHeartbeat {
 		b.active = time.Now()
 	}
 }
@@ -89,7 +90,8 @@ func (b *backend) progress() {
 	})
 	for {
 		o, found, err := nextNote()
-		if failed = cmp.Or(failed, err); !found || err != nil {
+		failed = cmp.Or(failed, err)
+		if !found || err != nil {
 			break
 		}
 		b.arriving = append(b.arriving, o)
@@ -117,7 +119,8 @@ func (b *backend) read(o operation) {
 		return
 	}
 	kind, first, second, body := note[0], binary.LittleEndian.Uint64(note[1:]), binary.LittleEndian.Uint64(note[9:]), note[noteHead:]
-	if b.pulse.hear(from); kind != noteHeartbeat {
+	b.pulse.hear(from)
+	if kind != noteHeartbeat {
 		b.active = time.Now()
 	}
 	switch r := (route{from, first}); kind {
@@ -125,7 +128,8 @@ func (b *backend) read(o operation) {
 		b.inbox[r] = append(b.inbox[r], o)
 		return
 	case noteTaken:
-		if b.unread[r]--; b.unread[r] <= 0 {
+		b.unread[r]--
+		if b.unread[r] <= 0 {
 			delete(b.unread, r)
 		}
 	case noteAbort, noteFailure:
@@ -190,7 +194,8 @@ func (b *backend) Receive(ctx context.Context, peer int, tag uint64, buf []byte)
 		case len(queue) == 0:
 			return false, nil
 		}
-		if b.inbox[r] = queue[1:]; len(queue) == 1 {
+		b.inbox[r] = queue[1:]
+		if len(queue) == 1 {
 			delete(b.inbox, r)
 		}
 		message := queue[0].bytes()[noteHead:]

@@ -39,14 +39,18 @@ func (b *backend) beat() {
 	b.tell(b.neighbour(1), noteHeartbeat, 0, 0, nil)
 	if before := b.neighbour(-1); before != p.watched || before == b.info.Rank {
 		p.watched, p.silence = before, 0
-	} else if p.silence++; p.silence > silentBeats {
+		return
+	}
+	p.silence++
+	if p.silence > silentBeats {
 		b.lose(before, fmt.Sprintf("has been silent for %v", silentBeats*beatEvery))
 	}
 }
 
 func (b *backend) neighbour(direction int) int {
 	for rank, size := b.info.Rank, b.info.Size; ; {
-		if rank = (rank + direction + size) % size; !b.peers[rank].left {
+		rank = (rank + direction + size) % size
+		if !b.peers[rank].left {
 			return rank
 		}
 	}

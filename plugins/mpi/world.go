@@ -75,14 +75,16 @@ func (w *world) runChunk(ctx context.Context, g *gate, last bool) error {
 	agreed := false
 	err := w.backend.awaitWith(ctx, &w.poller, func() (open bool, err error) {
 		if w.gate == nil {
-			if err = w.obstacle(); err == nil {
+			err = w.obstacle()
+			if err == nil {
 				err = w.post(g)
 			}
 			if err != nil {
 				return false, err
 			}
 		}
-		if open, agreed, err = w.pass(); !open && err == nil {
+		open, agreed, err = w.pass()
+		if !open && err == nil {
 			return false, w.obstacle()
 		}
 		if agreed && last {
@@ -130,7 +132,8 @@ func (w *world) post(g *gate) error {
 // pass runs the chunk if its gate has opened on equal headers.
 func (w *world) pass() (open, agreed bool, err error) {
 	g := w.gate
-	if open, err = g.done(); !open || err != nil {
+	open, err = g.done()
+	if !open || err != nil {
 		return false, false, err
 	}
 	defer g.free()
@@ -196,7 +199,8 @@ func (w *world) disagreement(ctx context.Context, mine communicator.Header) erro
 	for encoded := range slices.Chunk(all.bytes(), headerSize) {
 		header := communicator.Header(encoded)
 		headers = append(headers, header)
-		if votes[header]++; votes[header] > votes[headers[usual]] {
+		votes[header]++
+		if votes[header] > votes[headers[usual]] {
 			usual = len(headers) - 1
 		}
 	}

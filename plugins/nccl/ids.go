@@ -55,7 +55,8 @@ func (s *idStore) get(ctx context.Context, key cliqueKey, rank int) (uniqueID, e
 		// The search outlives this request, which others may be sharing.
 		go func() {
 			defer close(l.done)
-			if l.id, l.err = s.find(context.WithoutCancel(ctx), key, rank); l.err != nil {
+			l.id, l.err = s.find(context.WithoutCancel(ctx), key, rank)
+			if l.err != nil {
 				s.forget(key)
 			}
 		}()
@@ -74,7 +75,8 @@ func (s *idStore) find(ctx context.Context, key cliqueKey, rank int) (id uniqueI
 		"timed out after %v waiting for the NCCL id from the group's first rank, which drives %s; see why in its log, or raise COMMUNICATOR_JOIN_TIMEOUT", s.limit, key.devices[0]))
 	defer cancel()
 	if rank == 0 {
-		if id, err = s.make(ctx); err == nil {
+		id, err = s.make(ctx)
+		if err == nil {
 			err = s.store.Set(ctx, key.String(), id.bytes[:])
 		}
 		return id, err

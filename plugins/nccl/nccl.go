@@ -75,7 +75,8 @@ func New(ctx context.Context, config plugins.Config) (communicator.Backend, erro
 	}
 	var l *library
 	err = affinity.Run(core, func() (err error) {
-		if b.gpus, err = gpu.CUDA.List(); err == nil {
+		b.gpus, err = gpu.CUDA.List()
+		if err == nil {
 			l, err = load(config.Settings)
 		}
 		return err

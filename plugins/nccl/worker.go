@@ -119,7 +119,8 @@ func closingOrder(a, b *clique) int {
 
 // choose finds the trainer's GPU, whose ordinal may differ in this process.
 func (w *worker) choose(gpus []gpu.Info, uuid string) error {
-	if w.ordinal = slices.IndexFunc(gpus, func(g gpu.Info) bool { return g.UUID == uuid }); w.ordinal < 0 {
+	w.ordinal = slices.IndexFunc(gpus, func(g gpu.Info) bool { return g.UUID == uuid })
+	if w.ordinal < 0 {
 		return fmt.Errorf("the nccl plugin cannot see the trainer's %s; set CUDA_VISIBLE_DEVICES before the program starts", uuid)
 	}
 	return nil

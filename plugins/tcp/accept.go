@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/handshake"
 )
 
@@ -77,7 +78,7 @@ func (a *acceptor) serve() {
 				}
 				if err != nil {
 					a.log.Warn("cannot accept a connection", "error", err)
-					pause(a.tasks.ctx, time.Second)
+					wait.Sleep(a.tasks.ctx, time.Second)
 					continue
 				}
 				a.admit(conn)

@@ -100,13 +100,13 @@ func (d *dialer) dial(ctx context.Context, network, address string, h hello) (ne
 func (d *dialer) permanentError(err error) error {
 	switch {
 	case errors.Is(err, handshake.ErrToken):
-		return invalid("cannot join at %v: %v; set COMMUNICATOR_TOKEN to the same secret on every rank", d.address, err)
+		return communicator.Invalidf("cannot join at %v: %v; set COMMUNICATOR_TOKEN to the same secret on every rank", d.address, err)
 	case errors.Is(err, handshake.ErrEncryption):
-		return invalid("cannot join at %v: %v; remove COMMUNICATOR_ENCRYPTION=off, or on a trusted network set it on every rank", d.address, err)
+		return communicator.Invalidf("cannot join at %v: %v; remove COMMUNICATOR_ENCRYPTION=off, or on a trusted network set it on every rank", d.address, err)
 	case errors.Is(err, handshake.ErrVersion):
-		return invalid("cannot join at %v: %v; run one version of fedcomm on every rank", d.address, err)
+		return communicator.Invalidf("cannot join at %v: %v; run one version of fedcomm on every rank", d.address, err)
 	case errors.Is(err, handshake.ErrStranger):
-		return invalid("cannot join at %v: %v; set COMMUNICATOR_ADDRESS to a free port on rank 0's host", d.address, err)
+		return communicator.Invalidf("cannot join at %v: %v; set COMMUNICATOR_ADDRESS to a free port on rank 0's host", d.address, err)
 	case errors.As(err, new(*communicator.Error)):
 		return err
 	}

@@ -24,7 +24,8 @@ func capture(t *testing.T) (stop func() []byte) {
 		t.Fatal(err)
 	}
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, everyProtocol)
-	if err = errors.Join(err, unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: everyProtocol, Ifindex: wire.Index})); err != nil {
+	err = errors.Join(err, unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: everyProtocol, Ifindex: wire.Index}))
+	if err != nil {
 		t.Fatal(err)
 	}
 	socket, done := os.NewFile(uintptr(fd), "capture"), make(chan []byte)

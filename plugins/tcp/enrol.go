@@ -87,7 +87,7 @@ func (r *rendezvous) enrol(conn net.Conn, h hello, agree func() error) error {
 
 func (r *rendezvous) noteArrival() {
 	r.roll.arrivals++
-	r.mu.notify()
+	r.mu.Notify()
 }
 
 // verify dials a rank's address. Links open late, so a wrong one would otherwise
@@ -140,5 +140,5 @@ func (r *rendezvous) awaitLatecomers(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, lingerLimit)
 	defer cancel()
-	r.mu.await(ctx, func() bool { return r.roll.arrivals >= r.dialer.size-1 })
+	r.mu.Await(ctx, func() bool { return r.roll.arrivals >= r.dialer.size-1 })
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/encrypted"
 )
 
@@ -84,7 +85,7 @@ func (m *mesh) detach(p *peer, conn net.Conn, err error) {
 func (m *mesh) suspect(ctx context.Context, explained func() bool, cause *communicator.Error) {
 	brief, cancel := context.WithTimeout(ctx, newsLimit)
 	defer cancel()
-	if !m.mu.await(brief, explained) && ctx.Err() == nil {
+	if !m.mu.Await(brief, explained) && ctx.Err() == nil {
 		m.fail(cause)
 	}
 }
@@ -97,7 +98,7 @@ func (m *mesh) depart(p *peer) {
 		return
 	}
 	m.tasks.start(func() {
-		if pause(m.job, settleTime) {
+		if wait.Sleep(m.job, settleTime) {
 			m.findCoordinator()
 			m.relayDepartures()
 		}
@@ -117,7 +118,7 @@ func (m *mesh) findCoordinator() {
 		m.mu.Unlock()
 
 		found := false
-		m.mu.await(m.job, func() bool {
+		m.mu.Await(m.job, func() bool {
 			if p.sending && len(p.conns) == 0 {
 				return false
 			}
@@ -153,7 +154,7 @@ func (m *mesh) close() {
 	m.queueToLinked(encodeFrame(frameGoodbye, 0, nil))
 	m.members.closing = true
 	m.mu.Unlock()
-	m.endJob(communicator.Errorf(communicator.ErrClosed, communicator.NoRank, "this communicator is closed; open another"))
+	m.endJob(communicator.Closed())
 	// A peer hangs up once it has read the goodbye, and so all that came before it.
 	m.awaitAll(func(p *peer) bool { return !p.linked() })
 }
@@ -162,7 +163,7 @@ func (m *mesh) awaitAll(ready func(p *peer) bool) {
 	ctx, cancel := context.WithTimeout(m.tasks.ctx, farewellLimit)
 	defer cancel()
 	for _, p := range m.peers {
-		m.mu.await(ctx, func() bool { return ready(p) })
+		m.mu.Await(ctx, func() bool { return ready(p) })
 	}
 }
 

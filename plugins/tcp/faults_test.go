@@ -76,7 +76,8 @@ func TestARankKilledInTheMiddleOfACallIsTheCauseForAll(t *testing.T) {
 			}
 			return blames(err, communicator.ErrPeerLost, c.victim)
 		})
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			t.Errorf("%+v: %v", c, err)
 		}
 	}
@@ -167,7 +168,8 @@ func TestASenderIsHeldBackUntilItsMessagesAreReceived(t *testing.T) {
 	for ; sent < 1000; sent++ {
 		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 		err := communicator.Send(ctx, comms[0], message, 1, 0)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			break
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/collective/algorithms"
 	"github.com/fedcomm/fedcomm/internal/collective/liveness"
 	"github.com/fedcomm/fedcomm/internal/sys/spin"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/encrypted"
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/link"
 )
@@ -30,7 +31,7 @@ type group struct {
 	id        uint64
 	monitor   *liveness.Monitor
 
-	mu     cond
+	mu     wait.Cond
 	opened map[int]*link.Link // by world rank
 	closed bool
 

@@ -80,7 +80,8 @@ func (j *job) refused(t testing.TB, ranks []int, code communicator.Code, words .
 func connect(t *testing.T, prepare func(j *job)) commtest.Connect {
 	return func(ctx context.Context, size int, options communicator.Options) ([]commtest.Member, error) {
 		j := newJob(t, size, nil)
-		if j.logger = options.Logger; options.Timeout != 0 {
+		j.logger = options.Logger
+		if options.Timeout != 0 {
 			j.common["timeout"] = options.Timeout.String()
 		}
 		prepare(j)

@@ -182,7 +182,8 @@ func TestARankJoinsTheNextRunWhileRankZeroIsStillInThisOne(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			if err = sum(t.Context(), c); rank == 0 {
+			err = sum(t.Context(), c)
+			if rank == 0 {
 				time.Sleep(200 * time.Millisecond)
 			}
 			if err := errors.Join(err, c.Close()); err != nil {
@@ -279,7 +280,8 @@ func TestStrangersDoNotDisturbTheJob(t *testing.T) {
 			err = visit(t, j.own[1]["listen"])
 		}
 		g, groupErr := c.Group(t.Context(), "needs a new link", []int{0, 1})
-		if err = errors.Join(err, groupErr); err != nil {
+		err = errors.Join(err, groupErr)
+		if err != nil {
 			return err
 		}
 		return sum(t.Context(), g)

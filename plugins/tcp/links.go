@@ -103,7 +103,7 @@ func (g *group) accept(conn net.Conn, peer int, agree func() error) error {
 	l, err := open()
 	if err == nil {
 		g.opened[peer] = l
-		g.mu.notify()
+		g.mu.Notify()
 	}
 	return err
 }

@@ -31,7 +31,8 @@ func TestTheLastRankToCoordinatePassesOnEachGoodbyeOnce(t *testing.T) {
 			}
 		}
 		settle()
-		if slices.Sort(relayed); !slices.Equal(relayed, []int{0, 1, 3, 4, 5}) {
+		slices.Sort(relayed)
+		if !slices.Equal(relayed, []int{0, 1, 3, 4, 5}) {
 			t.Fatalf("seed %d: it passed on %v", seed, relayed)
 		}
 	}

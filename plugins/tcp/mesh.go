@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/fedcomm/fedcomm/internal/sys/bufpool"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 )
 
 // mesh is a rank's control links. It queues frames, dials when a frame needs a
@@ -26,7 +27,7 @@ type mesh struct {
 	job    context.Context
 	endJob context.CancelCauseFunc
 
-	mu      cond
+	mu      wait.Cond
 	members membership
 	peers   []*peer
 }
@@ -210,12 +211,12 @@ func (m *mesh) changed(p *peer) {
 	if m.members.left[p.rank] && !p.linked() {
 		p.markGone()
 	}
-	m.mu.notify()
+	m.mu.Notify()
 }
 
 // awaitFrom calls step under c's lock until it succeeds, for a part that waits for
 // something from a rank. It gives up when that rank is gone, or ctx or the job ends.
-func (m *mesh) awaitFrom(ctx context.Context, rank int, c *cond, step func() bool) error {
+func (m *mesh) awaitFrom(ctx context.Context, rank int, c *wait.Cond, step func() bool) error {
 	gone := m.peers[rank].gone
 	for {
 		// This is read first. A lost rank has then failed the job already, and step sees all that it sent.
@@ -223,7 +224,7 @@ func (m *mesh) awaitFrom(ctx context.Context, rank int, c *cond, step func() boo
 		if m.job.Err() != nil {
 			return context.Cause(m.job)
 		}
-		done, changed := c.try(step)
+		done, changed := c.Try(step)
 		if done {
 			return nil
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/fedcomm/fedcomm/internal/sys/bufpool"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 )
 
 // Each tag has a window of its own, so a control link is never held up by
@@ -23,7 +24,7 @@ type messages struct {
 
 // mailbox is the traffic with one rank, by tag.
 type mailbox struct {
-	mu          cond
+	mu          wait.Cond
 	inbox       map[uint64][][]byte
 	held        map[uint64]int // the cost of the messages in inbox
 	outstanding map[uint64]int // the cost of the messages that it has not received
@@ -98,7 +99,7 @@ func (s *messages) deliver(from int, f frame) error {
 	}
 	box.held[f.tag] += len(f.body) + messageCost
 	box.inbox[f.tag] = append(box.inbox[f.tag], f.body)
-	box.mu.notify()
+	box.mu.Notify()
 	return nil
 }
 
@@ -114,6 +115,6 @@ func (s *messages) credit(from int, f frame) error {
 	} else {
 		delete(box.outstanding, f.tag)
 	}
-	box.mu.notify()
+	box.mu.Notify()
 	return nil
 }

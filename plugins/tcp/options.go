@@ -53,10 +53,6 @@ func (e endpoint) everywhere() bool {
 	return e.Host == "" || err == nil && ip.IsUnspecified()
 }
 
-func invalid(format string, args ...any) *communicator.Error {
-	return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, format, args...)
-}
-
 func parseOptions(config plugins.Config) (options, error) {
 	given := config.Settings
 	o := options{
@@ -77,15 +73,15 @@ func parseOptions(config plugins.Config) (options, error) {
 	}
 	switch {
 	case o.size < 1 || o.size > communicator.MaxRanks:
-		return o, invalid("tcp needs the number of ranks; set COMMUNICATOR_WORLD_SIZE, from 1 to %d, or start the job with `fedcomm run`", communicator.MaxRanks)
+		return o, communicator.Invalidf("tcp needs the number of ranks; set COMMUNICATOR_WORLD_SIZE, from 1 to %d, or start the job with `fedcomm run`", communicator.MaxRanks)
 	case o.rank < 0 || o.rank >= o.size:
-		return o, invalid("tcp needs this process's rank; set COMMUNICATOR_RANK, from 0 to %d", o.size-1)
+		return o, communicator.Invalidf("tcp needs this process's rank; set COMMUNICATOR_RANK, from 0 to %d", o.size-1)
 	case o.size == 1:
 		return o, nil
 	case o.address.Host == "" || o.address.Port == 0:
-		return o, invalid("tcp needs the host and port where rank 0 listens; set COMMUNICATOR_ADDRESS on every rank, as in node0:9091")
+		return o, communicator.Invalidf("tcp needs the host and port where rank 0 listens; set COMMUNICATOR_ADDRESS on every rank, as in node0:9091")
 	case o.advertise.Host != "" && o.advertise.everywhere():
-		return o, invalid("no rank can dial COMMUNICATOR_ADVERTISE=%s; give one address of this machine", o.advertise.Host)
+		return o, communicator.Invalidf("no rank can dial COMMUNICATOR_ADVERTISE=%s; give one address of this machine", o.advertise.Host)
 	}
 	return o, checkToken(token, o.offLoopback())
 }
@@ -99,9 +95,9 @@ func checkToken(token, host string) error {
 	case host == "" || length >= shortestToken:
 		return nil
 	case length == 0:
-		return invalid("%s is not a loopback address, so anyone who reaches it could join this job; %s", host, remedy)
+		return communicator.Invalidf("%s is not a loopback address, so anyone who reaches it could join this job; %s", host, remedy)
 	default:
-		return invalid("%s is not a loopback address, so the token needs at least %d characters, or it could be guessed; %s", host, shortestToken, remedy)
+		return communicator.Invalidf("%s is not a loopback address, so the token needs at least %d characters, or it could be guessed; %s", host, shortestToken, remedy)
 	}
 }
 
@@ -125,7 +121,7 @@ func parseEndpoint(given map[string]string, name string) (endpoint, error) {
 	host, portText, err := net.SplitHostPort(text)
 	port, portErr := strconv.ParseUint(portText, 10, 16)
 	if err != nil || portErr != nil {
-		return endpoint{}, invalid("%s=%q is not an address; write it as node0:9091, 10.0.0.1:9091 or [fd00::1]:9091", name, text)
+		return endpoint{}, communicator.Invalidf("%s=%q is not an address; write it as node0:9091, 10.0.0.1:9091 or [fd00::1]:9091", name, text)
 	}
 	return endpoint{host, int(port)}, nil
 }
@@ -142,7 +138,7 @@ func parsePorts(text string) (first, last int, err error) {
 	low, lowErr := strconv.ParseUint(strings.TrimSpace(from), 10, 16)
 	high, highErr := strconv.ParseUint(strings.TrimSpace(to), 10, 16)
 	if lowErr != nil || highErr != nil || low == 0 || low > high {
-		return 0, 0, invalid("COMMUNICATOR_PORTS=%q is not a range of ports from 1 to 65535; write it as 9100-9163", text)
+		return 0, 0, communicator.Invalidf("COMMUNICATOR_PORTS=%q is not a range of ports from 1 to 65535; write it as 9100-9163", text)
 	}
 	return int(low), int(high), nil
 }
@@ -166,7 +162,8 @@ func (o options) bind(source string) (net.Listener, error) {
 	var err error
 	for at.Port = o.firstPort; at.Port <= o.lastPort; at.Port++ {
 		var listener net.Listener
-		if listener, err = listen("tcp", at.String()); err == nil {
+		listener, err = listen("tcp", at.String())
+		if err == nil {
 			return listener, nil
 		}
 	}

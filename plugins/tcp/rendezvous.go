@@ -2,7 +2,6 @@ package tcp
 
 import (
 	"context"
-	mathrand "math/rand/v2"
 	"net"
 	"runtime"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/collective/liveness"
 	"github.com/fedcomm/fedcomm/internal/sys/spin"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 )
 
 // rendezvous brings the ranks together. Each dials rank 0 and gives its address.
@@ -27,7 +27,7 @@ type rendezvous struct {
 	complete  chan struct{}
 	placement placement // set before complete closes
 
-	mu      cond
+	mu      wait.Cond
 	missing []int  // the ranks that rank 0 last waited for
 	seenAt  string // an address at which this rank reaches rank 0's host
 	roll    roll   // on rank 0
@@ -103,7 +103,8 @@ func (r *rendezvous) callRankZero(ctx context.Context) error {
 	var mine *hello
 	var last error
 	warned := time.Now()
-	for delay := 10 * time.Millisecond; ; delay = min(delay*3/2, time.Second) {
+	backOff := wait.Backoff(10*time.Millisecond, time.Second)
+	for {
 		raw, err := connect(ctx, "tcp", d.address.String())
 		if err == nil {
 			if mine == nil {
@@ -124,8 +125,7 @@ func (r *rendezvous) callRankZero(ctx context.Context) error {
 			r.log.Warn("still waiting for rank 0 to listen", "address", d.address.String(), "error", last)
 			warned = time.Now()
 		}
-		// The jitter keeps a large job from calling all at once.
-		if !pause(ctx, delay/2+mathrand.N(delay)) {
+		if !backOff(ctx) {
 			return communicator.Errorf(communicator.ErrTimeout, 0,
 				"rank 0 did not answer at %v within %v (%v); check that it runs and that COMMUNICATOR_ADDRESS reaches it, or raise COMMUNICATOR_JOIN_TIMEOUT",
 				d.address, d.joinTimeout, last)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 	"github.com/fedcomm/fedcomm/plugins/internal/keyvalue"
 )
 
@@ -14,7 +16,7 @@ type store struct {
 	mesh  *mesh
 	table keyvalue.Table // on rank 0
 
-	mu        cond
+	mu        wait.Cond
 	requested uint64
 	replies   map[uint64]*reply // nil while awaited
 }
@@ -74,7 +76,7 @@ func (s *store) ask(ctx context.Context, r request) ([]byte, error) {
 		return nil, fmt.Errorf("asking rank 0's store for %q: %w", r.Key, err)
 	}
 	if answer.Problem != "" {
-		return nil, invalid("%s", answer.Problem)
+		return nil, communicator.Invalidf("%s", answer.Problem)
 	}
 	return answer.Value, nil
 }
@@ -85,7 +87,7 @@ func (s *store) takeReply(from int, number uint64, answer reply) {
 	_, awaited := s.replies[number]
 	if awaited && from == 0 {
 		s.replies[number] = &answer
-		s.mu.notify()
+		s.mu.Notify()
 	}
 }
 

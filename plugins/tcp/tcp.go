@@ -96,16 +96,16 @@ func (b *backend) route(conn net.Conn, h hello, agree func() error) error {
 	case b.mesh.closing():
 		return errEnded
 	case h.Job != d.job:
-		return invalid("the job %.80q listens there, and not %.80q; set COMMUNICATOR_JOB alike on every rank, and give each job its own COMMUNICATOR_ADDRESS", d.job, h.Job)
+		return communicator.Invalidf("the job %.80q listens there, and not %.80q; set COMMUNICATOR_JOB alike on every rank, and give each job its own COMMUNICATOR_ADDRESS", d.job, h.Job)
 	case h.Purpose == toJoin && d.rank == 0:
 		return b.rendezvous.enrol(conn, h, agree)
 	case h.To != d.rank:
-		return invalid("rank %d listens there, and not rank %d", d.rank, h.To)
+		return communicator.Invalidf("rank %d listens there, and not rank %d", d.rank, h.To)
 	case h.Purpose == toCheck && h.Size != d.size:
-		return invalid("rank 0 has a world of %d ranks, and not %d; set COMMUNICATOR_WORLD_SIZE alike on every rank", d.size, h.Size)
+		return communicator.Invalidf("rank 0 has a world of %d ranks, and not %d; set COMMUNICATOR_WORLD_SIZE alike on every rank", d.size, h.Size)
 	case h.Purpose == toCheck:
 	case h.Generation != d.generation || h.From < 0 || h.From >= d.size || h.From == d.rank:
-		return invalid("another run of the job listens there")
+		return communicator.Invalidf("another run of the job listens there")
 	case h.Purpose == toCarry:
 		return b.groups.find(h.Group).accept(conn, h.From, agree)
 	case h.Purpose == toControl:

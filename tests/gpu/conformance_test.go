@@ -108,7 +108,8 @@ func TestAFreedAddressIsMappedAfresh(t *testing.T) {
 				p, err = r.GPU.Alloc(4 << 20)
 				return err
 			})
-			if first = cmp.Or(first, p); !realGPU && p != first {
+			first = cmp.Or(first, p)
+			if !realGPU && p != first {
 				return fmt.Errorf("round %d got a new address, and so tests nothing", round)
 			}
 			err = errors.Join(err, r.CheckAt(ctx, devicetest.Sum(100+round), p), r.CheckAt(ctx, devicetest.Sum(7), p+3<<20))

@@ -20,7 +20,8 @@ const promptly = 20 * time.Second
 
 func within(t *testing.T, what string, start time.Time) {
 	took := time.Since(start)
-	if t.Logf("%s took %v", what, took.Round(time.Millisecond)); took > promptly {
+	t.Logf("%s took %v", what, took.Round(time.Millisecond))
+	if took > promptly {
 		t.Errorf("%s took more than %v", what, promptly)
 	}
 }

@@ -61,7 +61,8 @@ func serve(t *testing.T, hub *exec.Cmd) {
 	}
 	response, err := http.Get(regexp.MustCompile(`http://\S+`).FindString(log) + "/healthz")
 	check(t, err)
-	if check(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+	check(t, response.Body.Close())
+	if response.StatusCode != http.StatusOK {
 		t.Errorf("/healthz: %s", response.Status)
 	}
 }

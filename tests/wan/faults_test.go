@@ -111,7 +111,8 @@ func (w *storm) watch(rank int, d wanlink.Direction, n int, sent int64) {
 	if !ok {
 		return
 	}
-	if w.seen[p]++; w.planned[p] == mostPerPhase || w.random.Float64() >= w.odds[p] {
+	w.seen[p]++
+	if w.planned[p] == mostPerPhase || w.random.Float64() >= w.odds[p] {
 		return
 	}
 	w.planned[p]++
@@ -141,7 +142,8 @@ func (w *storm) strike(rank int, p phase, k kind, random *rand.Rand) {
 		link.Outage(5*time.Second + time.Duration(random.Int64N(int64(55*time.Second))))
 	case stall:
 		link.Stall()
-		if pause(time.Second); random.IntN(2) == 0 {
+		pause(time.Second)
+		if random.IntN(2) == 0 {
 			link.Cut()
 		}
 		link.Resume()
@@ -199,7 +201,8 @@ func TestFaultsAtRandomMomentsNeverChangeTheModel(t *testing.T) {
 					w = newStorm(t, s, seed, odds)
 					w.expect(clean, "COMMUNICATOR_SECURE_AGGREGATION="+map[bool]string{false: "on", true: "off"}[seed%5 == 0])
 				})
-				if mu.Lock(); w == nil {
+				mu.Lock()
+				if w == nil {
 					return // -run left it out
 				}
 				for p, row := range w.struck {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -45,7 +46,8 @@ func TestCutAtAnyPointOfACallIsCountedOnce(t *testing.T) {
 				}}
 			})
 			victim.Store(j.relays[1])
-			if j.expect(clean); j.relays[1].Counts().Connections != 2 {
+			j.expect(clean)
+			if j.relays[1].Counts().Connections != 2 {
 				t.Errorf("want one reconnection; the relay counted %+v", j.relays[1].Counts())
 			}
 		})
@@ -220,6 +222,25 @@ func TestProxyIsAskedForHostAndPortUnlessNoProxySaysSo(t *testing.T) {
 		if got := slices.Sorted(slices.Values(proxy.Requested())); !slices.Equal(got, c.want) {
 			t.Errorf("with NO_PROXY=%s the proxy was asked for %q, want %q", c.noProxy, got, c.want)
 		}
+	}
+}
+
+func TestAWrongProxyLoginIsNotTriedAgain(t *testing.T) {
+	t.Parallel()
+	f := newFederation(t, 2)
+	var asked atomic.Int32
+	proxy := &wanlink.Proxy{Login: "site:right"}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		asked.Add(1)
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	settings := f.Settings(0)
+	settings["address"], settings["join_timeout"] = "hub.test:443", "20s"
+	environment := []string{"HTTPS_PROXY=" + strings.Replace(server.URL, "//", "//site:wrong@", 1)}
+	_, err := factory.New(t.Context(), factory.WithSettings(settings), factory.WithEnvironment(environment), factory.WithLogger(hclog.NewNullLogger()))
+	if !errors.Is(err, communicator.ErrInvalid) || !strings.Contains(err.Error(), "valid login") || asked.Load() != 1 {
+		t.Errorf("after %d tries: %v", asked.Load(), err)
 	}
 }
 

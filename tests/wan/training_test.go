@@ -198,7 +198,8 @@ func (j *job) train(environment ...string) []byte {
 	var model []byte
 	for rank := range parties {
 		own, err := os.ReadFile(j.modelFile(rank))
-		if check(j.t, err); rank > 0 && !bytes.Equal(own, model) {
+		check(j.t, err)
+		if rank > 0 && !bytes.Equal(own, model) {
 			j.t.Fatalf("party %d has another model than party 0", rank)
 		}
 		model = own

@@ -33,14 +33,16 @@ func TestSummingPackedLanesSumsTheValues(t *testing.T) {
 					room[i] = 1<<width - 1
 				}
 				values[i] = []int64{0, room[i], random.Int64N(room[i] + 1)}[random.IntN(3)]
-				if room[i] -= values[i]; width%3 != 0 && random.IntN(2) == 0 {
+				room[i] -= values[i]
+				if width%3 != 0 && random.IntN(2) == 0 {
 					values[i] = -values[i]
 				}
 			}
 			exactmath.AddInto(want, values)
 			p.startPacking(parties)
 			walk(&p, values)
-			if p.finishPacking(); p.overflow {
+			p.finishPacking()
+			if p.overflow {
 				t.Fatal("a value that fits was refused")
 			}
 			if party == 0 {
@@ -48,14 +50,16 @@ func TestSummingPackedLanesSumsTheValues(t *testing.T) {
 				total.lanes = make([]uint64, len(p.lanes))
 			}
 			for i, lane := range p.lanes {
-				if total.lanes[i] += lane; total.lanes[i] < lane {
+				total.lanes[i] += lane
+				if total.lanes[i] < lane {
 					t.Fatal("a lane overflowed")
 				}
 			}
 		}
 		got := make([]int64, len(widths))
 		total.startUnpacking()
-		if walk(&total, got); !slices.Equal(got, want) {
+		walk(&total, got)
+		if !slices.Equal(got, want) {
 			t.Fatalf("got %v, want %v", got, want)
 		}
 	})
@@ -65,7 +69,8 @@ func TestPackingNoticesAValueThatDoesNotFit(t *testing.T) {
 	for _, v := range []int64{-1, 8} {
 		var p Packer
 		p.startPacking(2)
-		if p.Unsigned(&v, 3); !p.overflow {
+		p.Unsigned(&v, 3)
+		if !p.overflow {
 			t.Errorf("%d fitted in 3 bits", v)
 		}
 	}

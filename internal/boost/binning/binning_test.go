@@ -17,7 +17,8 @@ import (
 func cutGrid(values []float32, bins int) (*grid, []float32, []int64) {
 	g := newGrid()
 	for round := 1; ; round++ {
-		if g.count(slices.Collect(slices.Chunk(values, frame.ChunkRows))); round == gridRounds || !g.divide(bins) {
+		g.count(slices.Collect(slices.Chunk(values, frame.ChunkRows)))
+		if round == gridRounds || !g.divide(bins) {
 			edges, rows := g.cut(bins)
 			return g, edges, rows
 		}

@@ -13,7 +13,7 @@ import (
 // every party. The grid is fine enough for that many bins. Columns must hold no infinity.
 func Synthesise(ctx context.Context, comm *communicator.Comm, columns, synthetic [][]float32, bins int) error {
 	if bins < 1 {
-		return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, "the number of bins must be at least 1, not %d", bins)
+		return communicator.Invalidf("the number of bins must be at least 1, not %d", bins)
 	}
 	if len(columns) == 0 {
 		return nil

@@ -61,7 +61,8 @@ func (p *port) Exchange(step *algorithms.Step) error {
 	}
 	if step.To != algorithms.None {
 		out = p.pipes[p.rank][step.To]
-		if p.sent[p.rank].Add(int64(len(mine.data))); p.hosts[p.rank] != p.hosts[step.To] {
+		p.sent[p.rank].Add(int64(len(mine.data)))
+		if p.hosts[p.rank] != p.hosts[step.To] {
 			p.between.Add(int64(len(mine.data)))
 		}
 	}

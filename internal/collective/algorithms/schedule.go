@@ -103,7 +103,8 @@ func (s *Schedule) Run(call Call, chunks Chunks) error {
 			ring, s.header = true, nil
 		}
 		s.chunk(blocks, ring)
-		if s.header = nil; s.err != nil {
+		s.header = nil
+		if s.err != nil {
 			return s.err
 		}
 		if err := chunks.Release(); err != nil {

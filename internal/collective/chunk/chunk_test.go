@@ -30,7 +30,8 @@ func TestChunksCoverEachBlockOnceAndFit(t *testing.T) {
 				if lo != at || hi < lo || hi%elem != 0 {
 					t.Fatalf("trial %d: chunk %d of block %d is %d:%d, want it to start at %d", trial, j, b, lo, hi, at)
 				}
-				if filled[j] += hi - lo; filled[j] > size {
+				filled[j] += hi - lo
+				if filled[j] > size {
 					t.Fatalf("trial %d: chunk %d holds %d bytes", trial, j, filled[j])
 				}
 				at = hi

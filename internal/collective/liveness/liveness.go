@@ -73,7 +73,8 @@ func (m *Monitor) Begin(ctx context.Context) error {
 		m.unhook = context.AfterFunc(ctx, func() { m.cancel(context.Cause(ctx)) })
 	}
 	m.waiting.Store(Nobody)
-	if m.running = m.ctx.Err() == nil; m.running {
+	m.running = m.ctx.Err() == nil
+	if m.running {
 		return nil
 	}
 	return context.Cause(m.ctx)
@@ -91,7 +92,8 @@ func (m *Monitor) Await(peer int) {
 func (m *Monitor) Finish(completed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.running, m.failed = false, !completed; completed {
+	m.running, m.failed = false, !completed
+	if completed {
 		m.done++
 		m.apply()
 	}

@@ -97,7 +97,8 @@ func (w *Writer) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer.Stop()
-	if w.flush(); w.file == nil {
+	w.flush()
+	if w.file == nil {
 		return nil
 	}
 	file := w.file
@@ -171,7 +172,8 @@ func (w *Writer) add(e event) {
 	if e.failure != nil { // only on events without args
 		b = append(append(b, `"error":`...), quote(e.failure.Error())...)
 	}
-	if w.buf = append(b, "}}"...); len(w.buf) >= flushSize {
+	w.buf = append(b, "}}"...)
+	if len(w.buf) >= flushSize {
 		w.flush()
 	}
 }

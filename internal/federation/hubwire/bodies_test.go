@@ -24,7 +24,8 @@ func TestLongListsInABodyAreRefusedWithLittleMemory(t *testing.T) {
 			t.Errorf("a cause kept %d witnesses", n)
 		}
 	}
-	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 32<<20 {
+	runtime.ReadMemStats(&after)
+	if after.TotalAlloc-before.TotalAlloc > 32<<20 {
 		t.Errorf("that allocated %d bytes", after.TotalAlloc-before.TotalAlloc)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -73,7 +74,8 @@ func (d *dialer) ClientHandshake(ctx context.Context, _ string, raw net.Conn) (n
 	_, err := secured.Read(first)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.err = err; err != nil {
+	d.err = err
+	if err != nil {
 		return nil, nil, err
 	}
 	d.conn = newConn(secured, s)
@@ -126,8 +128,13 @@ func Dial(ctx context.Context, address string, id roster.Identity) (*Link, error
 		return nil, wrong
 	}
 	alert, alerted := errors.AsType[*net.OpError](d.err)
-	if alerted = alerted && alert.Op == "remote error"; alerted && alert.Err.Error() == "tls: bad certificate" {
+	alerted = alerted && alert.Op == "remote error"
+	if alerted && alert.Err.Error() == "tls: bad certificate" {
 		return nil, fmt.Errorf("the hub at %s does not know this party's key: it is in none of the hub's rosters; ask its operator to load the roster with fingerprint %s", address, id.Roster.Fingerprint())
+	}
+	if loginRefused.MatchString(err.Error()) {
+		// Trying again would not help, and could lock the account.
+		return nil, communicator.Invalidf("the proxy wants a login for the way to %s (407); put a valid login in HTTPS_PROXY, as in http://USER:PASSWORD@HOST:PORT (only Basic authentication works)", address)
 	}
 	if d.err != nil {
 		err = fmt.Errorf("the TLS handshake failed: %w", d.err)
@@ -137,6 +144,9 @@ func Dial(ctx context.Context, address string, id roster.Identity) (*Link, error
 	}
 	return nil, unreachable(ctx, address, err)
 }
+
+// loginRefused finds a proxy's 407, which gRPC reports only as text.
+var loginRefused = regexp.MustCompile(`connect handshake\D*(1\.[01] )?407`)
 
 // ErrCut marks an [ErrUnreachable] whose connection was made, and then broke or went silent.
 var ErrCut = errors.New("the link was cut")

@@ -142,7 +142,8 @@ func (d *doorman) count(key ed25519.PublicKey, change int) int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	n := d.links[string(key)] + change
-	if d.links[string(key)] = n; n == 0 {
+	d.links[string(key)] = n
+	if n == 0 {
 		delete(d.links, string(key))
 	}
 	return n

@@ -68,7 +68,8 @@ func FromSettings(settings map[string]string, rank, size int) (id Identity, addr
 	if err := CheckSet(rosterFile, keyFile); err != nil {
 		return id, "", err
 	}
-	if id, err = LoadIdentity(rosterFile, keyFile); err != nil {
+	id, err = LoadIdentity(rosterFile, keyFile)
+	if err != nil {
 		return id, "", err
 	}
 	id, err = id.selectParties(settings["COMMUNICATOR_PARTIES"])

@@ -36,7 +36,8 @@ func TestTheFingerprintCoversNamesKeysAndOrderButNotTheAddress(t *testing.T) {
 	} {
 		changed := *r
 		changed.Parties = slices.Clone(r.Parties)
-		if edit(&changed); (changed.Fingerprint() == r.Fingerprint()) != (name == "address") {
+		edit(&changed)
+		if (changed.Fingerprint() == r.Fingerprint()) != (name == "address") {
 			t.Errorf("another %s: %s and %s", name, r.Fingerprint(), changed.Fingerprint())
 		}
 	}
@@ -105,7 +106,8 @@ func TestAHugeFileIsNeitherReadNorReplaced(t *testing.T) {
 	if err := r.Save(path); err == nil || must(os.Stat(path)).Size() != size {
 		t.Errorf("saving a roster over it gave: %v", err)
 	}
-	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 64<<20 {
+	runtime.ReadMemStats(&after)
+	if after.TotalAlloc-before.TotalAlloc > 64<<20 {
 		t.Errorf("that allocated %d bytes", after.TotalAlloc-before.TotalAlloc)
 	}
 }

@@ -3,13 +3,13 @@ package ncclclient
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/fedcomm/fedcomm/adapter"
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 )
 
 // newsLimit is how long an error from NCCL waits for word of a lost rank, which
@@ -54,7 +54,7 @@ func newClique(ctx context.Context, p *Plugin, host *communicator.Comm) (*clique
 		}()
 	}
 	return c, host.OnClose(func() error {
-		end(communicator.Errorf(communicator.ErrClosed, communicator.NoRank, "this communicator is closed; make calls before Close, or open another"))
+		end(communicator.Closed())
 		isWorld := host.Membership().ID == 0
 		if isWorld || !c.started.Load() {
 			return errors.Join(lookout.Close(), closing.Close())
@@ -108,7 +108,8 @@ func (c *clique) inTurn(ctx context.Context, flag bool, work func(ctx context.Co
 // so would ranks that waited for one turn while they held another.
 func (p *Plugin) winTurn(ctx context.Context, group *communicator.Comm, flag bool) (anyFlag bool, err error) {
 	start := time.Now()
-	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
+	backOff := wait.Backoff(100*time.Microsecond, 20*time.Millisecond)
+	for {
 		won := p.turn.TryLock()
 		votes := []uint8{vote(!won), vote(flag)}
 		err := communicator.Allreduce(ctx, group, votes, communicator.Max)
@@ -124,7 +125,7 @@ func (p *Plugin) winTurn(ctx context.Context, group *communicator.Comm, flag boo
 		if limit := group.Options().Timeout; time.Since(start) > limit {
 			return false, communicator.Errorf(communicator.ErrTimeout, communicator.NoRank, "timed out after %v waiting for other groups' NCCL calls; make fewer at once, or raise COMMUNICATOR_TIMEOUT", limit)
 		}
-		time.Sleep(rand.N(pause))
+		backOff(ctx) // if that has ended, the next vote says so
 	}
 }
 

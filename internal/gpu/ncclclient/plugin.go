@@ -207,7 +207,8 @@ func (p *Plugin) runStaged(ctx context.Context, clique uint64, rank int, call *c
 	}
 	for j := range plan.Len() {
 		piece := *call
-		if piece.Counts, piece.Length = plan.Counts(j, nil); !call.Kind.PerRank() {
+		piece.Counts, piece.Length = plan.Counts(j, nil)
+		if !call.Kind.PerRank() {
 			piece.Counts = nil
 		}
 		if err := move(j, true); err != nil {

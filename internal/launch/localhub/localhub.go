@@ -32,7 +32,8 @@ func Write(dir, address string, n int) (Files, error) {
 	f.HubKey, _ = roster.KeyFiles(dir, "hub")
 	parties := make([]roster.Member, n)
 	for rank := range parties {
-		if parties[rank], err = roster.Generate(dir, fmt.Sprint("party-", rank)); err != nil {
+		parties[rank], err = roster.Generate(dir, fmt.Sprint("party-", rank))
+		if err != nil {
 			return f, err
 		}
 		key, _ := roster.KeyFiles(dir, parties[rank].Name)

@@ -75,7 +75,8 @@ func TestCancelledReceivesLoseNoMessage(t *testing.T) {
 				if err == nil && got[0] == want {
 					break
 				}
-				if cancelled++; !errors.Is(err, context.DeadlineExceeded) || patience > 10*time.Second {
+				cancelled++
+				if !errors.Is(err, context.DeadlineExceeded) || patience > 10*time.Second {
 					t.Fatalf("message %d: got %d, %v", want, got[0], err)
 				}
 			}

@@ -136,7 +136,8 @@ func (c collectives) OpenGroup(_ context.Context, members communicator.Membershi
 		return nil, err
 	}
 	if p.shared != nil {
-		if g.lane, err = p.shared.openLane(p.info.Window+ahead, p.info.ChunkSize); err != nil {
+		g.lane, err = p.shared.openLane(p.info.Window+ahead, p.info.ChunkSize)
+		if err != nil {
 			return nil, errors.Join(err, g.Close())
 		}
 	}

@@ -56,7 +56,8 @@ func (p *Plugin) monitor(health grpc_health_v1.HealthClient, every time.Duration
 		ctx, cancel := context.WithTimeout(context.Background(), every)
 		_, err := health.Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: "plugin"})
 		cancel()
-		if missed++; status.Code(err) != codes.DeadlineExceeded && status.Code(err) != codes.Unavailable {
+		missed++
+		if status.Code(err) != codes.DeadlineExceeded && status.Code(err) != codes.Unavailable {
 			missed = 0
 		}
 	}
@@ -144,7 +145,7 @@ func (p *Plugin) kill(reason string) {
 // death is the error for every call once the process has ended or was killed.
 func (p *Plugin) death() error {
 	if p.stopped.Load() {
-		return communicator.Errorf(communicator.ErrClosed, communicator.NoRank, "this communicator is closed; use it before Close, or open another")
+		return communicator.Closed()
 	}
 	if reason := p.killed.Load(); reason != nil {
 		return p.died(*reason + ", and was killed")

@@ -46,7 +46,8 @@ func newShared(p *Plugin) (s *shared, pipes []*os.File, err error) {
 	}
 	s = &shared{plugin: p, memory: m}
 	pipes = make([]*os.File, 2)
-	if pipes[0], s.bell.out, err = os.Pipe(); err == nil {
+	pipes[0], s.bell.out, err = os.Pipe()
+	if err == nil {
 		s.bell.in, pipes[1], err = os.Pipe()
 	}
 	if err != nil {
@@ -96,7 +97,7 @@ func (s *shared) openLane(slots, slotSize int) (*hostLane, error) {
 	}
 	s.mu.Unlock()
 	if id < 0 {
-		return nil, communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, "this rank has %d groups, sends and receives open at once, which is the limit; close some", maxLanes)
+		return nil, communicator.Invalidf("this rank has %d groups, sends and receives open at once, which is the limit; close some", maxLanes)
 	}
 	r, err := s.share(controlSize+slots*slotSize, &pb.Lane{Id: uint32(id), Slots: uint32(slots), SlotSize: uint32(slotSize)})
 	if err != nil {
@@ -132,7 +133,8 @@ func (s *shared) transfer(ctx context.Context, action pb.TransferRequest_Action,
 	}
 	s.mu.Unlock()
 	if l == nil {
-		if l, err = s.openLane(2, communicator.MaxMessage); err != nil {
+		l, err = s.openLane(2, communicator.MaxMessage)
+		if err != nil {
 			return 0, err
 		}
 	}

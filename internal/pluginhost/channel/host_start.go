@@ -72,7 +72,8 @@ func Start(ctx context.Context, c Command) (*Plugin, error) {
 	if !c.StreamOnly {
 		var pipes []*os.File
 		var err error
-		if p.shared, pipes, err = newShared(p); err != nil {
+		p.shared, pipes, err = newShared(p)
+		if err != nil {
 			p.log.Warn("no shared memory, so calls take the slower gRPC channel", "error", err)
 		} else if p.shared != nil {
 			defer closeFiles(pipes...)

@@ -121,7 +121,8 @@ func (l *lane) rouse() {
 func (l *lane) poll(seen uint32) bool {
 	alone, looks := runtime.GOMAXPROCS(0) == 1, 0
 	if l.poller.Until(polls, func() bool {
-		if looks++; alone && looks%16 == 1 {
+		looks++
+		if alone && looks%16 == 1 {
 			runtime.Gosched() // no other thread can run this process's goroutines
 		}
 		return l.theirs.events.Load() != seen

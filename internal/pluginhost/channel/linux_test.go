@@ -203,13 +203,15 @@ func TestTheHostTrustsNoNumberInTheMapping(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		if trial%4 < 2 {
 			var n int
-			if n, err = l.transfer(ctx, pb.TransferRequest_ACTION_RECEIVE, 1, 0, nil, make([]byte, 9)); n < 0 || n > communicator.MaxMessage {
+			n, err = l.transfer(ctx, pb.TransferRequest_ACTION_RECEIVE, 1, 0, nil, make([]byte, 9))
+			if n < 0 || n > communicator.MaxMessage {
 				t.Fatalf("received %d bytes", n)
 			}
 		} else {
 			buf := &chunk.Slices{Data: make([]byte, 3*mirrorChunk)}
 			buf.Reset(1, len(buf.Data), nil, mirrorChunk)
-			if err = l.run(ctx, &group{}, &communicator.Call{Kind: communicator.KindAllreduce}, buf); err == nil {
+			err = l.run(ctx, &group{}, &communicator.Call{Kind: communicator.KindAllreduce}, buf)
+			if err == nil {
 				t.Fatal("a call succeeded without its results")
 			}
 		}

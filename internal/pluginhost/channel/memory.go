@@ -23,7 +23,8 @@ func (m *memory) grow(size int) (offset int64, data []byte, err error) {
 	page := os.Getpagesize()
 	size = (size + page - 1) / page * page
 	offset = m.size
-	if err = m.file.Truncate(offset + int64(size)); err == nil {
+	err = m.file.Truncate(offset + int64(size))
+	if err == nil {
 		m.size += int64(size)
 		data, err = m.mapRegion(offset, size)
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/sys/linewriter"
+	"github.com/fedcomm/fedcomm/internal/sys/terminal"
 )
 
 // output passes what a plugin prints to the host's log.
@@ -41,7 +41,7 @@ func (o *output) line(plain hclog.Level, line string) {
 					fields = append(fields, key, entry[key])
 				}
 			}
-			o.log.Log(level, printable(message), fields...)
+			o.log.Log(level, terminal.Printable(message), fields...)
 			return
 		}
 	}
@@ -55,12 +55,7 @@ func (o *output) line(plain hclog.Level, line string) {
 		plain = hclog.Error
 	}
 	o.mu.Unlock()
-	o.log.Log(plain, printable(line))
-}
-
-// printable treats a log line as an error's text is treated.
-func printable(text string) string {
-	return communicator.Errorf(communicator.ErrFailed, communicator.NoRank, "%s", text).Message
+	o.log.Log(plain, terminal.Printable(strings.ReplaceAll(line, "\t", " ")))
 }
 
 func (o *output) lastWords() string {

@@ -152,7 +152,8 @@ func (mirrorGroup) Run(ctx context.Context, call *communicator.Call, chunks comm
 		}
 		for b, part := range parts {
 			for i := 0; i < len(part) && call.Output(0, b); i++ {
-				if part[i] = ^part[i]; !call.Input(0, b) {
+				part[i] = ^part[i]
+				if !call.Input(0, b) {
 					part[i] = 0xee
 				}
 			}

@@ -67,7 +67,8 @@ func (p *process) Start(context.Context) error {
 	}
 	// The pipe stays open, and silent, until the plugin ends or this process does.
 	var err error
-	if p.lifeline, err = p.cmd.StdinPipe(); err != nil {
+	p.lifeline, err = p.cmd.StdinPipe()
+	if err != nil {
 		return err
 	}
 	if err := p.cmd.Start(); err != nil {

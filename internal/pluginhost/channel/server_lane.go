@@ -109,7 +109,8 @@ func (l *servedLane) rung() {
 func (l *servedLane) begin(cancel context.CancelCauseFunc) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.cancel = cancel; cancel != nil && l.host.stopped.Load() == l.number {
+	l.cancel = cancel
+	if cancel != nil && l.host.stopped.Load() == l.number {
 		cancel(errStopped)
 	}
 }
@@ -175,14 +176,16 @@ func (l *servedLane) transfer(ctx context.Context, r *request) (int, error) {
 }
 
 func (l *servedLane) run(r *request) error {
-	if l.group = l.server.group(r.key); l.group == nil {
+	l.group = l.server.group(r.key)
+	if l.group == nil {
 		return errOutOfTurn
 	}
 	l.begin(l.group.cancel)
 	if homed, ok := l.group.Group.(spin.Homed); ok {
 		l.plugin.core.Store(homed.Core() + 1)
 	}
-	if l.call = r.header.Call(); l.call.Kind.PerRank() {
+	l.call = r.header.Call()
+	if l.call.Kind.PerRank() {
 		l.sizes = l.sizes[:0]
 		for _, n := range l.counts[:l.group.size] {
 			l.sizes = append(l.sizes, int(n))

@@ -39,7 +39,8 @@ func (s *server) Run(stream pb.Communicator_RunServer) error {
 	call := communicator.Header(header).Call()
 	call.Counts = convert[int](first.GetCall().GetCounts())
 	chunks := &streamChunks{stream: stream, group: g}
-	if err = s.plan(g, &call, &chunks.Cursor); err == nil {
+	err = s.plan(g, &call, &chunks.Cursor)
+	if err == nil {
 		// Reading ahead keeps the host from blocking in a send while we block in one.
 		chunks.arrived = make(chan []byte, s.joined.Load().info.Window)
 		go chunks.read()

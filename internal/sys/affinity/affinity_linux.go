@@ -9,7 +9,8 @@ import (
 func move(core int) (restore func() error, err error) {
 	var old, only unix.CPUSet
 	only.Set(core)
-	if err = unix.SchedGetaffinity(0, &old); err == nil {
+	err = unix.SchedGetaffinity(0, &old)
+	if err == nil {
 		err = unix.SchedSetaffinity(0, &only)
 	}
 	if err != nil {

@@ -23,7 +23,8 @@ func (w *Writer) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for line := range bytes.Lines(p) {
-		if w.pending = append(w.pending, line...); line[len(line)-1] == '\n' || len(w.pending) >= longest {
+		w.pending = append(w.pending, line...)
+		if line[len(line)-1] == '\n' || len(w.pending) >= longest {
 			w.emit()
 		}
 	}

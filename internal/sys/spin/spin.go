@@ -47,8 +47,10 @@ func (p *Poller) Until(yields int, ready func() bool) bool {
 	for ; yields > 0 && !done; yields-- {
 		yield()
 		after := now()
-		if done = ready(); after-before > lostSlice {
-			if p.score += penalty; p.score >= tooMany {
+		done = ready()
+		if after-before > lostSlice {
+			p.score += penalty
+			if p.score >= tooMany {
 				p.score, p.restUntil = tooMany-penalty, after+rest
 			}
 			return done

@@ -27,7 +27,8 @@ func TestAPollerThatKeepsLosingItsCoreRests(t *testing.T) {
 	}
 	p.restUntil += time.Hour
 	looks := 0
-	if p.Until(10, func() bool { looks++; return false }); looks != 1 {
+	p.Until(10, func() bool { looks++; return false })
+	if looks != 1 {
 		t.Errorf("it looked %d times while at rest", looks)
 	}
 }

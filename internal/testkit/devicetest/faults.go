@@ -75,7 +75,8 @@ func badCalls(ctx context.Context, r Rank) error {
 		} else {
 			err = Expect(g.Check(ctx, Sum(8)), communicator.ErrAborted, "rank 1", c.words)
 		}
-		if err = errors.Join(err, r.Host.Barrier(ctx)); err != nil {
+		err = errors.Join(err, r.Host.Barrier(ctx))
+		if err != nil {
 			return err
 		}
 		_ = g.Host.Close() // a failed group may say so again

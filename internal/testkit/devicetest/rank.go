@@ -70,7 +70,8 @@ func (r Rank) Group(ctx context.Context, name string, ranks ...int) (_ Rank, err
 	if ranks == nil {
 		ranks = r.Host.Membership().Ranks
 	}
-	if r.Host, err = r.Host.Group(ctx, name, ranks); err == nil {
+	r.Host, err = r.Host.Group(ctx, name, ranks)
+	if err == nil {
 		r.Device, err = r.Open(ctx, r.Host)
 	}
 	return r, err
@@ -141,7 +142,8 @@ func Holding[T communicator.Element](r Rank, values []T, f func(buf adapter.Buff
 	if err != nil {
 		return err
 	}
-	if err = r.GPU.Write(p, host); err == nil {
+	err = r.GPU.Write(p, host)
+	if err == nil {
 		err = f(adapter.Buffer{Pointer: p, Len: len(values), Type: communicator.TypeOf[T]()})
 	}
 	return errors.Join(err, r.GPU.Read(host, p), r.GPU.Free(p))

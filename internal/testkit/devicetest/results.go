@@ -84,7 +84,8 @@ func methods(ctx context.Context, r Rank) error {
 		{nil, func(buf adapter.Buffer) error {
 			mine, err := r.Device.ReduceScatter(ctx, buf, counts, communicator.Sum, s)
 			got := make([]int32, mine.Len)
-			if err = errors.Join(err, r.GPU.Read(reduce.Bytes(got), mine.Pointer)); err == nil && !slices.Equal(got, [][]int32{{3}, {}, {33, 63}}[me]) {
+			err = errors.Join(err, r.GPU.Read(reduce.Bytes(got), mine.Pointer))
+			if err == nil && !slices.Equal(got, [][]int32{{3}, {}, {33, 63}}[me]) {
 				return fmt.Errorf("reduce-scatter gave the block %v", got)
 			}
 			return err

@@ -128,7 +128,8 @@ func (r *Relay) carry(f *flow, d Direction, p *pacer, from, to *net.TCPConn) {
 				return
 			}
 			pieces <- piece{data: slab[:n], err: err, due: p.book(n, r.link.Rate).Add(r.link.RoundTrip / 2)}
-			if slab = slab[n:]; err != nil {
+			slab = slab[n:]
+			if err != nil {
 				return
 			}
 		}
@@ -171,7 +172,8 @@ func (r *Relay) deliver(f *flow, d Direction, p piece, to *net.TCPConn) {
 				// The receiver has gone. What it sent last is still on its way.
 				time.AfterFunc(r.link.RoundTrip/2+queueTime, f.cut)
 			}
-			if p.data = p.data[n:]; len(p.data) == 0 {
+			p.data = p.data[n:]
+			if len(p.data) == 0 {
 				return
 			}
 		case errors.Is(p.err, io.EOF):

@@ -181,7 +181,8 @@ func (r *Relay) admit(ctx context.Context, d Direction, n int) (int, func()) {
 		}
 	}
 	if t := r.triggers[d]; t != nil && n > 0 {
-		if n = int(min(int64(n), t.at-r.carried[d])); n == 0 {
+		n = int(min(int64(n), t.at-r.carried[d]))
+		if n == 0 {
 			r.triggers[d] = nil
 			return 0, t.action
 		}

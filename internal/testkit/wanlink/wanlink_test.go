@@ -101,7 +101,8 @@ func TestConnectionsShareTheRateOfASharedLink(t *testing.T) {
 			}
 		})
 	}
-	if all.Wait(); time.Since(start) < 300*time.Millisecond {
+	all.Wait()
+	if time.Since(start) < 300*time.Millisecond {
 		t.Errorf("3 MB came back in %v", time.Since(start))
 	}
 }

@@ -47,7 +47,8 @@ func New(options Options) (*Hub, error) {
 		return nil, err
 	}
 	h := &Hub{options: options, log: cmp.Or(options.Logger, hclog.NewNullLogger()), directory: &directory{}}
-	if h.key, err = roster.LoadKey(options.Key); err != nil {
+	h.key, err = roster.LoadKey(options.Key)
+	if err != nil {
 		return nil, roster.WithPathAdvice(err, "--key")
 	}
 	if err := roster.Exposed(options.Key); err != nil {
@@ -122,7 +123,8 @@ func (h *Hub) Status() status.Snapshot {
 func (h *Hub) serveLink(link *hubwire.Link, key ed25519.PublicKey) {
 	silent := time.AfterFunc(hubwire.PingTimeout, link.Close)
 	first, err := link.Receive()
-	if silent.Stop(); err != nil {
+	silent.Stop()
+	if err != nil {
 		return
 	}
 	seat, refusal := h.admit(link, key, first)

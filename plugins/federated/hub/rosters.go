@@ -41,7 +41,8 @@ func loadDirectory(paths []string, keyFile string, key ed25519.PrivateKey) (*dir
 		if d.serves(f.Fingerprint) {
 			continue
 		}
-		if d.federations = append(d.federations, f); d.address == "" {
+		d.federations = append(d.federations, f)
+		if d.address == "" {
 			d.address = r.Address
 		}
 		for rank, party := range r.Parties {

@@ -5,7 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
+
+	"github.com/fedcomm/fedcomm/internal/sys/wait"
 )
 
 const (
@@ -24,10 +25,9 @@ type Store interface {
 
 // Table is a Store in this process. The zero value is empty.
 type Table struct {
-	mu      sync.Mutex
-	values  map[string][]byte
-	total   int
-	changed chan struct{}
+	mu     wait.Cond
+	values map[string][]byte
+	total  int
 }
 
 // Check returns an error if an entry is too long for a store.
@@ -56,30 +56,19 @@ func (t *Table) Set(_ context.Context, key string, value []byte) error {
 		t.values = map[string][]byte{}
 	}
 	t.values[key], t.total = slices.Clone(value), total
-	if t.changed != nil {
-		close(t.changed)
-		t.changed = nil
-	}
+	t.mu.Notify()
 	return nil
 }
 
 // Get implements [Store].
 func (t *Table) Get(ctx context.Context, key string) ([]byte, error) {
-	for {
-		t.mu.Lock()
-		value, ok := t.values[key]
-		if t.changed == nil {
-			t.changed = make(chan struct{})
-		}
-		changed := t.changed
-		t.mu.Unlock()
-		if ok {
-			return slices.Clone(value), nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
+	var value []byte
+	found := t.mu.Await(ctx, func() (ok bool) {
+		value, ok = t.values[key]
+		return ok
+	})
+	if !found {
+		return nil, context.Cause(ctx)
 	}
+	return slices.Clone(value), nil
 }

@@ -102,7 +102,8 @@ func Time(ctx context.Context, c *communicator.Comm, call communicator.Call, bud
 			if err == nil {
 				err = s.Call()
 			}
-			if times[i] = time.Since(start); err != nil {
+			times[i] = time.Since(start)
+			if err != nil {
 				return 0, err
 			}
 		}

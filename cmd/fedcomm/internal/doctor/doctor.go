@@ -10,11 +10,9 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/hashicorp/go-hclog"
@@ -24,6 +22,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/pluginhost/channel"
 	"github.com/fedcomm/fedcomm/internal/pluginhost/lookup"
 	"github.com/fedcomm/fedcomm/internal/settings"
+	"github.com/fedcomm/fedcomm/internal/sys/terminal"
 	"github.com/fedcomm/fedcomm/internal/version"
 	"github.com/fedcomm/fedcomm/plugins"
 	"github.com/fedcomm/fedcomm/plugins/tcp"
@@ -57,7 +56,8 @@ func Run(ctx context.Context, out io.Writer, args, environment []string) error {
 
 func (e *exam) run(ctx context.Context) {
 	var err error
-	if e.values, err = settings.Resolve(e.sources); err == nil {
+	e.values, err = settings.Resolve(e.sources)
+	if err == nil {
 		_, err = e.values.Inherit(e.sources.Environment)
 	}
 	if err != nil {
@@ -101,7 +101,7 @@ func (e *exam) printSettings() {
 		if secret {
 			value.Text = "(hidden)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", plain(name), plain(value.Text), plain(value.Source))
+		fmt.Fprintf(table, "%s\t%s\t%s\n", terminal.Printable(name), terminal.Printable(value.Text), terminal.Printable(value.Source))
 	}
 	fmt.Fprintln(table)
 	_ = table.Flush() // like every line of the report
@@ -192,14 +192,5 @@ func (e *exam) problem(verdict, subject, message string) {
 }
 
 func (e *exam) print(verdict, subject, text string) {
-	fmt.Fprintf(e.out, "%-4s  %-8s  %s\n", verdict, subject, plain(text))
-}
-
-// plain keeps text from a setting, a proxy or a certificate from driving the
-// terminal, and shows a character that would be invisible.
-func plain(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
+	fmt.Fprintf(e.out, "%-4s  %-8s  %s\n", verdict, subject, terminal.Printable(text))
 }

@@ -96,7 +96,8 @@ func TestEachFaultIsNamedWithItsRemedy(t *testing.T) {
 	web := func(config *tls.Config, http2 bool) string {
 		s := httptest.NewUnstartedServer(nil)
 		s.Config.ErrorLog, s.EnableHTTP2, s.TLS = log.New(io.Discard, "", 0), http2, config
-		if t.Cleanup(s.Close); config == nil {
+		t.Cleanup(s.Close)
+		if config == nil {
 			s.Start()
 		} else {
 			s.StartTLS()

@@ -39,7 +39,7 @@ func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
 		e.fail("key", err)
 		return
 	}
-	e.pass("key", "this party is %s, rank %d of %d", r.Parties[id.Rank].Name, id.Rank, len(r.Parties))
+	e.pass("key", "this party is %s, rank %d of %d in the roster", r.Parties[id.Rank].Name, id.Rank, len(r.Parties))
 	if err := roster.Exposed(keyFile); err != nil {
 		e.warn("key", "%v", err)
 	}

@@ -38,7 +38,8 @@ func diagnose(ctx context.Context, address string, proxy *url.URL) error {
 			return conn, err
 		},
 		OnProxyConnectResponse: func(_ context.Context, _ *url.URL, _ *http.Request, response *http.Response) error {
-			if tunnelled.Store(response.StatusCode == http.StatusOK); !tunnelled.Load() {
+			tunnelled.Store(response.StatusCode == http.StatusOK)
+			if !tunnelled.Load() {
 				return proxyRefusal(response.StatusCode)
 			}
 			return nil
@@ -94,8 +95,6 @@ func (s proxyRefusal) Error() string { return fmt.Sprint(int(s), " ", http.Statu
 
 func (s proxyRefusal) advice(address string) string {
 	switch {
-	case s == http.StatusProxyAuthRequired:
-		return "put a valid login in HTTPS_PROXY, as in http://USER:PASSWORD@HOST:PORT (only Basic authentication works)"
 	case s >= 500:
 		return "it cannot reach the hub, so check the address and that the hub is running"
 	default:

@@ -80,7 +80,8 @@ func (j *job) launch(ctx context.Context, size int, extra []string) ([][]string,
 		j.cleanups = append(j.cleanups, func() { _ = conn.Close() })
 		unhook := context.AfterFunc(ctx, func() { _ = conn.Close() })
 		err = gob.NewDecoder(conn).Decode(&environments[i])
-		if unhook(); err != nil {
+		unhook()
+		if err != nil {
 			return nil, fmt.Errorf("a rank under %s ended early: %w; check --launcher", words[0], err)
 		}
 	}

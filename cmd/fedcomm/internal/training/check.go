@@ -12,6 +12,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/schema"
+	"github.com/fedcomm/fedcomm/internal/sys/terminal"
 )
 
 // Check reads the data, and reports what it found and what training would share. It connects to nobody.
@@ -35,10 +36,10 @@ func (t Training) Check(ctx context.Context) error {
 		} else if c == files.train.Column(t.Weight) {
 			use = "weight"
 		}
-		say(columns, "%s\t%s\t%d\t%s\n", printable(c.Name), use, c.Missing(), describeValues(c))
+		say(columns, "%s\t%s\t%d\t%s\n", terminal.Printable(c.Name), use, c.Missing(), describeValues(c))
 	}
 	for _, name := range files.train.Skipped {
-		say(columns, "%s\tignored\t-\tnot read\n", printable(name))
+		say(columns, "%s\tignored\t-\tnot read\n", terminal.Printable(name))
 	}
 	_ = columns.Flush()
 

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/fedcomm/fedcomm/internal/boost/metric"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/sys/terminal"
 )
 
 func (t Training) summary(r *result, recordPath string) string {
@@ -63,21 +63,11 @@ func importanceChart(m *model.Model) string {
 	for _, f := range used[:min(len(used), most)] {
 		eighths := max(int(shares[f]/shares[used[0]]*width*8), 1)
 		bar := strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
-		say(columns, "  %.32s\t%5.1f%%\t%s\n", printable(m.Features[f].Name), 100*shares[f], bar)
+		say(columns, "  %.32s\t%5.1f%%\t%s\n", terminal.Printable(m.Features[f].Name), 100*shares[f], bar)
 	}
 	_ = columns.Flush()
 	if len(used) > most {
 		say(&out, "  and %d more\n", len(used)-most)
 	}
 	return out.String()
-}
-
-// printable keeps a name, which may be another party's, from steering the terminal.
-func printable(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, name)
 }

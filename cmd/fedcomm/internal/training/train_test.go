@@ -258,7 +258,8 @@ func TestAHelloFromAnotherReleaseOrProgramIsRefusedByName(t *testing.T) {
 		`rank 0 names the feature "X" twice`:       hello{Version: 1, Flags: flags(map[string]string{}), Features: []string{"x", "X"}},
 	} {
 		honest := labelled("0", "1")
-		if run(t, &party{says: says}, honest); !strings.Contains(fmt.Sprint(honest.err), want) {
+		run(t, &party{says: says}, honest)
+		if !strings.Contains(fmt.Sprint(honest.err), want) {
 			t.Errorf("got %v, want %q in it", honest.err, want)
 		}
 	}
@@ -297,7 +298,8 @@ func TestExtremeLabelsAndWeightsStayFinite(t *testing.T) {
 		rows := rowsFor(objective, 200, 1)
 		for i, weight := range []string{"1e20", "1e-38"} {
 			cells := strings.Split(rows[i], ",")
-			if cells[5] = weight; objective == model.Regression {
+			cells[5] = weight
+			if objective == model.Regression {
 				cells[6] = "-1e30"
 			}
 			rows[i] = strings.Join(cells, ",")

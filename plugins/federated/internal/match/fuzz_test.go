@@ -88,7 +88,8 @@ func FuzzFramesFromParties(f *testing.F) {
 				t.Fatalf("a job holds %d bytes", job.BytesHeld)
 			}
 		}
-		if table.Retire(""); table.held.Load() != 0 || table.running.Load() != 0 {
+		table.Retire("")
+		if table.held.Load() != 0 || table.running.Load() != 0 {
 			t.Fatalf("%d bytes and %d jobs are left", table.held.Load(), table.running.Load())
 		}
 	})

@@ -115,7 +115,8 @@ func (j *job) attach(now time.Time, rank int, join hubwire.Join, link Link) (*Se
 		j.leave(other)
 	}
 	p.incarnation, p.masked, p.link = join.Incarnation, join.Masked, link
-	if p.links++; j.session == nil {
+	p.links++
+	if j.session == nil {
 		j.log.Info("party joined", "party", j.info.Names[rank], "from", link.RemoteAddress())
 	} else {
 		j.log.Info("party is back", "party", j.info.Names[rank], "from", link.RemoteAddress())
@@ -190,7 +191,8 @@ func (j *job) post(rank int, f hubwire.Frame) {
 	j.table.sent.Add(int64(len(f.Body.Bytes)))
 	// Results and messages count as held until they have arrived. A longer queue
 	// is of answers to a party that does not read them.
-	if p.link.Post(f); p.link.Backlog() > j.held+2*hubwire.MaxWindow {
+	p.link.Post(f)
+	if p.link.Backlog() > j.held+2*hubwire.MaxWindow {
 		p.link.Close()
 	}
 }

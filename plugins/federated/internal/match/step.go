@@ -30,7 +30,8 @@ func newStep(now time.Time, by int, f hubwire.Frame) (*step, error) {
 	s.first.Body = hubwire.Buffer{}
 	switch f.Method {
 	case hubwire.Reduce:
-		if s.kernel = f.Operator.Kernel(f.Type); s.kernel == nil || s.length%f.Type.Size() != 0 {
+		s.kernel = f.Operator.Kernel(f.Type)
+		if s.kernel == nil || s.length%f.Type.Size() != 0 {
 			return nil, errors.New("a reduction that does not exist")
 		}
 	case hubwire.Gather, hubwire.Route:
@@ -71,7 +72,8 @@ func (s *step) add(member, size int, f hubwire.Frame) error {
 }
 
 func (s *step) fold(body hubwire.Buffer) {
-	if s.folded++; s.folded == 1 {
+	s.folded++
+	if s.folded == 1 {
 		s.sum = body
 		return
 	}

@@ -30,14 +30,16 @@ func Frames(script []byte) iter.Seq2[int, hubwire.Frame] {
 		for rest := script; len(rest) >= headSize; {
 			head, end := rest[:headSize], min(len(rest), headSize+int(rest[headSize-1]))
 			body := rest[headSize:end]
-			if rest = rest[end:]; head[0] >= Large {
+			rest = rest[end:]
+			if head[0] >= Large {
 				body = bytes.Repeat(body, 256)
 			}
 			f := hubwire.Frame{
 				Kind: hubwire.Kind(head[1]), Method: hubwire.Method(head[2]), Type: communicator.Type(head[3]), Operator: communicator.Operator(head[4]),
 				Peer: int(head[5]), Stream: number(head[6]), Index: number(head[7]), Ack: number(head[8]), Body: hubwire.Concat(body),
 			}
-			if f.Call[0] = head[9]; !yield(int(head[0]%Large), f) {
+			f.Call[0] = head[9]
+			if !yield(int(head[0]%Large), f) {
 				return
 			}
 		}

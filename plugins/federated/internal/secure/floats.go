@@ -173,7 +173,8 @@ func decodePair(low, high int64, width, precision uint) float64 {
 	// The magnitude is hi * 2^scale, with lo as its fraction.
 	scale := 64 - 80
 	if hi == 0 {
-		if hi, lo, scale = lo, 0, -80; hi == 0 {
+		hi, lo, scale = lo, 0, -80
+		if hi == 0 {
 			return 0
 		}
 	}

@@ -52,7 +52,8 @@ func FuzzHandshake(f *testing.F) {
 			}
 			// A member may sign any valid key.
 			altered = !signed && !bytes.Equal(got, first.hellos)
-			if _, err = h.Envelopes(got); signed {
+			_, err = h.Envelopes(got)
+			if signed {
 				return
 			}
 		case envelopes:
@@ -61,7 +62,8 @@ func FuzzHandshake(f *testing.F) {
 			if signed {
 				got = hubwire.AppendParcel(nil, 0, first.sign(alter(valid[parcelHead:len(valid)-signature]), "envelope", h.sid[:], number(0), number(1)))
 			}
-			if _, err = h.Finish(got); err == nil && len(got) > len(valid) {
+			_, err = h.Finish(got)
+			if err == nil && len(got) > len(valid) {
 				got = valid // parcels that no member needs are ignored, so the keys decide
 			}
 			altered = !bytes.Equal(got, valid) || err == nil && (!bytes.Equal(h.group, second.group) || !bytes.Equal(h.pairs[0], second.pairs[0]))

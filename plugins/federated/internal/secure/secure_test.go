@@ -283,7 +283,8 @@ func TestAFloatSumIsTheExactSumRoundedOnce(t *testing.T) {
 					communicator.Float64: bytesOf(x), communicator.Float32: bytesOf(narrow(x)),
 					communicator.Float16: bytesOf(float16.Fromfloat32(narrow(x))), communicator.BFloat16: bytesOf(narrow(x))[2:],
 				}[kind]
-				if x = widen(kind, input)[0]; math.IsNaN(x) || math.IsInf(x, 0) {
+				x = widen(kind, input)[0]
+				if math.IsNaN(x) || math.IsInf(x, 0) {
 					special += x
 				} else {
 					exact.Add(exact, new(big.Rat).SetFloat64(x))

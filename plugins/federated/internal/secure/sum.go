@@ -99,7 +99,8 @@ func (k *Keys) Unmask(at Position, t communicator.Type, result []byte, tag hubwi
 	if isFloat(t) {
 		var requests []uint64
 		result, requests = splitRequests(result)
-		if again, err = k.requested(at, requests); again > 0 || err != nil {
+		again, err = k.requested(at, requests)
+		if again > 0 || err != nil {
 			return again, err
 		}
 	}
@@ -167,7 +168,8 @@ func (k *Keys) requested(at Position, counters []uint64) (tier int, err error) {
 		for n := 0; n < k.size && counter != 0; n++ {
 			counter -= unit
 		}
-		if tier = i + 1; counter != 0 || tier <= at.Tier {
+		tier = i + 1
+		if counter != 0 || tier <= at.Tier {
 			return 0, errAltered
 		}
 	}

@@ -39,7 +39,8 @@ func Socket(conn net.Conn) (*Link, error) {
 	// The copy is unknown to Go's poller, which would wake a thread for each packet.
 	var failure error
 	err = raw.Control(func(fd uintptr) { l.fd, failure = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
-	if err = errors.Join(err, failure); err != nil {
+	err = errors.Join(err, failure)
+	if err != nil {
 		return nil, err
 	}
 	return l, nil

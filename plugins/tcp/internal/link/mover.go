@@ -132,7 +132,8 @@ func (m *Mover) advance() (moved bool, err error) {
 		return false, &Broken{m.step.From, err}
 	}
 	if m.unread > 0 {
-		if m.unread -= received; m.unread <= 0 && m.header != *m.step.Header {
+		m.unread -= received
+		if m.unread <= 0 && m.header != *m.step.Header {
 			return false, &algorithms.Disagreement{Peer: m.step.From, Header: m.header}
 		}
 	}

@@ -114,7 +114,8 @@ func (l *Link) get(in *algorithms.Cursor, limit int, combine reduce.Func) (int, 
 		return 0, s.hungUp
 	}
 	in.Write(s.in[at:][:n], combine)
-	if s.received += n; in.Len() == 0 {
+	s.received += n
+	if in.Len() == 0 {
 		s.received = wholeLines(s.received)
 	}
 	s.mine.received.Store(s.received)
@@ -138,7 +139,8 @@ func (l *Link) woken() {
 	if n == 0 && err == nil {
 		err = io.EOF
 	}
-	if err = unlessBusy(err); err != nil {
+	err = unlessBusy(err)
+	if err != nil {
 		l.shared.hungUp = err
 	}
 }

@@ -64,7 +64,8 @@ func (b *browser) call(method, path string, request, reply any) {
 	check(b.t, err)
 	defer response.Body.Close()
 	body, err = io.ReadAll(response.Body)
-	if check(b.t, err); response.StatusCode != http.StatusOK {
+	check(b.t, err)
+	if response.StatusCode != http.StatusOK {
 		b.t.Fatalf("%s %s: %s", method, path, body)
 	}
 	check(b.t, json.Unmarshal(body, &struct{ Value any }{reply}))

@@ -68,7 +68,8 @@ func get(t *testing.T, s *dashboard.Server, path string) string {
 	check(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	if check(t, err); response.StatusCode != http.StatusOK {
+	check(t, err)
+	if response.StatusCode != http.StatusOK {
 		t.Fatalf("%s: %s: %s", path, response.Status, body)
 	}
 	return string(body)
@@ -151,7 +152,8 @@ func TestPageFollowsAJobAndKeepsNamesAsText(t *testing.T) {
 		t.Errorf("a name became markup: %s", got)
 	}
 	var complaints []object
-	if page.call("POST", "/se/log", object{"type": "browser"}, &complaints); len(complaints) > 0 {
+	page.call("POST", "/se/log", object{"type": "browser"}, &complaints)
+	if len(complaints) > 0 {
 		t.Errorf("the browser logged %v", complaints)
 	}
 
@@ -174,7 +176,8 @@ func TestMetricsNameTheLatePartyAndEndWithTheJob(t *testing.T) {
 
 	text := metrics()
 	problems, err := promlint.New(strings.NewReader(text)).Lint()
-	if check(t, err); len(problems) > 0 {
+	check(t, err)
+	if len(problems) > 0 {
 		t.Error(problems)
 	}
 	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "hub.md"))
@@ -232,7 +235,8 @@ func TestHealthIsServedByHTTPAndGRPC(t *testing.T) {
 		check(t, err)
 		defer conn.Close()
 		reply, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{})
-		if check(t, err); reply.Status != grpc_health_v1.HealthCheckResponse_SERVING {
+		check(t, err)
+		if reply.Status != grpc_health_v1.HealthCheckResponse_SERVING {
 			t.Errorf("%s: got %v", address, reply)
 		}
 	}
