@@ -42,8 +42,15 @@ type Spec struct {
 	Others  Kind            // how to read the remaining columns
 	Ignore  []string        // skipped if they exist
 	Keep    []string        // these must exist, and their cells are kept as written
-	Decimal Decimal
-	Threads int
+	// Rename gives columns new names, by their old ones. The rest of the spec uses the new.
+	Rename map[string]string
+	// Missing lists, by column, further words that stand for a missing value among numbers.
+	Missing  map[string][]string
+	Decimal  Decimal
+	Sheet    string // of a workbook; may be empty if only one has rows
+	Encoding string // of a text file, such as windows-1252; empty for Unicode
+	Memory   int64  // the most bytes that reading may take, or 0 for no limit
+	Threads  int
 	// BlankRows makes a row of empty cells count, unless the file has further columns that a real row would fill.
 	BlankRows bool
 }

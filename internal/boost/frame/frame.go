@@ -26,10 +26,12 @@ const (
 
 // Column holds one column's cells. A missing value is NaN.
 type Column struct {
-	Name   string
-	Kind   Kind
-	Chunks [][]float32 // numbers, or for Text, indexes into Words
-	Words  []string    // sorted
+	Name string
+	// Heading is the name as its file spells it, without space at the ends. It may be empty.
+	Heading string
+	Kind    Kind
+	Chunks  [][]float32 // numbers, or for Text, indexes into Words
+	Words   []string    // sorted
 	// Mixed points at a word in a column that also holds numbers.
 	Mixed *Error
 }
