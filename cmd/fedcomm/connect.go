@@ -10,6 +10,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/factory"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
 	"github.com/fedcomm/fedcomm/internal/settings"
 )
 
@@ -36,6 +37,23 @@ func quiet(args []string) bool {
 		return launcher != "" && values.Int(settings.Rank, 0) > 0
 	}
 	return hclog.LevelFromString(values[settings.LogLevel].Text) > hclog.Info
+}
+
+// expectedRank returns the rank that the settings give this process, or -1 if only joining can tell.
+func expectedRank(args []string) int {
+	values, err := resolve(args)
+	if err != nil {
+		return -1 // connect reports it
+	}
+	rank := values.Int(settings.Rank, -1)
+	if values[settings.Type].Text == "federated" {
+		id, _, err := roster.FromSettings(values.Texts(), rank, values.Int(settings.WorldSize, 0))
+		if err != nil {
+			return -1
+		}
+		return id.Rank
+	}
+	return rank
 }
 
 // connect joins the configured job. With no settings at all it works alone, and says so.

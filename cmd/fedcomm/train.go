@@ -10,6 +10,7 @@ import (
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/boost/study"
 	"github.com/fedcomm/fedcomm/internal/datafile"
 	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/internal/version"
@@ -28,9 +29,10 @@ func trainCommand() *cobra.Command {
 party ends with the same model, in XGBoost's JSON format. With no communicator
 set, this trains alone.
 
-Every column but the label, the weight and those in --ignore is a feature. Parties
-must have the same features and give the same flags, apart from paths, --ignore,
---decimal and --threads. {rank} in a path becomes this party's rank.`,
+Every column but the label, the weight and those in --ignore is a feature, or with
+--schema, every column that it lists. Parties must have the same features and give
+the same flags, apart from paths, --threads and those that say how to read a file.
+{rank} in a path becomes this party's rank.`,
 		Example: `  fedcomm train --data site.csv --label diagnosis --check
   fedcomm train --data site.csv --valid held-out.csv --label diagnosis --early-stopping 10 --model model.json`,
 		Args: onlySettings,
@@ -52,17 +54,17 @@ must have the same features and give the same flags, apart from paths, --ignore,
 				return usagef("give the file to write with --model, or use --check")
 			}
 			debug.SetGCPercent(20) // the heap is large arrays without pointers, so collecting often costs little
-			return t.Run(cmd.Context(), func() (*communicator.Comm, error) { return connect(cmd, args) })
+			return t.Run(cmd.Context(), expectedRank(args), func() (*communicator.Comm, error) { return connect(cmd, args) })
 		},
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	dataFlags(cmd, &t.Data, &t.Decimal, &t.Threads)
+	dataFlags(cmd, &t.Data, &t.Reading)
 	f.StringVar(&t.Model, "model", "", "`FILE` to write the model to")
 	f.BoolVar(&check, "check", false, "report what the data holds and what would be shared, and connect to nobody")
 	f.StringVar(&t.Valid, "valid", "", "`FILE` of held-out rows for the global metrics")
 	f.StringSliceVar(&t.Ignore, "ignore", nil, "`COLUMNS` not to read, separated by commas")
-	parameterFlags(cmd, &t.Params)
+	parameterFlags(cmd, &t)
 	f.StringVar(&t.Checkpoint, "checkpoint", "", "`DIR` in which to keep the rounds so far, and from which to resume")
 	cobra.CheckErr(cmp.Or(
 		cmd.MarkFlagRequired("label"),
@@ -72,9 +74,9 @@ must have the same features and give the same flags, apart from paths, --ignore,
 	return cmd
 }
 
-// parameterFlags adds a flag for each training parameter, whose value in p is its default.
-func parameterFlags(cmd *cobra.Command, p *params.Params) {
-	f := cmd.Flags()
+// parameterFlags adds a flag for each training parameter, whose value in t is its default.
+func parameterFlags(cmd *cobra.Command, t *training.Training) {
+	f, p := cmd.Flags(), &t.Params
 	for _, parameter := range params.Table {
 		name, usage := parameter.Name, p.Text(parameter.Usage)
 		switch field := parameter.Field(p).(type) {
@@ -88,6 +90,11 @@ func parameterFlags(cmd *cobra.Command, p *params.Params) {
 			f.Int64Var(field, name, *field, usage)
 		case *float64:
 			f.Float64Var(field, name, *field, usage)
+		case **study.Schema:
+			f.StringVar(&t.SchemaFile, name, "", usage)
+		}
+		if parameter.Auto != "" {
+			f.Lookup(name).DefValue = parameter.Auto
 		}
 	}
 }

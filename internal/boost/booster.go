@@ -8,13 +8,13 @@ import (
 	"slices"
 
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/agree"
 	"github.com/fedcomm/fedcomm/internal/boost/block"
 	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
 	"github.com/fedcomm/fedcomm/internal/boost/metric"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/objective"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
-	"github.com/fedcomm/fedcomm/internal/boost/schema"
 	"github.com/fedcomm/fedcomm/internal/boost/tree"
 )
 
@@ -35,7 +35,7 @@ type State struct {
 //
 // Between calls, it has measured the model so far and, unless that is done, has summed
 // the histograms of the next round's roots. The two share one call, so a round takes
-// one call for each level of its trees and nothing else. After an error, only
+// one call for each level of its trees, if their histograms fit the budget. After an error, only
 // [Booster.State] may be used.
 type Booster struct {
 	data   *Dataset
@@ -45,27 +45,32 @@ type Booster struct {
 	model        model.Model
 	scales       []exactmath.Scales
 	losses       []float64
-	best         int // index into losses of the lowest
+	nodes        int64 // of all trees
+	best         int   // index into losses of the lowest
 	train, valid []*block.State
 	learner      *tree.Learner
 
 	last   *objective.Pass // over the training rows
 	report Report
-	roots  tree.Roots
+	roots  *tree.Roots
 }
 
 // NewBooster starts a model, or resumes one from a state that all parties share.
 // Its parameters may differ from the dataset's in those that do not shape the data.
 func NewBooster(ctx context.Context, agg *aggregate.Aggregator, d *Dataset, p params.Params, from State) (*Booster, error) {
+	p = p.Or(d.defaults)
 	if err := d.admit(ctx, agg, p); err != nil {
 		return nil, err
 	}
 	outputs := d.Model.Outputs()
-	if err := tree.CheckLevel(p, d.bins, 0, outputs); err != nil {
+	if err := d.reserveForBoosting(agg, p); err != nil {
 		return nil, err
 	}
 	b := &Booster{data: d, agg: agg, params: p, model: *d.Model, scales: slices.Clone(from.Scales)}
 	b.model.Trees = slices.Clone(from.Trees)
+	for _, t := range from.Trees {
+		b.nodes += int64(len(t))
+	}
 	for _, loss := range from.Losses[:max(b.rounds()-1, 0)] {
 		b.remember(loss)
 	}
@@ -95,11 +100,11 @@ func (d *Dataset) Fit(ctx context.Context, agg *aggregate.Aggregator, p params.P
 
 // admit checks a model's parameters, unless they are those that the parties have already compared.
 func (d *Dataset) admit(ctx context.Context, agg *aggregate.Aggregator, p params.Params) error {
-	prepared, given := d.params.Values(), p.Values()
+	prepared, given := d.Params.Values(), p.Values()
 	if maps.Equal(prepared, given) {
 		return nil
 	}
-	if err := schema.AgreeOnParams(ctx, agg, p); err != nil {
+	if err := agree.OnParams(ctx, agg, p); err != nil {
 		return err
 	}
 	for _, parameter := range params.Table {
@@ -152,7 +157,11 @@ func (b *Booster) advance(ctx context.Context) error {
 	b.roots = nil
 	if round < b.params.Rounds {
 		what = aggregate.Histograms
-		b.roots = b.learner.Start(round, b.model.Outputs())
+		b.roots = b.learner.Start(round, b.model.Outputs(), s)
+	}
+	var others func() tree.Stumps
+	if round == 0 && d.hasOthers() {
+		others = b.learner.OthersStumps(b.roots)
 	}
 	err := b.agg.Sum(ctx, what, func(p *aggregate.Packer) {
 		train.Walk(p, &d.Train)
@@ -162,6 +171,9 @@ func (b *Booster) advance(ctx context.Context) error {
 	})
 	if err != nil {
 		return err
+	}
+	if others != nil {
+		b.checkLabelsAgainst(others())
 	}
 	if b.params.EarlyStopping > 0 && valid.Weight == 0 {
 		return b.params.Errorf("{early-stopping} needs validation rows, and every one has weight 0; check {weight}")
@@ -208,6 +220,9 @@ func (b *Booster) Round(ctx context.Context) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
+	if err := b.reserveForTrees(trees); err != nil {
+		return Report{}, err
+	}
 	b.learner.Apply(trees, b.valid)
 	b.model.Trees = append(b.model.Trees, trees...)
 	b.scales = append(b.scales, objective.Of(&b.model).NextScales(b.last, trees, &b.data.Train))
@@ -239,6 +254,7 @@ func (b *Booster) Finish(ctx context.Context) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.checkOwnFit()
 	r := &Result{Model: b.export(), Final: b.newReport(train, valid)}
 	r.File, err = r.Model.Encode()
 	if err != nil {

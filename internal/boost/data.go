@@ -3,11 +3,13 @@ package boost
 import (
 	"fmt"
 	"math"
+	"slices"
 
+	"github.com/fedcomm/fedcomm/internal/boost/agree"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
-	"github.com/fedcomm/fedcomm/internal/boost/schema"
+	"github.com/fedcomm/fedcomm/internal/boost/study"
 )
 
 // These keep every gradient, leaf and sum of hessians within float32.
@@ -35,14 +37,28 @@ func NewData(train *frame.Frame, p params.Params) (*Data, error) {
 		}
 		if len(c.Words) > model.MaxNames {
 			return nil, &frame.Error{Source: train.Source, Column: c.Name, Problem: fmt.Sprintf(
-				p.Text("has more than the %d categories allowed; merge the rare ones, or leave the column out with {ignore}"), model.MaxNames)}
+				p.Text("has more than the %d categories allowed; if it is an identifier, leave it out with {ignore}, and otherwise merge the rare ones"), model.MaxNames)}
 		}
 		d.Features = append(d.Features, c)
 	}
 	if len(d.Features) == 0 {
 		return nil, &frame.Error{Source: train.Source, Problem: "has no column to learn from besides the label"}
 	}
+	if p.Schema != nil {
+		d.followSchema(p.Schema)
+	}
 	return d, nil
+}
+
+// followSchema gives the features the schema's order and spelling, so that no party's header decides them.
+func (d *Data) followSchema(s *study.Schema) {
+	place := map[*frame.Column]int{}
+	for i, listed := range s.Columns {
+		if c := d.Train.Column(listed.Name); c != nil {
+			place[c], c.Heading = i, listed.Name
+		}
+	}
+	slices.SortStableFunc(d.Features, func(a, b *frame.Column) int { return place[a] - place[b] })
 }
 
 // SetValid checks and adds validation rows.
@@ -62,13 +78,14 @@ func checkLabels(f *frame.Frame, p params.Params) error {
 	if label == nil || weight == nil && p.Weight != "" {
 		return &frame.Error{Source: f.Source, Problem: p.Text("lacks the column that {label} or {weight} names")}
 	}
-	if label.Mixed != nil && p.Objective == "" {
+	listed := p.Schema != nil && p.Schema.Classes != nil
+	if label.Mixed != nil && p.Objective == "" && !listed {
 		mixed := *label.Mixed
 		mixed.Problem += p.Text("; correct the cell, or if they are all classes, give {objective}")
 		return &mixed
 	}
 	if len(label.Words) > model.MaxNames {
-		return schema.TooManyClasses(f, p)
+		return agree.TooManyClasses(f, p)
 	}
 	for row := range f.Rows {
 		switch y := float64(label.At(row)); {
@@ -81,5 +98,5 @@ func checkLabels(f *frame.Frame, p params.Params) error {
 			return f.ErrorAt(row, weight.Name, fmt.Sprintf("needs a weight from 0 to %g", maxWeight))
 		}
 	}
-	return schema.CheckClasses(f, p)
+	return agree.CheckClasses(f, p)
 }

@@ -19,6 +19,7 @@ import (
 	"fmt"
 
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/agree"
 	"github.com/fedcomm/fedcomm/internal/boost/binning"
 	"github.com/fedcomm/fedcomm/internal/boost/block"
 	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
@@ -26,7 +27,6 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/objective"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
-	"github.com/fedcomm/fedcomm/internal/boost/schema"
 )
 
 // Options are what each party chooses for itself. None of them changes the model.
@@ -37,17 +37,21 @@ type Options struct {
 	// Consume frees each column's values once it has bins, which take a quarter of the
 	// memory. Otherwise the frames are left as they are.
 	Consume bool
-	Note    func(string) // may be nil
+	// Earlier is what this party's checkpoint says, if it holds one.
+	Earlier *agree.Earlier
+	// Note gets progress, and Warn what may be wrong with this party's rows. Either may be nil.
+	Note, Warn func(string)
 }
 
 // Rows are a party's rows, once all parties have agreed on what they mean.
 type Rows struct {
 	Model        *model.Model // with no trees
 	Train, Valid block.Set
+	Params       params.Params // with the defaults filled in
 
-	params  params.Params
-	options Options
-	base    []float32 // each output's first margin
+	defaults params.Params
+	options  Options
+	base     []float32 // each output's first margin
 }
 
 // A Dataset is rows in bins. Nothing changes it, so any number of boosters can share one.
@@ -66,16 +70,27 @@ func Prepare(ctx context.Context, agg *aggregate.Aggregator, data *Data, p param
 	if o.Note == nil {
 		o.Note = func(string) {}
 	}
-	party := schema.Party{Aggregator: agg, Params: p, Train: data.Train, Valid: data.Valid, Features: data.Features, Resumable: o.Resumable, Note: o.Note}
+	if o.Warn == nil {
+		o.Warn = func(string) {}
+	}
+	party := agree.Party{Aggregator: agg, Params: p, Train: data.Train, Valid: data.Valid, Features: data.Features,
+		Resumable: o.Resumable, Earlier: o.Earlier, Note: o.Note, Warn: o.Warn}
 	agreed, err := party.Agree(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r := &Rows{Model: agreed.Model, params: p, options: o}
+	r := &Rows{Model: agreed.Model, Params: agreed.Params, defaults: agreed.Defaults, options: o}
 	r.Train.Total, r.Valid.Total = agreed.TrainRows, agreed.ValidRows
 	o.Note(r.summary())
 	if err := r.load(data); err != nil {
 		return nil, agg.Fail(err)
+	}
+	r.warn(data.Warnings(p))
+	// A job that has begun is allowed to finish.
+	if data.Valid != nil && !agreed.Resumes {
+		if err := r.refuseRepeatedRows(agg); err != nil {
+			return nil, err
+		}
 	}
 	for _, set := range []*block.Set{&r.Train, &r.Valid} {
 		if err := r.agreeWeightScale(ctx, agg, set); err != nil {
@@ -94,34 +109,32 @@ func (r *Rows) summary() string {
 	case m.Classes != nil:
 		task += ", with the classes " + frame.QuoteNames(m.Classes)
 	}
-	if r.params.Objective == "" {
-		task += r.params.Text(" (inferred from the labels; {objective} overrides)")
+	if r.Params.Objective == "" {
+		task += r.Params.Text(" (inferred from the labels; {objective} overrides)")
 	}
 	return fmt.Sprintf("%d rows and %d features; %s", r.Train.Total, len(m.Features), task)
 }
 
 func (r *Rows) load(data *Data) error {
-	if err := load(&r.Train, data.Train, r.params, r.Model); err != nil {
+	if err := load(&r.Train, data.Train, r.Params, r.Model); err != nil {
 		return err
 	}
 	if data.Valid != nil {
-		if err := load(&r.Valid, data.Valid, r.params, r.Model); err != nil {
+		if err := load(&r.Valid, data.Valid, r.Params, r.Model); err != nil {
 			return err
 		}
 	}
-	if r.hashed() {
+	if r.hashed() || data.Valid != nil {
 		r.Train.HashRows(r.Model.Features)
-	}
-	if r.options.Resumable {
 		r.Valid.HashRows(r.Model.Features)
 	}
 	return nil
 }
 
-func (r *Rows) hashed() bool { return r.params.Subsample < 1 || r.options.Resumable }
+func (r *Rows) hashed() bool { return r.Params.Subsample < 1 || r.options.Resumable }
 
 func load(set *block.Set, f *frame.Frame, p params.Params, m *model.Model) error {
-	labels, err := schema.Targets(f, f.Column(p.Label), m)
+	labels, err := agree.Targets(f, f.Column(p.Label), m)
 	if err != nil {
 		return err
 	}
@@ -131,7 +144,7 @@ func load(set *block.Set, f *frame.Frame, p params.Params, m *model.Model) error
 
 // agreeWeightScale agrees on how weights become integers.
 func (r *Rows) agreeWeightScale(ctx context.Context, agg *aggregate.Aggregator, set *block.Set) error {
-	if r.params.Weight == "" {
+	if r.Params.Weight == "" {
 		return nil
 	}
 	sizes := set.WeightSizes()
@@ -154,21 +167,37 @@ func (r *Rows) agreeBase(ctx context.Context, agg *aggregate.Aggregator) error {
 	}
 	score, margins, ok := o.Base(sums)
 	if !ok {
-		return r.params.Errorf("every row has weight 0, so there is nothing to learn; check {weight}")
+		return r.Params.Errorf("every row has weight 0, so there is nothing to learn; check {weight}")
+	}
+	if r.Params.Schema != nil && r.Params.Schema.Classes != nil && present(sums) < 2 {
+		return r.Params.Errorf("all rows have the same class, so there is nothing to learn; check {label}")
 	}
 	r.Model.Base, r.base = score, margins
 	return nil
 }
 
+func present(classWeights []exactmath.Sum) (classes int) {
+	for i := range classWeights {
+		classes += exactmath.Bit(classWeights[i].Value() > 0)
+	}
+	return classes
+}
+
 // Bin agrees on each feature's bins, and puts the rows in them. Call it once.
 func (r *Rows) Bin(ctx context.Context, agg *aggregate.Aggregator) (*Dataset, error) {
+	if err := reserve(agg, "binning", r.shape().binning(), "fewer rows or columns"); err != nil {
+		return nil, err
+	}
+	constant := r.constantFeatures()
 	binner := binning.Binner{
 		Aggregator: agg, Features: r.Model.Features, Train: &r.Train, Valid: &r.Valid,
-		MaxBins: r.params.MaxBins, Threads: r.options.Threads, Consume: r.options.Consume,
+		MaxBins: r.Params.MaxBins, Threads: r.options.Threads, Consume: r.options.Consume,
 	}
 	bins, err := binner.Run(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &Dataset{r, bins}, nil
+	d := &Dataset{r, bins}
+	d.compareColumns(constant)
+	return d, nil
 }

@@ -34,6 +34,8 @@ const (
 	heldChunks = hubwire.MaxWindow / chunkSize
 )
 
+const pairWarning = "with two parties, each can work out the other's values by taking its own from a sum; they stay hidden from the hub"
+
 // New joins the job that config names, and returns once every party in the roster
 // has. It is a [plugins.Constructor].
 func New(ctx context.Context, config plugins.Config) (communicator.Backend, error) {
@@ -52,7 +54,7 @@ func New(ctx context.Context, config plugins.Config) (communicator.Backend, erro
 	if !p.join.Masked {
 		p.log.Warn("secure aggregation is off: the hub sees this party's values, every sum and every message")
 	} else if p.info.Size == 2 {
-		p.log.Warn("with two parties, each can work out the other's values by taking its own from a sum; they stay hidden from the hub")
+		p.log.Warn(pairWarning)
 	}
 	if err := p.enter(ctx, cmp.Or(config.JoinTimeout, defaultJoinTimeout)); err != nil {
 		return nil, err

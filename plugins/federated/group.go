@@ -40,6 +40,10 @@ func (p *party) OpenGroup(_ context.Context, members communicator.Membership) (c
 	if p.failure != nil {
 		return nil, p.failure
 	}
+	if p.join.Masked && len(members.Ranks) == 2 && p.info.Size > 2 && !p.warnedOfPair {
+		p.warnedOfPair = true
+		p.log.Warn(pairWarning, "group", p.info.DescribeAll(members.Ranks))
+	}
 	g := &group{party: p, members: members, arrived: make(chan struct{}, 1)}
 	g.run.group = g
 	p.groups[members.ID] = g

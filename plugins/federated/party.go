@@ -63,6 +63,8 @@ type party struct {
 	left     []bool
 	unread   int               // bytes of messages that wait for Receive
 	world    *secure.Handshake // what tunnels are made from
+
+	warnedOfPair bool // of a group of two, which needs saying only once
 }
 
 func newParty(id roster.Identity, address, job string, masked bool, log hclog.Logger) *party {

@@ -37,7 +37,8 @@ func (b *backend) beat() {
 	}
 	p.last = time.Now()
 	b.tell(b.neighbour(1), noteHeartbeat, 0, 0, nil)
-	if before := b.neighbour(-1); before != p.watched || before == b.info.Rank {
+	before := b.neighbour(-1)
+	if before != p.watched || before == b.info.Rank {
 		p.watched, p.silence = before, 0
 		return
 	}

@@ -199,7 +199,7 @@ func TestAGPUsNameCannotDriveATerminal(t *testing.T) {
 			return errors.Join(err, communicator.Allgather(ctx, hosts[1], cards), communicator.Allreduce(ctx, hosts[1], []int64{4 << 20}, communicator.Min))
 		}
 		dev, err := factory.Device(ctx, hosts[0], 0)
-		if err == nil && dev.Map.Devices[1].Name != "a [2J b" {
+		if err == nil && dev.Map.Devices[1].Name != `a\x1b[2J\nb` {
 			return fmt.Errorf("the name is %q", dev.Map.Devices[1].Name)
 		}
 		return err

@@ -75,10 +75,16 @@ func (d desk) contains(text string, phrases ...string) {
 
 func TestStockXGBoostPredictsTheSameAndScikitLearnMeasuresTheSame(t *testing.T) {
 	script := filepath.Join(testenv.Root(t), "tests", "training", "testdata", "xgboost_agrees.py")
-	cmd := exec.CommandContext(t.Context(), testenv.Python(t), script, testenv.Fedcomm(t))
-	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "OMP_NUM_THREADS=1", "COMMUNICATOR=local", "COMMUNICATOR_LOG_LEVEL=warn")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
+	page := filepath.Join(testenv.Root(t), "docs", "training.md")
+	for name, python := range map[string]string{"3.2": testenv.Python(t), "newest": testenv.NewestXGBoost(t)} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cmd := exec.CommandContext(t.Context(), python, script, testenv.Fedcomm(t), page)
+			cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "OMP_NUM_THREADS=1", "COMMUNICATOR=local", "COMMUNICATOR_LOG_LEVEL=warn")
+			if out, err := cmd.CombinedOutput(); err != nil {
+				t.Fatalf("%v\n%s", err, out)
+			}
+		})
 	}
 }
 
@@ -134,11 +140,12 @@ func TestTheRunRecordSaysWhoTookPartAndWhatLeft(t *testing.T) {
 func TestAMalformedLineAtOneSiteIsNamedAsTheFirstCause(t *testing.T) {
 	d := newDesk(t)
 	d.write("site-2.csv", d.read("site-2.csv")+"SECRET"+strings.Repeat(",1", 29)+",benign\n")
-	d.write("model.json", "the last good model")
+	d.run(0, oneSite+"--model model.json")
+	lastGood := d.read("model.json")
 	_, log := d.run(1, threeSites+"--model model.json")
 	lines := strings.Split(strings.TrimSpace(log), "\n")
 	d.contains(lines[len(lines)-1], "rank 2 failed first", `site-2.csv, line 191, column "mean_radius"`)
-	if strings.Contains(log, "SECRET") || d.read("model.json") != "the last good model" {
+	if strings.Contains(log, "SECRET") || d.read("model.json") != lastGood {
 		t.Errorf("a cell was shown, or the model was replaced:\n%s", log)
 	}
 }
@@ -177,7 +184,7 @@ const patients = "id,name,age,ward,outcome\n=1+1,Ann,70,east,@ill\n007,Bob,30,we
 func TestTextIsRefusedByNameAndStaysTextInPredictions(t *testing.T) {
 	d := newDesk(t)
 	d.write("p.csv", patients)
-	const train = "train --data p.csv --label outcome --model m.json --min-child-weight 0 "
+	const train = "train --data p.csv --label outcome --model m.json --min-child-weight 0 --min-leaf-rows 1 --min-category-rows 1 "
 	_, log := d.run(1, train)
 	d.contains(log, `line 2, column "id"`, `"name", "ward"`, "--ignore")
 	d.run(0, train+"--ignore id,NAME --categorical ward")

@@ -26,10 +26,10 @@ const (
 // Disclosures describes each [Disclosure] to a site's auditors. A {name} in it is a parameter's.
 var Disclosures = [...]struct{ Kind, Content string }{
 	Names: {"names", "the training flags, the names of the features, of classes that are not small whole numbers " +
-		"and of categories, the checkpoint's round and the model's hash"},
-	Counts: {"counts", "rows by class, by range of each feature and by size of weight and gradient; " +
+		"and of categories that are not rare, the checkpoint's flags and round, and the model's hash"},
+	Counts: {"counts", "parties that have rows; rows by class, by a hash of each category, by range of each feature and by size of weight and gradient; " +
 		"totals of weights and labels; with {checkpoint}, a checksum of the rows"},
-	Histograms: {"histograms", "gradients and hessians (and with {min-leaf-rows}, rows) by tree node, feature and bin; " +
+	Histograms: {"histograms", "gradients, hessians and rows by tree node, feature and bin; " +
 		"each round's loss, correct predictions and sizes of gradients"},
 	Metrics: {"metrics", "loss, correct predictions, and rows by class and predicted score"},
 }
@@ -57,6 +57,15 @@ func New(comm *communicator.Comm) *Aggregator { return &Aggregator{comm: comm} }
 
 // Traffic returns the totals so far.
 func (a *Aggregator) Traffic() Traffic { return a.traffic }
+
+// Rank is this party's.
+func (a *Aggregator) Rank() int { return a.comm.Rank() }
+
+// Parties is their number.
+func (a *Aggregator) Parties() int { return a.comm.Size() }
+
+// Masked reports whether the parties count on not seeing each other's share of a sum.
+func (a *Aggregator) Masked() bool { return a.comm.Info().MasksSums }
 
 // Describe names a party for people.
 func (a *Aggregator) Describe(rank int) string { return a.comm.Describe(rank) }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/agree"
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 )
@@ -30,34 +32,68 @@ type Job struct {
 	// Held is the number of rounds in this party's own checkpoint, which may be more.
 	Held int
 
-	identity checkpoint // without rounds
+	store    Store
+	saved    *checkpoint // nil if there is none
+	identity checkpoint  // without rounds
 }
 
-// Resume checks every party's checkpoint against the job at hand. The rows must be resumable.
-func Resume(ctx context.Context, agg *aggregate.Aggregator, rows *boost.Rows, p params.Params, store Store, note func(string)) (*Job, error) {
-	own := digests{rows.Train.Digest(), rows.Valid.Digest()}
-	j := &Job{identity: checkpoint{Flags: p.Values(), OwnRows: own, AllRows: own, model: rows.Model}}
-	saved, err := load(store, &j.identity, p)
+// Open reads this party's checkpoint, if there is one. Its error ends the job for all.
+func Open(agg *aggregate.Aggregator, p params.Params, store Store) (*Job, error) {
+	j := &Job{store: store}
+	content, err := store.Load()
+	if content != nil && err == nil {
+		j.saved, err = decode(content)
+	}
 	if err != nil {
 		return nil, refuse(agg, p, store, err)
 	}
+	return j, nil
+}
+
+// Earlier is for [boost.Options].
+func (j *Job) Earlier() *agree.Earlier {
+	if j.saved == nil {
+		return nil
+	}
+	e := &agree.Earlier{Flags: j.saved.Flags}
+	for _, f := range j.saved.model.Features {
+		keys := map[string]bool{}
+		for _, name := range f.Categories {
+			keys[frame.Key(name)] = true
+		}
+		e.CaseMatters = e.CaseMatters || len(keys) < len(f.Categories)
+	}
+	return e
+}
+
+// Resume checks every party's checkpoint against the job at hand. The rows must be resumable.
+func (j *Job) Resume(ctx context.Context, agg *aggregate.Aggregator, rows *boost.Rows, note func(string)) error {
+	p, saved, store := rows.Params, j.saved, j.store
+	own := digests{rows.Train.Digest(), rows.Valid.Digest()}
+	j.identity = checkpoint{Flags: p.Values(), OwnRows: own, AllRows: own, model: rows.Model}
+	j.saved = nil
+	if saved != nil {
+		if err := saved.ownChanges(&j.identity, p); err != nil {
+			return refuse(agg, p, store, err)
+		}
+	}
 	all := &j.identity.AllRows
-	err = agg.Sum(ctx, aggregate.Counts, func(packer *aggregate.Packer) {
+	err := agg.Sum(ctx, aggregate.Counts, func(packer *aggregate.Packer) {
 		packer.Unsigned(&all.Data, 62)
 		packer.Unsigned(&all.Valid, 62)
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if saved != nil && saved.AllRows != *all {
-		return nil, refuse(agg, p, store, errors.New("the other parties, or their rows, have changed"))
+		return refuse(agg, p, store, errors.New("the other parties, or their rows, have changed"))
 	}
 	if saved != nil {
 		j.Held = saved.rounds()
 	}
 	held, err := aggregate.Announce(ctx, agg, j.Held)
 	if err != nil {
-		return nil, err
+		return err
 	}
 
 	round, furthest := max(slices.Min(held), 0), slices.Max(held)
@@ -70,7 +106,7 @@ func Resume(ctx context.Context, agg *aggregate.Aggregator, rows *boost.Rows, p 
 	if round > 0 {
 		j.From = boost.State{Trees: saved.model.Trees[:round*rows.Model.Outputs()], Scales: saved.Scales[:round+1], Losses: saved.Losses[:round-1]}
 	}
-	return j, nil
+	return nil
 }
 
 // Encode returns the checkpoint of a state.
@@ -79,25 +115,6 @@ func (j *Job) Encode(state boost.State) ([]byte, error) {
 	m.Trees = state.Trees
 	c.Scales, c.Losses, c.model = state.Scales, state.Losses, &m
 	return c.encode()
-}
-
-// load returns nil if there is no checkpoint, and an error if it is of another job.
-func load(store Store, now *checkpoint, p params.Params) (*checkpoint, error) {
-	content, err := store.Load()
-	if content == nil || err != nil {
-		return nil, err
-	}
-	saved, err := decode(content)
-	if err != nil {
-		return nil, err
-	}
-	if err := saved.ownChanges(now, p); err != nil {
-		return nil, err
-	}
-	if saved.rounds() > p.Rounds {
-		return nil, errDamaged
-	}
-	return saved, nil
 }
 
 func refuse(agg *aggregate.Aggregator, p params.Params, store Store, cause error) error {
@@ -119,7 +136,7 @@ func (c changedParameter) Error() string {
 
 // ownChanges says how the job that wrote c differs from the one at hand, as far as one party can tell.
 func (c *checkpoint) ownChanges(now *checkpoint, p params.Params) error {
-	was := params.Defaults().Values() // for the parameters that are newer than the file
+	was := params.Recorded(nil).Values() // for the parameters that are newer than the file
 	maps.Copy(was, c.Flags)
 	for _, name := range slices.Sorted(maps.Keys(was)) {
 		value, known := now.Flags[name]
@@ -131,7 +148,7 @@ func (c *checkpoint) ownChanges(now *checkpoint, p params.Params) error {
 		}
 	}
 	sameFeature := func(a, b model.Feature) bool {
-		return a.Name == b.Name && a.Categorical == b.Categorical && slices.Equal(a.Categories, b.Categories)
+		return frame.Key(a.Name) == frame.Key(b.Name) && a.Categorical == b.Categorical && slices.Equal(a.Categories, b.Categories)
 	}
 	switch a, b := c.model, now.model; {
 	case !slices.EqualFunc(a.Features, b.Features, sameFeature):
@@ -142,6 +159,8 @@ func (c *checkpoint) ownChanges(now *checkpoint, p params.Params) error {
 		return p.Errorf("the rows in {data} have changed")
 	case c.OwnRows.Valid != now.OwnRows.Valid:
 		return p.Errorf("the rows in {valid} have changed")
+	case c.rounds() > p.Rounds:
+		return errDamaged
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 )
 
 const (
@@ -44,6 +45,14 @@ func Numbers(name string, values []float32) *Column {
 // At returns the value in a row.
 func (c *Column) At(row int) float32 { return c.Chunks[row/ChunkRows][row%ChunkRows] }
 
+// Spell returns a value that is not missing as a file would hold it.
+func (c *Column) Spell(v float32) string {
+	if c.Kind == Text {
+		return c.Words[int(v)]
+	}
+	return strconv.FormatFloat(float64(v), 'f', -1, 32)
+}
+
 // Missing counts the missing values.
 func (c *Column) Missing() int {
 	n := 0
@@ -67,7 +76,7 @@ func (c *Column) Recode(categories []string) func(dst, cells []float32) []float3
 	missing := float32(math.NaN())
 	codes := make([]float32, len(c.Words))
 	for i, word := range c.Words {
-		codes[i] = float32(slices.Index(categories, word))
+		codes[i] = float32(Find(categories, word))
 		if codes[i] < 0 {
 			codes[i] = missing
 		}

@@ -2,6 +2,7 @@ package frame
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,6 +14,15 @@ func Key(name string) string { return strings.ToLower(Tidy(name)) }
 
 // Tidy removes the differences between names that a person cannot see.
 func Tidy(name string) string { return norm.NFC.String(strings.Join(strings.Fields(name), " ")) }
+
+// Find returns the index of a name, or else of one that differs only in letter case, or -1.
+func Find(names []string, name string) int {
+	if i := slices.Index(names, name); i >= 0 {
+		return i
+	}
+	key := Key(name)
+	return slices.IndexFunc(names, func(other string) bool { return Key(other) == key })
+}
 
 // NumberName is the name of a class or category that is written as a number.
 func NumberName(value float64) string {

@@ -1,35 +1,32 @@
 package model
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
-	"os"
+	"regexp"
 	"strconv"
 	"strings"
 )
 
-// Load reads a model that this package wrote, also after XGBoost has saved it again.
-func Load(path string) (*Model, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	m, err := Decode(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return m, nil
-}
+// XGBoost 2.1 writes NaN, which JSON lacks, as the threshold of a categorical split.
+var conditions = regexp.MustCompile(`"split_conditions":\s*\[[^\]"]*NaN[^\]"]*\]`)
 
-// Decode is the inverse of [Model.Encode]. A model that it accepts is safe to predict with.
+// Decode is the inverse of [Model.Encode], also after XGBoost has saved the model again. A model that it accepts is safe to predict with.
 func Decode(data []byte) (*Model, error) {
+	if bytes.HasPrefix(data, []byte("{L")) {
+		return nil, errors.New("this model is in XGBoost's binary UBJSON format; load it in XGBoost, and save it under a name that ends in .json")
+	}
+	if bytes.Contains(data, []byte("NaN")) {
+		data = conditions.ReplaceAllFunc(data, func(list []byte) []byte { return bytes.ReplaceAll(list, []byte("NaN"), []byte("0")) })
+	}
 	var f file
 	err := json.Unmarshal(data, &f) // it reads on past a field of another type, which a later format may have
 	switch version := f.Learner.Attributes[formatAttribute]; {
-	case version != formatVersion && version != "":
-		return nil, fmt.Errorf("the model has format %.20q and this fedcomm reads format %s; upgrade fedcomm", version, formatVersion)
+	case version != formatVersion && version != formatWithSchema && version != "":
+		return nil, fmt.Errorf("the model has format %.20q and this fedcomm reads formats up to %s; upgrade fedcomm", version, formatWithSchema)
 	case err != nil:
 		return nil, fmt.Errorf("this is not a model, or it is damaged (%w); give the file that fedcomm train wrote", err)
 	case version == "":
@@ -58,6 +55,11 @@ func (f *file) decode() (*Model, error) {
 		json.Unmarshal([]byte(l.Attributes[classesAttribute]), &m.Classes),
 		json.Unmarshal([]byte(l.Attributes[categoriesAttribute]), &categories)); err != nil {
 		return nil, err
+	}
+	if l.Attributes[formatAttribute] == formatWithSchema {
+		if err := json.Unmarshal([]byte(l.Attributes[schemaAttribute]), &m.Schema); err != nil {
+			return nil, err
+		}
 	}
 	switch {
 	case l.Booster.Name != "gbtree":

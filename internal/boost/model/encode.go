@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 )
 
 // Encode returns the model as XGBoost's JSON. Equal models give equal bytes.
@@ -25,7 +24,8 @@ func (m *Model) Encode() ([]byte, error) {
 	}
 	classesJSON, err1 := marshal(append([]string{}, m.Classes...))
 	categoriesJSON, err2 := marshal(categories)
-	if err := errors.Join(err1, err2); err != nil {
+	schemaJSON, err3 := marshal(m.Schema)
+	if err := errors.Join(err1, err2, err3); err != nil {
 		return nil, err
 	}
 	l.Attributes = map[string]string{
@@ -33,6 +33,9 @@ func (m *Model) Encode() ([]byte, error) {
 		labelAttribute:      m.Label,
 		classesAttribute:    string(classesJSON),
 		categoriesAttribute: string(categoriesJSON),
+	}
+	if m.Schema != nil {
+		l.Attributes[formatAttribute], l.Attributes[schemaAttribute] = formatWithSchema, string(schemaJSON)
 	}
 
 	l.Param.BaseScore = strconv.FormatFloat(float64(m.Base), 'E', -1, 32)
@@ -59,6 +62,9 @@ func (m *Model) Encode() ([]byte, error) {
 		}
 	}
 	out, err := marshal(f)
+	if len(out) >= MaxBytes {
+		return nil, errors.New("the model is past the limit of 2 GiB; train fewer or shallower trees")
+	}
 	return append(out, '\n'), err
 }
 
@@ -93,38 +99,50 @@ func (m *Model) encodeTree(id int, tree Tree) fileTree {
 	return t
 }
 
-// encoder returns nil unless each feature's categories are all integers or all ASCII: XGBoost 3.2 mangles other names.
 func (m *Model) encoder() *encoder {
-	const int64Type = 15
 	e := &encoder{Segments: []int{0}, Sorted: []int{}}
 	for _, feature := range m.Features {
-		integers := encoderColumn{Type: int64Type}
-		words := encoderColumn{Offsets: []int{}, Values: []int64{}}
-		for i, name := range feature.Categories {
-			if strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
-				return nil
-			}
-			if v, err := strconv.ParseInt(name, 10, 64); err == nil {
-				integers.Values = append(integers.Values, v)
-			}
-			if i == 0 {
-				words.Offsets = append(words.Offsets, 0)
-			}
-			for _, c := range name {
-				words.Values = append(words.Values, int64(c))
-			}
-			words.Offsets = append(words.Offsets, len(words.Values))
-			e.Sorted = append(e.Sorted, i)
+		names := feature.Categories
+		order := make([]int, len(names))
+		for i := range order {
+			order[i] = i
 		}
-		switch {
-		case len(feature.Categories) > 0 && len(integers.Values) == len(feature.Categories) && slices.IsSorted(integers.Values):
-			e.Columns = append(e.Columns, integers)
-		case feature.Categorical && len(feature.Categories) == 0, !slices.IsSorted(feature.Categories):
-			return nil
-		default:
-			e.Columns = append(e.Columns, words)
+		column, ok := integerColumn(names)
+		if !ok {
+			column = textColumn(names)
+			slices.SortFunc(order, func(a, b int) int { return strings.Compare(names[a], names[b]) })
 		}
+		e.Columns = append(e.Columns, column)
+		e.Sorted = append(e.Sorted, order...)
 		e.Segments = append(e.Segments, len(e.Sorted))
 	}
 	return e
+}
+
+func integerColumn(names []string) (column encoderColumn, ok bool) {
+	const int64Type = 15
+	column.Type = int64Type
+	for _, name := range names {
+		v, err := strconv.ParseInt(name, 10, 64)
+		if err != nil {
+			return column, false
+		}
+		column.Values = append(column.Values, v)
+	}
+	return column, len(names) > 0 && slices.IsSorted(column.Values)
+}
+
+func textColumn(names []string) encoderColumn {
+	column := encoderColumn{Offsets: []int{}, Bytes: []int{}, Values: []int64{}}
+	for i, name := range names {
+		if i == 0 {
+			column.Offsets = append(column.Offsets, 0)
+		}
+		for _, b := range []byte(name) {
+			column.Bytes = append(column.Bytes, int(b))
+			column.Values = append(column.Values, int64(int8(b)))
+		}
+		column.Offsets = append(column.Offsets, len(column.Bytes))
+	}
+	return column
 }

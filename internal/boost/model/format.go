@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"strconv"
+	"strings"
 )
 
 // The types here mirror XGBoost's JSON model.
@@ -77,17 +78,21 @@ type encoder struct {
 type encoderColumn struct {
 	Offsets []int   `json:"offsets,omitzero"`
 	Type    int     `json:"type,omitzero"`
+	Bytes   []int   `json:"utf8_bytes,omitzero"` // for XGBoost 3.5 and later, which warn without it
 	Values  []int64 `json:"values"`
 }
 
-// Attributes for what XGBoost has no field for. The last two hold JSON.
+// Attributes for what XGBoost has no field for. The last three hold JSON.
 const (
 	formatAttribute     = "fedcomm_format"
 	labelAttribute      = "fedcomm_label"
 	classesAttribute    = "fedcomm_classes"
 	categoriesAttribute = "fedcomm_categories"
+	schemaAttribute     = "fedcomm_schema"
 
 	formatVersion = "1"
+	// A model with a schema has a format of its own, so that a release which would ignore the schema refuses it.
+	formatWithSchema = "2"
 )
 
 var objectiveNames = map[Objective]string{
@@ -108,6 +113,11 @@ func (f floats) MarshalJSON() ([]byte, error) {
 		out = strconv.AppendFloat(out, float64(v), 'E', -1, 32)
 	}
 	return append(out, ']'), nil
+}
+
+// Writable reports whether XGBoost reads a name back from a model file as it is.
+func Writable(name string) bool {
+	return !strings.ContainsFunc(name, func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' || r == '\u2028' || r == '\u2029' })
 }
 
 // marshal leaves <, > and & as they are, because XGBoost does not decode \u escapes.

@@ -3,6 +3,7 @@ package model
 
 import (
 	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
+	"github.com/fedcomm/fedcomm/internal/boost/study"
 )
 
 // Objective is the loss that a model was trained for.
@@ -18,14 +19,21 @@ const (
 // MaxNames is the most classes, or categories of one feature, that a model can have.
 const MaxNames = 255
 
+// Limits on a model and on a checkpoint, which holds one. A node takes about 100 bytes of a file.
+const (
+	MaxNodes = 1 << 24
+	MaxBytes = 2 << 30
+)
+
 // Model is a sum of trees.
 type Model struct {
 	Objective Objective
 	Label     string
 	Classes   []string // for Binary, the negative class and then the positive one
 	Features  []Feature
-	Base      float32 // the prediction without trees; for Binary a probability
-	Trees     []Tree  // round after round, each with one tree for every output
+	Schema    *study.Schema // how its rows were read; may be nil
+	Base      float32       // the prediction without trees; for Binary a probability
+	Trees     []Tree        // round after round, each with one tree for every output
 }
 
 // Feature is one input column.

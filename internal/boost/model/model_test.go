@@ -37,6 +37,17 @@ func TestAModelPredictsAndSurvivesSaving(t *testing.T) {
 	}
 }
 
+func TestAModelOpensWithTheNaNThatAnOlderXGBoostWrites(t *testing.T) {
+	m, _ := example(t)
+	m.Features[0].Name = "a,NaN"
+	encoded, _ := m.Encode()
+	changed := strings.Replace(string(encoded), `"split_conditions":[2E+00,1E+00,0E+00`, `"split_conditions":[2E+00,1E+00,NaN`, 1)
+	loaded, err := Decode([]byte(changed))
+	if err != nil || changed == string(encoded) || !reflect.DeepEqual(loaded, m) {
+		t.Errorf("%+v, %v", loaded, err)
+	}
+}
+
 func TestADamagedModelIsRefusedOrStillSafeToPredictWith(t *testing.T) {
 	_, encoded := example(t)
 	for i, c := range encoded {
@@ -53,9 +64,10 @@ func TestADamagedModelIsRefusedOrStillSafeToPredictWith(t *testing.T) {
 		encoded[:200]: "damaged",
 		strings.Replace(encoded, `"tree_info":[0]`, `"tree_info":[1]`, 1): "tree 0",
 		strings.Replace(encoded, "gbtree\"", "dart\"", 1):                 "unknown booster",
-		`{"version":"4","learner":{"attributes":{"fedcomm_format":"2"}}}`: "upgrade",
+		`{"version":"4","learner":{"attributes":{"fedcomm_format":"3"}}}`: "upgrade",
 		"{}": "not a model from fedcomm",
-		strings.Replace(encoded, `"fedcomm_format":"1"`, `"fedcomm_format":"2"`, 1): "upgrade",
+		strings.Replace(encoded, `"fedcomm_format":"1"`, `"fedcomm_format":"3"`, 1): "upgrade",
+		"{L\x00\x00\x00\x00\x00\x00\x00\x07learner":                                 "ends in .json",
 		strings.Replace(encoded, `"left_children":[1`, `"left_children":[0`, 1):     "tree 0",
 	} {
 		if _, err := Decode([]byte(content)); err == nil || !strings.Contains(err.Error(), want) {

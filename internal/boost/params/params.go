@@ -10,33 +10,31 @@ import (
 
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/boost/study"
 )
 
 // Params decide the model. All parties must give the same.
 type Params struct {
-	Label, Weight  string
-	Categorical    []string
-	Objective      model.Objective // "" infers it from the labels
-	PositiveClass  string
-	Rounds         int
-	MaxDepth       int
-	LearningRate   float64
-	Lambda         float64
-	MinChildWeight float64
-	MinLeafRows    int
-	MaxBins        int
-	Subsample      float64
-	Colsample      float64
-	Seed           int64
-	EarlyStopping  int // 0 is off
+	Label, Weight   string
+	Categorical     []string
+	Schema          *study.Schema   // may be nil
+	Objective       model.Objective // "" infers it from the labels
+	PositiveClass   string
+	Rounds          int
+	MaxDepth        int
+	LearningRate    float64
+	Lambda          float64
+	MinChildWeight  float64
+	MinLeafRows     int
+	MinCategoryRows int
+	MaxBins         int
+	Subsample       float64
+	Colsample       float64
+	Seed            int64
+	EarlyStopping   int // 0 is off
 
 	// Spell gives the caller's own spelling of a parameter or an input, for messages. It may be nil.
 	Spell func(name string) string
-}
-
-// Defaults are those of XGBoost's estimators.
-func Defaults() Params {
-	return Params{Rounds: 100, MaxDepth: 6, LearningRate: 0.3, Lambda: 1, MinChildWeight: 1, MinLeafRows: 1, MaxBins: MaxBins, Subsample: 1, Colsample: 1}
 }
 
 var placeholder = regexp.MustCompile(`\{[a-z-]+\}`)
@@ -60,8 +58,9 @@ func (p Params) Errorf(format string, args ...any) error { return fmt.Errorf(p.T
 // Validate names every parameter that is out of range.
 func (p Params) Validate() error {
 	var problems []error
+	values := p.Values()
 	for _, parameter := range Table {
-		if parameter.problem == nil {
+		if parameter.problem == nil || parameter.Auto != "" && values[parameter.Name] == AutoText {
 			continue
 		}
 		problem := parameter.problem(p)
@@ -74,7 +73,7 @@ func (p Params) Validate() error {
 
 // Values spells each parameter's value in one way, for comparing and for the run record. The
 // categorical columns are left out: they are compared with the other columns. Checkpoints hold these
-// spellings, so they cannot change, and a new parameter's default must train as releases without it did.
+// spellings, so they cannot change, and [Recorded] needs a value for each new parameter.
 func (p Params) Values() map[string]string {
 	values := map[string]string{}
 	for _, parameter := range Table {
@@ -87,6 +86,11 @@ func (p Params) Values() map[string]string {
 			values[parameter.Name] = strconv.FormatInt(*field, 10)
 		case *float64:
 			values[parameter.Name] = strconv.FormatFloat(*field, 'g', -1, 64)
+		case **study.Schema:
+			values[parameter.Name] = (*field).Digest()
+		}
+		if parameter.Auto != "" && isAuto(parameter.Field(&p)) {
+			values[parameter.Name] = AutoText
 		}
 	}
 	return values

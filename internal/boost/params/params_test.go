@@ -1,6 +1,7 @@
 package params
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -27,7 +28,7 @@ func TestReferencePage(t *testing.T) {
 		if parameter.Note != "" {
 			meaning += ". " + p.Text(parameter.Note)
 		}
-		want += fmt.Sprintf("| %s | %s | %s |\n", p.Name(parameter.Name), p.Values()[parameter.Name], meaning)
+		want += fmt.Sprintf("| %s | %s | %s |\n", p.Name(parameter.Name), cmp.Or(parameter.Auto, p.Values()[parameter.Name]), meaning)
 	}
 	want += "\n" + after
 	if *update {

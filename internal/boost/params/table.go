@@ -22,9 +22,11 @@ type Parameter struct {
 	Usage string
 	// Note is what the manual adds to that.
 	Note string
+	// Auto describes the default, if that is [Auto].
+	Auto string
 	// ShapesData is set if it decides the dataset, so that models which share one must agree on it.
 	ShapesData bool
-	// Field returns a *string, *[]string, *int, *int64 or *float64.
+	// Field returns a *string, *[]string, *int, *int64, *float64 or **study.Schema.
 	Field func(p *Params) any
 	// problem says what is wrong with the value, if anything. It follows the name in a message.
 	problem func(p Params) string
@@ -37,6 +39,8 @@ var Table = []Parameter{
 	{Name: "categorical", Usage: "`COLUMNS` that hold categories, whose names the other parties will see",
 		Note: "They are split by sets of categories", ShapesData: true,
 		Field: func(p *Params) any { return &p.Categorical }, problem: categoricalProblem},
+	{Name: "schema", Usage: "`FILE` that lists the study's columns and the values that they may hold", Note: "See [the schema](#the-schema)",
+		ShapesData: true, Field: func(p *Params) any { return &p.Schema }, problem: schemaProblem},
 	{Name: "weight", Usage: "`COLUMN` of row weights", Note: "They are from 0 up, and also weight the metrics", ShapesData: true,
 		Field: func(p *Params) any { return &p.Weight }, problem: weightProblem},
 	{Name: "objective", Usage: "binary, multiclass or regression (default: inferred from all parties' labels)",
@@ -49,19 +53,24 @@ var Table = []Parameter{
 	{Name: "early-stopping", Usage: "stop after `N` rounds with no lower validation loss, and keep the best round", Note: "0 is off",
 		Field:   func(p *Params) any { return &p.EarlyStopping },
 		problem: func(p Params) string { return unless(p.EarlyStopping >= 0, "must be a number of rounds, or 0 for off") }},
-	{Name: "max-depth", Usage: "depth of each tree",
+	{Name: "max-depth", Usage: "depth of each tree", Auto: "6, or 3 under 5,000 rows",
 		Field: func(p *Params) any { return &p.MaxDepth }, problem: func(p Params) string { return between(p.MaxDepth, 1, maxDepth) }},
-	{Name: "learning-rate", Usage: "factor on each leaf's value",
+	{Name: "learning-rate", Usage: "factor on each leaf's value", Auto: "0.3, or 0.1 under 5,000 rows",
 		Field: func(p *Params) any { return &p.LearningRate }, problem: func(p Params) string { return share(p.LearningRate) }},
 	{Name: "lambda", Usage: "L2 penalty on leaf values",
 		Field: func(p *Params) any { return &p.Lambda }, problem: func(p Params) string { return fromZero(p.Lambda) }},
 	{Name: "min-child-weight", Usage: "least sum of hessians in a leaf",
 		Field: func(p *Params) any { return &p.MinChildWeight }, problem: func(p Params) string { return fromZero(p.MinChildWeight) }},
-	{Name: "min-leaf-rows", Usage: "fewest rows in a leaf, over all parties", Note: "Above 1, it adds a count to each histogram",
+	{Name: "min-leaf-rows", Usage: "fewest rows in a leaf, over all parties", Auto: "10",
 		Field:   func(p *Params) any { return &p.MinLeafRows },
 		problem: func(p Params) string { return unless(p.MinLeafRows >= 1, "must be at least 1") }},
+	{Name: "min-category-rows", Usage: "fewest rows of a category, over all parties", Auto: "10", ShapesData: true,
+		Note:    "Rarer ones are not named, and count as missing. At 1, a column of identifiers is not refused",
+		Field:   func(p *Params) any { return &p.MinCategoryRows },
+		problem: func(p Params) string { return unless(p.MinCategoryRows >= 1, "must be at least 1") }},
 	{Name: "max-bins", Usage: "most bins for a numeric feature", Note: "At most 255 hold numbers; missing values have one of their own",
-		ShapesData: true, Field: func(p *Params) any { return &p.MaxBins }, problem: func(p Params) string { return between(p.MaxBins, 2, MaxBins) }},
+		Auto: "256, or one for every 20 rows under 5,000", ShapesData: true,
+		Field: func(p *Params) any { return &p.MaxBins }, problem: func(p Params) string { return between(p.MaxBins, 2, MaxBins) }},
 	{Name: "subsample", Usage: "share of the rows that each round learns from",
 		Note:  "Rows are picked by a hash of their values, so exact duplicates go together",
 		Field: func(p *Params) any { return &p.Subsample }, problem: func(p Params) string { return share(p.Subsample) }},
@@ -101,6 +110,28 @@ func categoricalProblem(p Params) string {
 		key := frame.Key(name)
 		if key == "" || key == frame.Key(p.Label) || key == frame.Key(p.Weight) {
 			return fmt.Sprintf("must name features, and %q is not one", name)
+		}
+	}
+	return ""
+}
+
+func schemaProblem(p Params) string {
+	if p.Schema == nil {
+		return ""
+	}
+	if p.Schema.Classes != nil && p.Objective == model.Regression {
+		return p.Text("lists classes, but {objective} is regression; remove one of the two")
+	}
+	for _, name := range p.Categorical {
+		column := p.Schema.Column(name)
+		if column == nil || column.Range != nil {
+			return fmt.Sprintf(p.Text("must list %q, without a range, since {categorical} names it"), name)
+		}
+	}
+	for _, name := range []string{p.Label, p.Weight} {
+		column := p.Schema.Column(name)
+		if column != nil && column.Categories != nil {
+			return fmt.Sprintf("gives categories for %q, which is no feature; list a label's under classes", name)
 		}
 	}
 	return ""

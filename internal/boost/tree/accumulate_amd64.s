@@ -11,14 +11,15 @@
 	SHLQ       $4, DX          \
 	PREFETCHT0 (BX)(DX*1)
 
-// ROW points bins at the bins of the row at offset(SI), and loads its gradient.
+// ROW points bins at the bins of the row at offset(SI), and loads its gradient, plus X5.
 #define ROW(offset, bins, gradient) \
 	MOVWQZX offset(SI), bins     \
 	MOVQ    bins, DX             \
 	IMULQ   R13, bins            \
 	ADDQ    R12, bins            \
 	SHLQ    $4, DX               \
-	MOVOU   (BX)(DX*1), gradient
+	MOVOU   (BX)(DX*1), gradient \
+	PADDQ   X5, gradient
 
 // ADD adds a gradient to its row's bin of feature AX, whose sums start at DX.
 #define ADD(bins, gradient) \
@@ -28,8 +29,8 @@
 	PADDQ   gradient, X4      \
 	MOVOU   X4, (DX)(R14*8)
 
-// func accumulateFours(sums *pair, slots []slot, bins *uint8, stride int, gradients *pair, rows []uint16)
-TEXT ·accumulateFours(SB), NOSPLIT, $8-80
+// func accumulateFours(sums *pair, slots []slot, bins *uint8, stride int, gradients *pair, rows []uint16, extra int64)
+TEXT ·accumulateFours(SB), NOSPLIT, $8-88
 	MOVQ bins+32(FP), R12
 	MOVQ stride+40(FP), R13
 	MOVQ gradients+48(FP), BX
@@ -39,6 +40,8 @@ TEXT ·accumulateFours(SB), NOSPLIT, $8-80
 	MOVQ slots_len+16(FP), DX
 	LEAQ (AX)(DX*8), AX
 	MOVQ AX, end-8(SP)
+	MOVQ extra+80(FP), X5
+	PSLLO $8, X5
 
 rows:
 	CMPQ DI, $12

@@ -4,6 +4,6 @@ package tree
 
 import "github.com/fedcomm/fedcomm/internal/boost/exactmath"
 
-func accumulate(sums []exactmath.Pair, slots []slot, bins []uint8, stride int, gradients []exactmath.Pair, rows []uint16) {
-	accumulatePlain(sums, slots, bins, stride, gradients, rows)
+func accumulate(sums []exactmath.Pair, slots []slot, bins []uint8, stride int, gradients []exactmath.Pair, rows []uint16, extra int64) {
+	accumulatePlain(sums, slots, bins, stride, gradients, rows, extra)
 }

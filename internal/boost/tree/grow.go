@@ -23,9 +23,11 @@ type Learner struct {
 	blocks  []*block.State // of the training rows
 	threads int
 
-	rowBits        [][]uint8 // by feature and bin, the width of its rows over all parties
-	histogramBins  int
-	spare, scratch []*histogram
+	rowBits         [][]uint8 // by feature and bin, the width of its rows over all parties
+	histogramBins   int
+	histogramsInUse int
+	hessianBits     uint // of one row, in this round
+	spare, scratch  []*histogram
 }
 
 // NewLearner returns a learner that reads the blocks' gradients, and keeps their margins up to date.
@@ -40,10 +42,15 @@ func NewLearner(p params.Params, bins []binning.Bins, blocks []*block.State, thr
 	return l
 }
 
-// Roots are the starts of a round's trees, one for each output.
-type Roots []*node
+// Roots are the starts of a round's trees.
+type Roots struct {
+	outputs int
+	salt    uint64
+	spans   []span
+	first   []*node // of as many outputs as fit the budget, with their histograms
+}
 
-// A treeBuilder holds one of a round's trees. They all grow in the same calls, level by level.
+// A treeBuilder holds one of a round's trees. As many as fit the budget grow in the same calls.
 type treeBuilder struct {
 	output int
 	slots  []slot // the features that it may split on
@@ -81,22 +88,33 @@ type splitNode struct {
 	sides       sides
 }
 
-// Start starts a round's trees, and returns their roots with this party's histograms.
-func (l *Learner) Start(round, outputs int) Roots {
-	salt := block.Mix(block.Mix(uint64(l.params.Seed)) + uint64(round))
-	spans := make([]span, len(l.blocks))
-	parallel.For(l.threads, len(spans), func(_, i int) { spans[i].to = sample(l.blocks[i], salt, l.params.Subsample) })
-	roots := make([]*node, outputs)
-	for k := range roots {
-		tree := &treeBuilder{output: k, slots: l.sampleFeatures(block.Mix(salt + uint64(k))), tree: make(model.Tree, 1)}
-		roots[k] = &node{tree: tree, spans: spans}
+// Start starts a round's trees, whose gradients have those scales, and builds this party's histograms of the first roots.
+func (l *Learner) Start(round, outputs int, s exactmath.Scales) *Roots {
+	l.hessianBits = s.H.RowBits()
+	r := &Roots{outputs: outputs, salt: block.Mix(block.Mix(uint64(l.params.Seed)) + uint64(round)), spans: make([]span, len(l.blocks))}
+	parallel.For(l.threads, len(r.spans), func(_, i int) { r.spans[i].to = sample(l.blocks[i], r.salt, l.params.Subsample) })
+	r.first = l.buildRoots(r, 0)
+	return r
+}
+
+// buildRoots returns a batch of roots, from an output on, with this party's histograms.
+func (l *Learner) buildRoots(r *Roots, from int) (roots []*node) {
+	for k := from; k < min(r.outputs, from+l.batch(0)); k++ {
+		tree := &treeBuilder{output: k, slots: l.sampleFeatures(block.Mix(r.salt + uint64(k))), tree: make(model.Tree, 1)}
+		roots = append(roots, &node{tree: tree, spans: r.spans})
 	}
 	l.buildHistograms(roots)
 	return roots
 }
 
-// WalkRoots visits the roots' histograms, to sum them.
-func (l *Learner) WalkRoots(p *aggregate.Packer, roots Roots, s exactmath.Scales) {
+// WalkRoots visits the first roots' histograms, to sum them. Roots may be nil.
+func (l *Learner) WalkRoots(p *aggregate.Packer, r *Roots, s exactmath.Scales) {
+	if r != nil {
+		l.walkRoots(p, r.first, s)
+	}
+}
+
+func (l *Learner) walkRoots(p *aggregate.Packer, roots []*node, s exactmath.Scales) {
 	for _, root := range roots {
 		l.walkHistogram(p, root.histogram, nil, root.tree.slots, s)
 	}
@@ -138,8 +156,31 @@ func (l *Learner) sampleFeatures(salt uint64) []slot {
 	return slots
 }
 
-// Grow finishes the trees whose roots have been summed, and adds them to the training margins.
-func (l *Learner) Grow(ctx context.Context, agg *aggregate.Aggregator, roots Roots, s exactmath.Scales) ([]model.Tree, error) {
+// Grow finishes the round whose first roots have been summed, and adds its trees to the training margins.
+func (l *Learner) Grow(ctx context.Context, agg *aggregate.Aggregator, r *Roots, s exactmath.Scales) ([]model.Tree, error) {
+	var trees []model.Tree
+	for roots := r.first; ; {
+		grown, err := l.growTrees(ctx, agg, roots, s)
+		if err != nil {
+			return nil, err
+		}
+		trees = append(trees, grown...)
+		if len(trees) == r.outputs {
+			break
+		}
+		roots = l.buildRoots(r, len(trees))
+		err = agg.Sum(ctx, aggregate.Histograms, func(p *aggregate.Packer) { l.walkRoots(p, roots, s) })
+		if err != nil {
+			return nil, err
+		}
+	}
+	if l.params.Subsample < 1 {
+		l.Apply(trees, l.blocks)
+	}
+	return trees, nil
+}
+
+func (l *Learner) growTrees(ctx context.Context, agg *aggregate.Aggregator, roots []*node, s exactmath.Scales) (trees []model.Tree, err error) {
 	scorer := l.newScorer(s)
 	for _, root := range roots {
 		for _, p := range root.histogram.sums[:len(l.bins[root.tree.slots[0].feature].Rows)] {
@@ -147,29 +188,47 @@ func (l *Learner) Grow(ctx context.Context, agg *aggregate.Aggregator, roots Roo
 		}
 		root.tree.tree[0] = l.leaf(root.sum, &scorer)
 	}
-	for level, depth := []*node(roots), 1; len(level) > 0; depth++ {
-		parents := l.splitLevel(level, &scorer, depth == l.params.MaxDepth)
-		err := CheckLevel(l.params, l.bins, depth, 2*len(parents))
-		if err != nil {
-			return nil, err
-		}
-		l.partitionLevel(parents)
-		level, err = l.sumLevel(ctx, agg, parents, s)
-		if err != nil {
-			return nil, err
-		}
+	if err := l.growNodes(ctx, agg, roots, 0, s); err != nil {
+		return nil, err
 	}
-	trees := make([]model.Tree, len(roots))
-	for k, root := range roots {
-		trees[k] = root.tree.tree
+	for _, root := range roots {
 		if l.params.Subsample == 1 {
 			l.finishTree(root.tree)
 		}
-	}
-	if l.params.Subsample < 1 {
-		l.Apply(trees, l.blocks)
+		trees = append(trees, levelOrder(root.tree.tree))
 	}
 	return trees, nil
+}
+
+// growNodes grows all that lies below some nodes of one depth, whose histograms have been summed.
+func (l *Learner) growNodes(ctx context.Context, agg *aggregate.Aggregator, nodes []*node, depth int, s exactmath.Scales) error {
+	scorer := l.newScorer(s)
+	parents := l.splitLevel(nodes, &scorer, depth+1 == l.params.MaxDepth)
+	l.partitionLevel(parents)
+	for len(parents) > 0 {
+		n := min(l.batch(depth+1), len(parents))
+		children, err := l.sumLevel(ctx, agg, parents[:n], s)
+		if err != nil {
+			return err
+		}
+		if err := l.growNodes(ctx, agg, children, depth+1, s); err != nil {
+			return err
+		}
+		parents = parents[n:]
+	}
+	return nil
+}
+
+// levelOrder numbers a tree's nodes level by level, whatever the order in which they were grown.
+func levelOrder(t model.Tree) model.Tree {
+	ordered := append(make(model.Tree, 0, len(t)), t[0])
+	for i := 0; i < len(ordered); i++ {
+		if left := ordered[i].Left; left != 0 {
+			ordered[i].Left = int32(len(ordered))
+			ordered = append(ordered, t[left], t[left+1])
+		}
+	}
+	return ordered
 }
 
 func (l *Learner) leaf(sum exactmath.Pair, scorer *splitScorer) model.Node {
@@ -197,12 +256,13 @@ func (l *Learner) splitLevel(level []*node, scorer *splitScorer, last bool) []*s
 			m.Right = s.right
 			m.MissingLeft = s.missingLeft
 			m.Gain = float32(min(s.score-scorer.score(n.sum), math.MaxFloat32))
-			if !last && max(left.sum.H, right.sum.H) >= 2*scorer.leastH {
+			if !last && max(left.sum.H, right.sum.H) >= 2*scorer.leastH && (scorer.leastRows == 1 || s.largerRows/2 >= scorer.leastRows) {
 				parents = append(parents, &splitNode{n, left, right, sidesOf(m, &l.bins[s.feature])})
 				continue
 			}
 		}
 		l.spare = append(l.spare, n.histogram)
+		l.histogramsInUse--
 		n.histogram = nil
 		n.tree.ends = append(n.tree.ends, n)
 	}
@@ -231,9 +291,6 @@ func (l *Learner) partitionLevel(parents []*splitNode) {
 // sumLevel gives the children their global histograms in one call: the lighter one's is summed, and the
 // other's is what remains of the parent's.
 func (l *Learner) sumLevel(ctx context.Context, agg *aggregate.Aggregator, parents []*splitNode, s exactmath.Scales) ([]*node, error) {
-	if len(parents) == 0 {
-		return nil, nil
-	}
 	var level, lighter, heavier []*node
 	for _, f := range parents {
 		children := []*node{f.left, f.right}

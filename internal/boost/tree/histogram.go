@@ -1,16 +1,13 @@
 package tree
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"sync"
 
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
-	"github.com/fedcomm/fedcomm/internal/boost/binning"
 	"github.com/fedcomm/fedcomm/internal/boost/block"
 	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
-	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/sys/parallel"
 )
 
@@ -21,26 +18,6 @@ type slot struct{ feature, offset uint32 }
 type histogram struct {
 	sums []exactmath.Pair
 	rows []int64 // nil unless leaves have a minimum number of rows
-}
-
-// maxLevelBytes is the most memory that the histograms of one level may take.
-const maxLevelBytes = 8 << 30
-
-// CheckLevel refuses a level of that many nodes if it is too large. All parties come to the same answer.
-func CheckLevel(p params.Params, bins []binning.Bins, depth, nodes int) error {
-	bytes := 0
-	for _, feature := range bins {
-		bytes += nodes * len(feature.Rows) * 16
-	}
-	if bytes <= maxLevelBytes {
-		return nil
-	}
-	remedy := "{max-depth}, {max-bins} or the number of columns"
-	if depth == 0 {
-		remedy = "{max-bins}, or the number of columns or classes"
-	}
-	return fmt.Errorf("the histograms at depth %d would take %.1f GiB, and the limit is %d; lower %s",
-		depth, math.Ceil(float64(bytes)/(1<<30)*10)/10, maxLevelBytes>>30, p.Text(remedy))
 }
 
 func (l *Learner) newHistogram() *histogram {
@@ -77,24 +54,61 @@ func (h *histogram) subtract(other *histogram) {
 	}
 }
 
-// accumulatePlain adds each of the rows' gradients to its bin in every slot.
-func accumulatePlain(sums []exactmath.Pair, slots []slot, bins []uint8, stride int, gradients []exactmath.Pair, rows []uint16) {
+// accumulatePlain adds each of the rows' gradients to its bin in every slot, with extra added to each hessian.
+func accumulatePlain(sums []exactmath.Pair, slots []slot, bins []uint8, stride int, gradients []exactmath.Pair, rows []uint16, extra int64) {
 	for _, row := range rows {
 		p, rowBins := gradients[row], bins[int(row)*stride:][:stride]
 		for _, s := range slots {
 			sum := &sums[s.offset+uint32(rowBins[s.feature])]
 			sum.G += p.G
-			sum.H += p.H
+			sum.H += p.H + extra
 		}
 	}
 }
 
-func (h *histogram) addRows(n *node, i int, b *block.State) {
-	rows, slots := n.rows(i, b), n.tree.slots
-	accumulate(h.sums, slots, b.ByRow, len(b.ByRow)/b.Rows, b.Gradients[n.tree.output], rows)
-	if h.rows == nil {
-		return
+// addRows adds a node's rows in some blocks.
+//
+// Counting rows in a pass of their own would nearly double the time. So each row adds 1 to the top bits
+// of its bin's hessian, which the sum cannot reach, and those are moved out before they can overflow.
+func (l *Learner) addRows(h *histogram, n *node, from, to int) {
+	const leastCountBits = 9 // with fewer, moving them out would take longer than that pass
+	slots, shift := n.tree.slots, exactmath.BitsFor(int64(n.size()))+l.hessianBits
+	packed := h.rows != nil && shift <= 64-leastCountBits
+	extra, room := int64(0), math.MaxInt
+	if packed {
+		extra, room = 1<<shift, int(uint64(math.MaxUint64)>>max(shift, 1))
 	}
+	held := 0
+	for i := from; i < to; i++ {
+		b := l.blocks[i]
+		for rows := range slices.Chunk(n.rows(i, b), min(room, block.MaxRows)) {
+			if len(rows) > room-held {
+				h.moveCounts(shift)
+				held = 0
+			}
+			accumulate(h.sums, slots, b.ByRow, len(b.ByRow)/b.Rows, b.Gradients[n.tree.output], rows, extra)
+			held += len(rows)
+			if h.rows != nil && !packed {
+				h.count(slots, b, rows)
+			}
+		}
+	}
+	if packed && held > 0 {
+		h.moveCounts(shift)
+	}
+}
+
+func (h *histogram) moveCounts(shift uint) {
+	shift &= 63
+	rows := h.rows[:len(h.sums)]
+	for i := range h.sums {
+		both := h.sums[i].H
+		rows[i] += int64(uint64(both) >> shift)
+		h.sums[i].H = both & (1<<shift - 1)
+	}
+}
+
+func (h *histogram) count(slots []slot, b *block.State, rows []uint16) {
 	for _, s := range slots {
 		counts, column := h.rows[s.offset:], b.Column(int(s.feature))
 		for _, row := range rows {
@@ -119,6 +133,7 @@ func (l *Learner) buildHistograms(nodes []*node) {
 	var tasks []task
 	for _, n := range nodes {
 		n.histogram = l.newHistogram()
+		l.histogramsInUse++
 		parts := 1
 		if l.threads > 1 {
 			parts = max(min(n.size()/max(total/(4*l.threads), leastRows), len(blocks)), 1)
@@ -133,7 +148,7 @@ func (l *Learner) buildHistograms(nodes []*node) {
 		}
 	}
 	slices.SortStableFunc(tasks, func(a, b task) int { return exactmath.Bit(a.shared == nil) - exactmath.Bit(b.shared == nil) })
-	for len(l.scratch) < min(l.threads, len(tasks)) {
+	for len(tasks) > len(nodes) && len(l.scratch) < min(l.threads, len(tasks)) {
 		l.scratch = append(l.scratch, l.newHistogram())
 	}
 	parallel.For(l.threads, len(tasks), func(worker, i int) {
@@ -143,9 +158,7 @@ func (l *Learner) buildHistograms(nodes []*node) {
 			h = l.scratch[worker]
 		}
 		h.clear()
-		for b := t.from; b < t.to; b++ {
-			h.addRows(t.node, b, blocks[b])
-		}
+		l.addRows(h, t.node, t.from, t.to)
 		if t.shared != nil {
 			t.shared.Lock()
 			t.node.histogram.add(h)

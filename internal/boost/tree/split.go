@@ -18,6 +18,7 @@ const minGain = 1e-6
 type split struct {
 	score       float64 // of the two children together
 	left        exactmath.Pair
+	largerRows  int64 // of the child with more, if rows are counted
 	feature     int
 	threshold   float32
 	right       model.Set
@@ -98,6 +99,7 @@ func (scorer *splitScorer) scan(best *split, total exactmath.Pair, sums []exactm
 			if score := scorer.score(left) + scorer.score(right); score > best.score {
 				best.score = score
 				best.left = left
+				best.largerRows = max(leftRows, totalRows-leftRows)
 				taken = i
 			}
 		}

@@ -1,15 +1,14 @@
 package tree
 
 import (
-	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/fedcomm/fedcomm/internal/boost/binning"
+	"github.com/fedcomm/fedcomm/internal/boost/block"
 	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
-	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 )
 
@@ -29,29 +28,36 @@ func TestTheHistogramKernelMatchesPlainGo(t *testing.T) {
 		}
 		rows := slices.DeleteFunc(slices.Clone(everyRow[:n]), func(uint16) bool { return random.IntN(3) == 0 })
 		got, want := make([]exactmath.Pair, stride*params.MaxBins), make([]exactmath.Pair, stride*params.MaxBins)
-		accumulate(got, slots, bins, stride, gradients, rows)
-		accumulatePlain(want, slots, bins, stride, gradients, rows)
+		extra := random.Int64()
+		accumulate(got, slots, bins, stride, gradients, rows, extra)
+		accumulatePlain(want, slots, bins, stride, gradients, rows, extra)
 		if !slices.Equal(got, want) {
 			t.Fatalf("%d rows of %d features differ", len(rows), stride)
 		}
 	}
 }
 
-func TestALevelPastTheLimitIsRefusedBeforeItIsMade(t *testing.T) {
-	refused := func(err error, want string) {
-		if !strings.Contains(fmt.Sprint(err), want+" GiB, and the limit is 8") {
-			t.Errorf("got %v, want %q in it", err, want)
+func TestRowsAreCountedRightHoweverWideTheHessians(t *testing.T) {
+	const rows = 3000
+	random := rand.New(rand.NewPCG(5, 6))
+	b := &block.Block{Rows: rows, ByColumn: make([]uint8, rows)}
+	for row := range rows {
+		b.ByColumn[row] = uint8(random.IntN(20) / 19) // nearly all in one bin
+	}
+	b.ByRow = b.ByColumn
+	state := &block.State{Block: b, Gradients: [][]exactmath.Pair{make([]exactmath.Pair, rows)}, Order: [][]uint16{make([]uint16, rows)}}
+	l := NewLearner(params.ForRows(rows), []binning.Bins{{Rows: make([]int64, 2)}}, []*block.State{state, state}, 1)
+	for bits := range 62 - int(exactmath.BitsFor(2*rows)) {
+		want := histogram{make([]exactmath.Pair, 2), make([]int64, 2)}
+		for row, bin := range b.ByColumn {
+			p := exactmath.Pair{G: -1, H: 1 << bits}
+			state.Gradients[0][row] = p
+			want.sums[bin] = want.sums[bin].Plus(p).Plus(p)
+			want.rows[bin] += 2
+		}
+		got := l.Start(0, 1, exactmath.Scales{H: exactmath.Scale{Shift: bits}}).first[0].histogram
+		if !reflect.DeepEqual(*got, want) {
+			t.Errorf("with %d bits: got %v, want %v", bits, *got, want)
 		}
 	}
-	full := binning.Bins{Rows: make([]int64, params.MaxBins)}
-	refused(CheckLevel(params.Defaults(), slices.Repeat([]binning.Bins{full}, 8300), 0, model.MaxNames), "depth 0 would take 8.1")
-
-	// The root splits on the first feature.
-	bins := slices.Repeat([]binning.Bins{full}, 1<<20+1)
-	bins[0] = binning.Bins{Edges: []float32{0, 1}, Rows: []int64{9, 9, 0}}
-	l := &Learner{params: params.Defaults(), bins: bins}
-	sums := []exactmath.Pair{{G: 9, H: 9}, {G: -9, H: 9}, {}}
-	root := &node{tree: &treeBuilder{slots: []slot{{}}, tree: make(model.Tree, 1)}, histogram: &histogram{sums: sums}}
-	_, err := l.Grow(t.Context(), nil, Roots{root}, exactmath.Scales{})
-	refused(err, "depth 1 would take 8.1")
 }

@@ -51,7 +51,9 @@ type Options struct {
 	Failed  func(error) // called if writing fails later, after which the trace stops
 }
 
-// Open starts a trace. It returns nil for a rank that does not write.
+const opening = "[\n" + `{"ph":"M"`
+
+// Open starts a trace, in place of no file but another trace. It returns nil for a rank that does not write.
 func Open(o Options) (*Writer, error) {
 	if o.Rank != 0 && !strings.Contains(o.Path, "{rank}") {
 		return nil, nil
@@ -60,8 +62,13 @@ func Open(o Options) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
+	head := make([]byte, len(opening))
+	n, _ := file.ReadAt(head, 0) // a short file is compared as far as it goes
+	if string(head[:n]) != opening[:n] {
+		return nil, errors.Join(fmt.Errorf("%s exists and is not a timeline", file.Name()), file.Close())
+	}
 	w := &Writer{rank: o.Rank, started: time.Now(), cycles: o.Cycles, failed: o.Failed, file: file}
-	w.buf = fmt.Appendf(nil, "[\n"+`{"ph":"M","pid":%d,"name":"process_name","args":{"name":%s}}`, o.Rank, quote(o.Process))
+	w.buf = fmt.Appendf(nil, opening+`,"pid":%d,"name":"process_name","args":{"name":%s}}`, o.Rank, quote(o.Process))
 	if err := errors.Join(file.Truncate(0), w.write()); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}

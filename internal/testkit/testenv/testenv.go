@@ -36,6 +36,16 @@ func Python(t testing.TB) string {
 	return python
 }
 
+// NewestXGBoost returns an interpreter that has the newest release of XGBoost.
+func NewestXGBoost(t testing.TB) string {
+	t.Helper()
+	python := os.Getenv("FEDCOMM_TEST_NEWEST_PYTHON")
+	if python == "" {
+		Missing(t, "FEDCOMM_TEST_NEWEST_PYTHON, a Python with the newest XGBoost")
+	}
+	return python
+}
+
 // Program returns the path of a program on PATH.
 func Program(t testing.TB, name string) string {
 	t.Helper()

@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ import pyarrow as pa
 import xgboost
 from sklearn import metrics
 
+warnings.simplefilter("error", UserWarning)  # as XGBoost raises its own
+NEWEST = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 5)
 rng = np.random.default_rng(1)
 
 
@@ -79,7 +82,8 @@ def check(objective, wards):
     assert (booster.trees_to_dataframe()["Category"].str.len() > 0).any(), "no categorical split"
 
     got = ours("held.csv")
-    if all(ward.isascii() for ward in wards):  # a data frame's own codes differ from ours, as it lacks a ward
+    # A data frame's own codes differ from ours, as it lacks a ward. XGBoost before 3.5 cannot match other names than ASCII.
+    if all(ward.isascii() for ward in wards) or NEWEST:
         frame = held[booster.feature_names].astype({"ward": "category", "code": "category"})
         close(
             "predictions from a data frame", got, booster.predict(xgboost.DMatrix(frame, enable_categorical=True)), 1e-5
@@ -120,10 +124,32 @@ def check_same_trees(objective, theirs):
     rows = table(objective, ["a", "b"])[["a", "Dose (µg)", "code", "w", "y"]].round({"a": 1, "Dose (µg)": 0})
     rows.to_csv("train.csv", index=False)
     flags = ["--label=y", "--weight=w", "--rounds=5", "--max-depth=3", "--lambda=2"]
+    flags += ["--learning-rate=0.3", "--max-bins=256", "--min-leaf-rows=1"]
     fedcomm("train", "--data=train.csv", "--model=m.json", *flags)
     matrix = xgboost.DMatrix(rows.iloc[:, :3], rows["y"], weight=rows["w"])
     want = xgboost.train({**theirs, "max_depth": 3, "lambda": 2}, matrix, 5).predict(matrix)
     close(f"{objective} trees", xgboost.Booster(model_file="m.json").predict(matrix), want, 1e-4 * want.max())
+
+
+def check_the_manuals_recipe():
+    """It serves a file with untidy headings, rare and odd categories, and codes for missing values."""
+    rows = table("binary", ["Zürich", "Bern", "東京"]).rename(columns={"a": "resting  bp", "Dose (µg)": "dose\nin µg"})
+    rows.loc[:3, "ward"] = "rare"
+    rows["code"] = rows["code"].where(rows.index % 5 > 0)  # pandas then reads the codes as floats
+    rows["gone"] = rows["gone"].astype(object).where(rows.index > 2, "once")
+    rows["resting  bp"] = rows["resting  bp"].fillna(-9)
+    rows.drop(columns="w").to_csv("rows.csv", index=False)
+    with open("study.toml", "w") as schema:
+        schema.write('[columns]\n"resting  bp" = { missing = [-9] }\nward = {}\ncode = {}\ngone = {}\n')
+    with open(sys.argv[2]) as page:
+        recipe = page.read().split("```python\n")[1].split("```")[0].replace("examples/data/site-2.csv", "rows.csv")
+    for flags in ([], ["--schema=study.toml"]):
+        fedcomm("train", "--data=rows.csv", "--label=y", "--categorical=ward,code,gone", "--model=joint.json", *flags)
+        ours = pd.read_csv(io.StringIO(fedcomm("predict", "--model=joint.json", "--data=rows.csv")))["probability"]
+        names = {}
+        exec(recipe, names)
+        close("the recipe's predictions", ours, names["predictions"], 1e-5)
+        assert set(names["booster"].feature_names) <= set(rows.columns)
 
 
 check_same_trees("binary", {"objective": "binary:logistic"})
@@ -132,3 +158,4 @@ check_same_trees("regression", {"objective": "reg:squarederror"})
 for objective in ("binary", "multiclass", "regression"):
     check(objective, [f'ward "{i}" <&>' for i in range(70)])
 check("binary", ["Zürich", "Genève", "東京", "Bern"])
+check_the_manuals_recipe()

@@ -9,15 +9,18 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/agree"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
-	"github.com/fedcomm/fedcomm/internal/boost/schema"
+	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/sys/memory"
 	"github.com/fedcomm/fedcomm/internal/sys/terminal"
 )
 
 // Check reads the data, and reports what it found and what training would share. It connects to nobody.
 func (t Training) Check(ctx context.Context) error {
-	files, err := load(ctx, t.Source, t.Params, t.Threads)
+	files, err := load(ctx, t.Source, t.Params)
 	if err != nil {
 		return err
 	}
@@ -44,12 +47,12 @@ func (t Training) Check(ctx context.Context) error {
 	_ = columns.Flush()
 
 	say(&out, "\nThe other parties would see:\n  the training flags, and the names of the label and the %d features\n", len(files.data.Features))
-	if classes := schema.AnnouncedClasses(label, t.Params); classes != nil {
+	if classes := agree.AnnouncedClasses(label, files.params); classes != nil {
 		say(&out, "  the classes of %q: %q\n", label.Name, classes)
 	}
 	for _, c := range files.data.Features {
 		if c.Kind == frame.Text {
-			say(&out, "  the categories of %q: %q\n", c.Name, c.Words)
+			say(&out, "  those categories of %q that have enough rows over all parties, of %q\n", c.Name, c.Words)
 		}
 	}
 	say(&out, "\nAll parties would learn these, as sums over all parties' rows:\n")
@@ -58,12 +61,31 @@ func (t Training) Check(ctx context.Context) error {
 			say(&out, "  %s\n", strings.ReplaceAll(d.Content, "; ", "\n  "))
 		}
 	}
-	for _, warning := range t.warnings(files) {
-		say(&out, "\n%s\n", warning)
+	say(&out, "\n%s\n", t.memoryEstimate(files))
+	warnings := slices.Concat(t.warnings(files), files.data.Warnings(t.Params))
+	for _, c := range files.data.Features {
+		if err := agree.CheckIdentifier(files.train.Frame, c, t.Params); err != nil {
+			warnings = append(warnings, err.Error())
+		}
+	}
+	for _, warning := range warnings {
+		say(&out, "\nwarning: %s\n", warning)
 	}
 	say(&out, "\nNothing was sent.\n")
 	_, err = io.WriteString(t.Out, out.String())
 	return err
+}
+
+// memoryEstimate allows for the other parties, whose rows may call for the defaults of a large table.
+func (t Training) memoryEstimate(files *loaded) string {
+	p := files.params.Or(params.ForRows(params.SmallTable))
+	s := boost.Shape{Rows: int64(files.train.Rows), Features: int64(len(files.data.Features)), Threads: t.Threads}
+	s.Outputs = int64(agree.LikelyOutputs(files.train.Column(p.Label), p))
+	s.Bins = s.Features * int64(p.MaxBins)
+	if files.valid != nil {
+		s.ValidRows = int64(files.valid.Rows)
+	}
+	return fmt.Sprintf("Training would take up to about %s of memory.", memory.Size(s.Memory(p)))
 }
 
 func describeValues(c *frame.Column) string {
@@ -89,13 +111,13 @@ func (t Training) warnings(files *loaded) (warnings []string) {
 	for _, name := range t.Ignore {
 		named := func(other string) bool { return frame.Key(other) == frame.Key(name) }
 		if files.train.Column(name) != nil {
-			warnings = append(warnings, fmt.Sprintf("warning: %q is in --ignore, but another flag uses it", name))
+			warnings = append(warnings, fmt.Sprintf("%q is in --ignore, but another flag uses it", name))
 		} else if !slices.ContainsFunc(files.train.Skipped, named) {
-			warnings = append(warnings, fmt.Sprintf("warning: --ignore names %q, which %s does not have", name, t.Data))
+			warnings = append(warnings, fmt.Sprintf("--ignore names %q, which %s does not have", name, t.Data))
 		}
 	}
 	if files.train.Rows == 0 {
-		warnings = append(warnings, fmt.Sprintf("warning: %s has no rows", t.Data))
+		warnings = append(warnings, fmt.Sprintf("%s has no rows", t.Data))
 	}
 	return warnings
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/checkpoint"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 )
 
@@ -33,21 +34,34 @@ func newCheckpointFile(folder string, rank int, agg *aggregate.Aggregator) *chec
 func (c *checkpointFile) String() string { return filepath.Join(c.folder, c.name) }
 
 func (c *checkpointFile) Load() ([]byte, error) {
-	content, err := os.ReadFile(c.String())
+	content, err := readFile(c.String(), model.MaxBytes, modelCopies)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	return content, err
 }
 
-// resume writes nothing until all parties have accepted their files.
-func (c *checkpointFile) resume(ctx context.Context, rows *boost.Rows, p params.Params, note func(string)) (_ boost.State, err error) {
-	c.job, err = checkpoint.Resume(ctx, c.agg, rows, p, c, note)
-	if err != nil {
-		return boost.State{}, err
+// try makes the folder, and fails if it cannot be written.
+func (c *checkpointFile) try() error {
+	err := os.MkdirAll(c.folder, 0o700)
+	if err == nil {
+		err = tryWriting(c.String())
 	}
-	if err := os.MkdirAll(c.folder, 0o700); err != nil {
-		return boost.State{}, c.agg.Fail(fmt.Errorf("cannot make the --checkpoint folder: %w", err))
+	if err != nil {
+		return fmt.Errorf("cannot write in the --checkpoint folder %s: %w; choose another", c.folder, err)
+	}
+	return nil
+}
+
+func (c *checkpointFile) open(p params.Params) (err error) {
+	c.job, err = checkpoint.Open(c.agg, p, c)
+	return err
+}
+
+// resume touches no file until all parties have accepted theirs.
+func (c *checkpointFile) resume(ctx context.Context, rows *boost.Rows, note func(string)) (boost.State, error) {
+	if err := c.job.Resume(ctx, c.agg, rows, note); err != nil {
+		return boost.State{}, err
 	}
 	c.removeLeftovers()
 	return c.job.From, nil

@@ -23,16 +23,18 @@ import (
 
 // A party is one site of a test's federation.
 type party struct {
-	data, valid string // the files' content
-	params      params.Params
-	options     options
-	comm        *communicator.Comm
-	alter       func(*boost.Data) // if set, it changes what was read
-	recorder    *recorder         // if set, it gets every call
-	says        any               // if set, the party announces this and does not train
+	data, valid, schema string // the files' content
+	rename              map[string]string
+	params              params.Params
+	options             options
+	comm                *communicator.Comm
+	alter               func(*boost.Data) // if set, it changes what was read
+	recorder            *recorder         // if set, it gets every call
+	says                any               // if set, the party announces this and does not train
 
-	result *result
-	err    error
+	result   *result
+	warnings string
+	err      error
 }
 
 // tester is what *testing.T and *rapid.T share.
@@ -81,6 +83,8 @@ func defaults() params.Params {
 func testParams() params.Params {
 	p := defaults()
 	p.Label, p.Categorical, p.Rounds, p.MaxDepth = "y", []string{"ward"}, 5, 4
+	p.LearningRate, p.MaxBins = 0.3, params.MaxBins
+	p.MinLeafRows, p.MinCategoryRows = 1, 1
 	return p
 }
 
@@ -127,6 +131,7 @@ func run(t tester, parties ...*party) {
 	for rank, comm := range commtest.Memory(len(parties)) {
 		p := parties[rank]
 		source := Source{Data: save(fmt.Sprint("data-", rank), p.data), Valid: save(fmt.Sprint("valid-", rank), p.valid)}
+		source.SchemaFile, source.Rename, source.Threads = save(fmt.Sprint("schema-", rank), p.schema), p.rename, 2
 		all.Go(func() {
 			defer func() { _ = comm.Close() }()
 			ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
@@ -138,13 +143,13 @@ func run(t tester, parties ...*party) {
 					return
 				}
 			}
-			p.result, p.comm = nil, comm
+			p.result, p.comm, p.warnings = nil, comm, ""
 			if p.says != nil {
 				_, _ = aggregate.Announce(ctx, aggregate.New(comm), p.says)
 				p.err = comm.Barrier(ctx)
 				return
 			}
-			files, err := load(ctx, source, p.params, 2)
+			files, err := load(ctx, source, p.params)
 			if err != nil {
 				p.err = aggregate.New(comm).Fail(err)
 				return
@@ -152,7 +157,9 @@ func run(t tester, parties ...*party) {
 			if p.alter != nil {
 				p.alter(files.data)
 			}
-			p.result, p.err = fit(ctx, comm, files.data, p.params, p.options)
+			o := p.options
+			o.warn = func(warning string) { p.warnings += warning + "\n" }
+			p.result, p.err = fit(ctx, comm, files.data, files.params, o)
 		})
 	}
 	all.Wait()

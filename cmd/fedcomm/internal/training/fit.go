@@ -15,22 +15,23 @@ import (
 type options struct {
 	threads    int
 	checkpoint string             // a folder, or "" for none
-	note       func(string)       // may be nil
+	note, warn func(string)       // may be nil
 	progress   func(boost.Report) // may be nil
 }
 
 // result is a finished model, with what it took.
 type result struct {
 	boost.Result
-	resumed   int // rounds taken from a checkpoint
-	roundsRun int // rounds grown in this run
+	params    params.Params // with the defaults filled in, if it got that far
+	resumed   int           // rounds taken from a checkpoint
+	roundsRun int           // rounds grown in this run
 	traffic   aggregate.Traffic
 	setup     time.Duration // agreeing and binning, which includes waiting for the others to read their files
 	boosting  time.Duration
 }
 
 // fit trains one model together with comm's other ranks. It uses up the data.
-// After a failure, the result holds only the traffic so far.
+// After a failure, the result holds only the parameters and the traffic so far.
 func fit(ctx context.Context, comm *communicator.Comm, data *boost.Data, p params.Params, o options) (*result, error) {
 	if o.note == nil {
 		o.note = func(string) {}
@@ -38,13 +39,13 @@ func fit(ctx context.Context, comm *communicator.Comm, data *boost.Data, p param
 	if o.progress == nil {
 		o.progress = func(boost.Report) {}
 	}
-	f := &fitting{agg: aggregate.New(comm), params: p, options: o, rank: comm.Rank()}
+	f := &fitting{agg: aggregate.New(comm), params: p, options: o}
 	r, err := f.run(ctx, data)
 	if err != nil {
 		f.agg.GiveUp(ctx, err)
 		r = new(result)
 	}
-	r.traffic = f.agg.Traffic()
+	r.params, r.traffic = f.params, f.agg.Traffic()
 	return r, err
 }
 
@@ -52,7 +53,6 @@ type fitting struct {
 	agg     *aggregate.Aggregator
 	params  params.Params
 	options options
-	rank    int
 	file    *checkpointFile // nil without checkpoints
 }
 
@@ -80,15 +80,22 @@ func (f *fitting) run(ctx context.Context, data *boost.Data) (*result, error) {
 }
 
 func (f *fitting) start(ctx context.Context, data *boost.Data) (*boost.Booster, error) {
-	o := f.options
-	rows, err := boost.Prepare(ctx, f.agg, data, f.params, boost.Options{Threads: o.threads, Resumable: o.checkpoint != "", Consume: true, Note: o.note})
+	o := boost.Options{Threads: f.options.threads, Consume: true, Note: f.options.note, Warn: f.options.warn}
+	if f.options.checkpoint != "" {
+		f.file = newCheckpointFile(f.options.checkpoint, f.agg.Rank(), f.agg)
+		if err := f.file.open(f.params); err != nil {
+			return nil, err
+		}
+		o.Resumable, o.Earlier = true, f.file.job.Earlier()
+	}
+	rows, err := boost.Prepare(ctx, f.agg, data, f.params, o)
 	if err != nil {
 		return nil, err
 	}
+	f.params = rows.Params
 	var from boost.State
-	if o.checkpoint != "" {
-		f.file = newCheckpointFile(o.checkpoint, f.rank, f.agg)
-		from, err = f.file.resume(ctx, rows, f.params, o.note)
+	if f.file != nil {
+		from, err = f.file.resume(ctx, rows, o.Note)
 		if err != nil {
 			return nil, err
 		}

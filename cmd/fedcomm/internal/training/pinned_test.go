@@ -21,6 +21,7 @@ type recorder struct {
 	communicator.Backend
 	inner *communicator.Comm
 	calls []string
+	sent  []byte
 }
 
 func (r *recorder) Info() communicator.Info {
@@ -52,6 +53,7 @@ func (g recordedGroup) Run(ctx context.Context, call *communicator.Call, chunks 
 		sent = blocks[r.inner.Rank()]
 	}
 	r.calls = append(r.calls, fmt.Sprintf("%v %x", call.Kind, sha256.Sum256(sent)))
+	r.sent = append(r.sent, sent...)
 	if err := r.inner.Do(ctx, *call, whole); err != nil {
 		return err
 	}
@@ -72,6 +74,7 @@ func pinnedJob(t *testing.T, seed uint64) []*party {
 	p.LearningRate, p.Lambda, p.MinChildWeight = pick(random, 0.3, 1), pick(random, 1.0, 0), pick(random, 1.0, 0, 5)
 	p.Subsample, p.Colsample, p.Seed = pick(random, 1, 0.6), pick(random, 1, 0.5), random.Int64N(100)
 	p.MinLeafRows, p.EarlyStopping, p.Weight = pick(random, 1, 7), random.IntN(3), pick(random, "w", "")
+	p.MinCategoryRows = []int{1, 60}[seed%2]
 	parties := deal(p, pick(random, 2, 3, 5), rowsFor(objective, 200+random.IntN(900), seed), rowsFor(objective, 60, seed+100), seed)
 	folder := pick(random, "", t.TempDir())
 	for _, party := range parties {

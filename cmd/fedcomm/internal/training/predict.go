@@ -17,23 +17,38 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/datafile"
+	"github.com/fedcomm/fedcomm/internal/sys/memory"
 )
 
 // Scoring applies a model to one file, with no other party.
 type Scoring struct {
 	Model, Data string
-	Decimal     datafile.Decimal
-	Threads     int
-	Out, Log    io.Writer
+	Reading
+	Out, Log io.Writer
+}
+
+// modelCopies is how many times its file's size it takes to decode a model.
+const modelCopies = 4
+
+func loadModel(path string) (*model.Model, error) {
+	content, err := readFile(path, model.MaxBytes, modelCopies)
+	if err != nil {
+		return nil, err
+	}
+	m, err := model.Decode(content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return m, nil
 }
 
 // Predict writes CSV with one row for each of the file's: the kept columns, then the prediction.
 func (s Scoring) Predict(ctx context.Context, keep []string) error {
-	m, err := model.Load(s.Model)
+	m, err := loadModel(s.Model)
 	if err != nil {
 		return err
 	}
-	t, margins, err := s.score(ctx, m, datafile.Spec{Columns: map[string]datafile.Kind{}, Keep: keep, BlankRows: true})
+	t, margins, err := s.score(ctx, m, datafile.Spec{Columns: map[string]datafile.Kind{}, Keep: keep, BlankRows: true}, "")
 	if err != nil {
 		return err
 	}
@@ -85,7 +100,7 @@ func outputColumns(m *model.Model) []string {
 
 // Evaluate writes the model's metrics on the file. The label defaults to the model's, and the weight may be "".
 func (s Scoring) Evaluate(ctx context.Context, label, weight string, asJSON bool) error {
-	m, err := model.Load(s.Model)
+	m, err := loadModel(s.Model)
 	if err != nil {
 		return err
 	}
@@ -98,11 +113,11 @@ func (s Scoring) Evaluate(ctx context.Context, label, weight string, asJSON bool
 	if frame.Key(weight) == frame.Key(label) {
 		return errors.New("--weight and --label name the same column")
 	}
-	columns := map[string]datafile.Kind{label: labelKind(m.Objective)}
+	columns := map[string]datafile.Kind{label: labelKind(m.Objective, m.Schema)}
 	if weight != "" {
 		columns[weight] = frame.Number
 	}
-	t, margins, err := s.score(ctx, m, datafile.Spec{Columns: columns})
+	t, margins, err := s.score(ctx, m, datafile.Spec{Columns: columns}, label)
 	if err != nil {
 		return err
 	}
@@ -124,15 +139,15 @@ func (s Scoring) Evaluate(ctx context.Context, label, weight string, asJSON bool
 }
 
 // score reads the model's features as well as what spec asks for, and returns margins[output][row].
-func (s Scoring) score(ctx context.Context, m *model.Model, spec datafile.Spec) (*datafile.Table, [][]float32, error) {
-	spec.Others, spec.Decimal, spec.Threads = datafile.Skip, s.Decimal, s.Threads
+func (s Scoring) score(ctx context.Context, m *model.Model, spec datafile.Spec, label string) (*datafile.Table, [][]float32, error) {
+	spec.Others = datafile.Skip
 	for _, f := range m.Features {
 		spec.Columns[f.Name] = frame.Number
 		if f.Categorical {
 			spec.Columns[f.Name] = frame.Text
 		}
 	}
-	t, err := datafile.Read(ctx, s.Data, spec)
+	t, err := s.readTable(ctx, s.Data, spec, m.Schema, label)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -141,9 +156,19 @@ func (s Scoring) score(ctx context.Context, m *model.Model, spec datafile.Spec) 
 		if f.Categorical != (c.Kind == frame.Text) {
 			return nil, nil, fmt.Errorf("%s is damaged (it has two features named %q); copy it again", s.Model, f.Name)
 		}
-		if unseen := slices.DeleteFunc(slices.Clone(c.Words), func(w string) bool { return slices.Contains(f.Categories, w) }); len(unseen) > 0 {
-			say(s.Log, "column %q has categories that training did not see, and they count as missing: %s\n", f.Name, frame.QuoteNames(unseen))
+		known := func(word string) bool { return frame.Find(f.Categories, word) >= 0 }
+		unknown := slices.DeleteFunc(slices.Clone(c.Words), known)
+		if len(unknown) > 0 {
+			say(s.Log, "column %q has categories that the model lacks, and they count as missing: %s\n", f.Name, frame.QuoteNames(unknown))
 		}
+	}
+	const bytesPerMargin = 4
+	need := int64(t.Rows) * int64(m.Outputs()) * bytesPerMargin
+	if label != "" {
+		need *= 16 // for the sorted scores of an exact AUC
+	}
+	if err := memory.Check(need); err != nil {
+		return nil, nil, fmt.Errorf("scoring %s %w; split the file, or use a machine with more", s.Data, err)
 	}
 	margins, err := boost.Margins(ctx, m, t.Frame, s.Threads)
 	return t, margins, err

@@ -55,5 +55,6 @@ func (p *progress) close() {
 	if p.bar != nil {
 		_ = p.bar.Exit()
 		say(p.log, "\n")
+		p.bar = nil
 	}
 }

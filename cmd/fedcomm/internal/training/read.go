@@ -16,7 +16,7 @@ type rows struct {
 
 func (t Training) read(ctx context.Context) rows {
 	started := time.Now()
-	data, err := load(ctx, t.Source, t.Params, t.Threads)
+	data, err := load(ctx, t.Source, t.Params)
 	return rows{data, time.Since(started), err}
 }
 
@@ -24,17 +24,12 @@ func (t Training) read(ctx context.Context) rows {
 // the outcome, or nil if their paths depend on the rank. The others can be told of a mistake
 // only once all have joined, which may take an hour, so it warns this party's user at once.
 func (t Training) readAhead(ctx context.Context, joined <-chan struct{}) (outcome func() rows) {
-	if !strings.Contains(t.Data+t.Valid, "{rank}") {
-		outcome = sync.OnceValue(func() rows { return t.read(ctx) })
+	if strings.Contains(t.Data+t.Valid+t.SchemaFile, "{rank}") {
+		return nil
 	}
-	var err error
-	if !strings.Contains(t.Model, "{rank}") {
-		_, err = t.destination()
-	}
+	outcome = sync.OnceValue(func() rows { return t.read(ctx) })
 	go func() {
-		if err == nil && outcome != nil {
-			err = outcome().err
-		}
+		err := outcome().err
 		select {
 		case <-joined:
 		case <-time.After(time.Second): // after a quick join, the error itself will say it

@@ -24,6 +24,8 @@ type record struct {
 	Rank         int               `json:"rank"`
 	Flags        map[string]string `json:"flags"`
 	Files        []recordedFile    `json:"files"`
+	Renamed      map[string]string `json:"renamed_columns,omitempty"`
+	Warnings     []string          `json:"warnings,omitempty"`
 	Failure      string            `json:"failure,omitempty"`
 	Model        struct {
 		Path      string          `json:"path"`
@@ -63,19 +65,20 @@ func (t Training) disclosures(traffic aggregate.Traffic) (all []disclosure) {
 	return all
 }
 
-func (t Training) record(comm *communicator.Comm, data *loaded, traffic aggregate.Traffic, started time.Time, read time.Duration) *record {
-	info := comm.Info()
+func (t Training) record(comm *communicator.Comm, read rows, result *result, started time.Time) *record {
+	info, data := comm.Info(), read.data
 	r := &record{
 		Format: 1, Version: t.Version, Started: started.UTC().Truncate(time.Second),
-		Communicator: info.Name, Facts: info.Facts, Rank: comm.Rank(), Flags: t.Values(),
+		Communicator: info.Name, Facts: info.Facts, Rank: comm.Rank(), Flags: result.params.Values(),
 		Files:   []recordedFile{{t.Data, data.train.Rows, data.train.Skipped}},
-		Seconds: map[string]float64{"read": read.Seconds()},
-		Sent:    t.disclosures(traffic),
+		Seconds: map[string]float64{"read": read.took.Seconds()},
+		Sent:    t.disclosures(result.traffic),
 	}
 	for rank := range comm.Size() {
 		r.Parties = append(r.Parties, comm.Describe(rank))
 	}
 	r.Flags["categorical"], r.Flags["ignore"] = strings.Join(t.Categorical, ","), strings.Join(t.Ignore, ",")
+	r.Renamed = t.Rename
 	if data.valid != nil {
 		r.Files = append(r.Files, recordedFile{t.Valid, data.valid.Rows, data.valid.Skipped})
 	}
@@ -99,10 +102,10 @@ func (r *record) addResult(path string, result *result) {
 	}
 }
 
-func (r *record) write(path string) error {
+func (r *record) write(file output) error {
 	content, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
 		return err
 	}
-	return writeFile(path, append(content, '\n'))
+	return file.write(append(content, '\n'))
 }

@@ -27,6 +27,14 @@ func (t Training) summary(r *result, recordPath string) string {
 	return out.String()
 }
 
+// warningList repeats what the progress may have scrolled away.
+func warningList(warnings []string) string {
+	if warnings == nil {
+		return ""
+	}
+	return "\nWarnings for this party:\n  " + strings.Join(warnings, "\n  ") + "\n"
+}
+
 func metricsLine(m metric.Report) string {
 	var parts []string
 	for _, v := range m.Values {
@@ -54,7 +62,7 @@ func importanceChart(m *model.Model) string {
 		}
 	}
 	if used == nil {
-		return "No tree has a split, so the model predicts a constant. More rows, or a lower --min-child-weight, may help.\n"
+		return "No tree has a split, so the model predicts a constant. More rows, or a lower --min-leaf-rows or --min-child-weight, may help.\n"
 	}
 	slices.SortStableFunc(used, func(a, b int) int { return cmp.Compare(shares[b], shares[a]) })
 	var out strings.Builder

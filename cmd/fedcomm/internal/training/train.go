@@ -8,14 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/google/renameio/v2"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
@@ -29,7 +25,6 @@ type Training struct {
 	params.Params
 	Model      string
 	Checkpoint string
-	Threads    int
 	Version    string
 
 	Out, Log io.Writer
@@ -39,7 +34,7 @@ type Training struct {
 
 // ForRank replaces {rank} in the paths.
 func (t Training) ForRank(rank int) Training {
-	for _, path := range []*string{&t.Data, &t.Valid, &t.Model, &t.Checkpoint} {
+	for _, path := range []*string{&t.Data, &t.Valid, &t.SchemaFile, &t.Model, &t.Checkpoint} {
 		*path = strings.ReplaceAll(*path, "{rank}", strconv.Itoa(rank))
 	}
 	return t
@@ -57,7 +52,16 @@ func (t Training) Validate() error {
 }
 
 // Run joins the other parties, trains with them, and writes the model, the run record and a summary.
-func (t Training) Run(ctx context.Context, connect func() (*communicator.Comm, error)) error {
+// The rank is what the settings say that this party will have, or negative if they do not.
+func (t Training) Run(ctx context.Context, rank int, connect func() (*communicator.Comm, error)) error {
+	// Before joining, a wrong path costs the others nothing: they wait for this party to start again.
+	trial := t
+	if rank >= 0 {
+		trial = t.ForRank(rank)
+	}
+	if err := trial.tryPaths(max(rank, 0)); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	joined := make(chan struct{})
@@ -72,88 +76,82 @@ func (t Training) Run(ctx context.Context, connect func() (*communicator.Comm, e
 
 func (t Training) train(ctx context.Context, comm *communicator.Comm, early func() rows) error {
 	started := time.Now()
-	destination, err := t.destination()
-	var read rows
-	if err == nil {
-		if early == nil {
-			read = t.read(ctx)
-		} else {
-			read = early()
-		}
-		err = read.err
+	read := rows{err: t.tryPaths(comm.Rank())}
+	switch {
+	case read.err != nil:
+	case early != nil:
+		read = early()
+	default:
+		read = t.read(ctx)
 	}
-	if err != nil {
-		err = aggregate.New(comm).Fail(err)
+	if read.err != nil {
+		err := aggregate.New(comm).Fail(read.err)
 		if comm.Size() > 1 {
 			err = fmt.Errorf("%s cannot start: %w", comm.Describe(comm.Rank()), err)
 		}
 		return err
 	}
-	data := read.data
-	for _, warning := range t.warnings(data) {
-		say(t.Log, "%s\n", warning)
+	for _, warning := range t.warnings(read.data) {
+		say(t.Log, "warning: %s\n", warning)
 	}
 
+	var warnings []string
 	o := options{threads: t.Threads, checkpoint: t.Checkpoint}
 	progress := newProgress(t.Log, t.Rounds)
+	o.warn = func(warning string) {
+		progress.close()
+		say(t.Log, "warning: %s\n", warning)
+		warnings = append(warnings, warning)
+	}
 	if !t.Quiet {
 		o.note = func(note string) { say(t.Log, "%s\n", note) }
 		o.progress = progress.update
 	}
-	result, err := fit(ctx, comm, data.data, t.Params, o)
+	result, err := fit(ctx, comm, read.data.data, read.data.params, o)
 	progress.close()
-	record := t.record(comm, data, result.traffic, started, read.took)
+	record := t.record(comm, read, result, started)
+	record.Warnings = warnings
+	if err == nil {
+		record.addResult(t.Model, result)
+		err = t.writeModel(result.File, comm.Size())
+	}
 	if err != nil {
-		if comm.Size() > 1 { // what has left the site counts for its auditors, model or not
-			record.Failure = err.Error()
-			if err := record.write(fmt.Sprintf("%s.rank-%d.failed-%s.record", t.Model, comm.Rank(), started.UTC().Format("20060102T150405.000Z"))); err != nil {
-				say(t.Log, "warning: the failed run's record cannot be written: %v\n", err)
-			}
-		}
+		t.recordFailure(comm, record, err, started)
 		return err
 	}
-	record.addResult(t.Model, result)
-
-	if err := writeFile(destination, result.File); err != nil {
-		return fmt.Errorf("cannot write the model; any other party has the same one: %w", err)
-	}
-	recordPath := fmt.Sprintf("%s.rank-%d.record", t.Model, comm.Rank())
-	if err := record.write(recordPath); err != nil {
+	recordFile := t.recordFile(comm.Rank(), "")
+	if err := record.write(recordFile); err != nil {
 		return fmt.Errorf("the model is in %s, but its run record cannot be written: %w", t.Model, err)
 	}
-	if t.Quiet && comm.Rank() > 0 {
-		return nil
+	summary := warningList(warnings)
+	if !t.Quiet || comm.Rank() == 0 {
+		summary = t.summary(result, recordFile.path) + summary
 	}
-	_, err = io.WriteString(t.Out, t.summary(result, recordPath))
+	_, err = io.WriteString(t.Out, summary)
 	return err
 }
 
-// destination returns the file that the model will replace. It fails now if writing would fail after the training.
-func (t Training) destination() (string, error) {
-	path := t.Model
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
+func (t Training) writeModel(content []byte, parties int) error {
+	err := t.modelFile().write(content)
+	switch {
+	case err == nil:
+		return nil
+	case parties > 1:
+		return fmt.Errorf("cannot write the model: %w; copy it from another party, which has the same one", err)
 	}
-	if existing, err := os.Stat(t.Model); err == nil {
-		if !existing.Mode().IsRegular() {
-			return "", fmt.Errorf("--model must name a file, and %s is not one", t.Model)
-		}
-		for _, input := range []string{t.Data, t.Valid} {
-			if info, err := os.Stat(input); err == nil && os.SameFile(info, existing) {
-				return "", fmt.Errorf("--model would overwrite the data in %s; choose another name", input)
-			}
-		}
-	}
-	trial, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)))
-	if err != nil {
-		return "", fmt.Errorf("cannot write --model %s: %w; create its folder, or choose another path", t.Model, errors.Unwrap(err))
-	}
-	return path, trial.Cleanup()
+	return fmt.Errorf("cannot write the model: %w; correct that, and train again", err)
 }
 
-// writeFile replaces a file in one step, so several ranks may write the same one at once.
-func writeFile(path string, content []byte) error {
-	return renameio.WriteFile(path, content, 0o666, renameio.WithTempDir(filepath.Dir(path)))
+// recordFailure writes a record too, since what has left the site counts for its auditors, model or not.
+func (t Training) recordFailure(comm *communicator.Comm, r *record, cause error, started time.Time) {
+	if comm.Size() == 1 {
+		return
+	}
+	r.Failure = cause.Error()
+	err := r.write(t.recordFile(comm.Rank(), ".failed-"+started.UTC().Format("20060102T150405.000Z")))
+	if err != nil {
+		say(t.Log, "warning: the failed run's record cannot be written: %v\n", err)
+	}
 }
 
 // say writes to a log or a buffer, where there is nothing to do about an error.

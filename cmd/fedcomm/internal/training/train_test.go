@@ -24,7 +24,7 @@ var objectives = []model.Objective{model.Binary, model.Multiclass, model.Regress
 
 func TestModelBytesAreTheSameFor1To5Parties(t *testing.T) {
 	// The hashes hold on every CPU. A change to them is a change of protocolVersion.
-	for objective, want := range map[model.Objective]string{model.Binary: "30dd1221933e1ed2", model.Multiclass: "2c7fceaa622ae411", model.Regression: "a3625ef1b8baf008"} {
+	for objective, want := range map[model.Objective]string{model.Binary: "b949a62f53885dd1", model.Multiclass: "9e9ff6bdea61cf54", model.Regression: "6bd3b0229b474234"} {
 		rows := rowsFor(objective, 3000, 1)
 		for _, n := range []int{1, 2, 3, 5} {
 			r := mustTrain(t, deal(testParams(), n, rows, nil, uint64(n))...)
@@ -45,8 +45,9 @@ func TestModelAndMetricsDependOnTheSetOfRowsAlone(t *testing.T) {
 		p.Colsample = rapid.SampledFrom([]float64{1, 0.5}).Draw(t, "colsample")
 		p.Lambda = rapid.SampledFrom([]float64{1, 0}).Draw(t, "lambda")
 		p.MinChildWeight = rapid.SampledFrom([]float64{1, 0}).Draw(t, "child weight")
-		p.MinLeafRows = rapid.SampledFrom([]int{1, 7}).Draw(t, "leaf rows")
-		p.MaxBins = rapid.SampledFrom([]int{256, 2, 16}).Draw(t, "bins")
+		p.MinLeafRows = rapid.SampledFrom([]int{1, 7, params.Auto}).Draw(t, "leaf rows")
+		p.MinCategoryRows = rapid.SampledFrom([]int{1, 30, params.Auto}).Draw(t, "category rows")
+		p.MaxBins = rapid.SampledFrom([]int{256, 2, 16, params.Auto}).Draw(t, "bins")
 		p.Weight = rapid.SampledFrom([]string{"w", ""}).Draw(t, "weight")
 		p.EarlyStopping, p.Seed = rapid.IntRange(0, 2).Draw(t, "patience"), rapid.Int64().Draw(t, "seed")
 		seed := rapid.Uint64().Draw(t, "rows' seed")
@@ -194,11 +195,11 @@ func labelled(labels ...string) *party {
 
 func TestTheObjectiveIsInferredFromAllPartiesLabels(t *testing.T) {
 	for want, parties := range map[string][]*party{
-		"binary [0 1]":            {labelled("FALSE", "0.0"), labelled("1")},
-		"binary [-1 1]":           {labelled("1"), labelled("-1")},
+		"binary [0 1]":            {labelled("FALSE", "0.0"), labelled("1", "0")},
+		"binary [-1 1]":           {labelled("1"), labelled("-1", "1")},
 		"binary [ill well]":       {labelled("Well", "ill"), labelled(), labelled("well")},
 		"multiclass [1 2 10]":     {labelled("1", "2"), labelled("10", "1")},
-		"multiclass [ill no yes]": {labelled("yes", "no"), labelled("ill")},
+		"multiclass [ill no yes]": {labelled("yes", "no"), labelled("ill", "no")},
 		"regression []":           {labelled("0", "1"), labelled("0.5")},
 	} {
 		if m := mustTrain(t, parties...).Model; fmt.Sprint(m.Objective, " ", m.Classes) != want {
@@ -229,7 +230,7 @@ func TestPartiesThatDifferAreAllToldWhoAndHow(t *testing.T) {
 	parties := fresh()
 	parties[2].params.MaxDepth = 3
 	parties[1].data = strings.Replace(parties[1].data, "age", "years", 1)
-	mustRefuse(t, parties, `--max-depth is "4" at rank 0, rank 1; "3" at rank 2`, `rank 1 lacks "age", but has "years"; it can rename`)
+	mustRefuse(t, parties, `--max-depth is "4" at rank 0, rank 1; "3" at rank 2`, `rank 1 lacks "age", but has "years"; it can --rename`)
 
 	parties = fresh()
 	parties[0].params.Categorical = []string{"ward", "Age"}
@@ -252,10 +253,10 @@ func TestAHelloFromAnotherReleaseOrProgramIsRefusedByName(t *testing.T) {
 		return more
 	}
 	for want, says := range map[string]any{
-		`protocol is "2" at rank 0; "1" at rank 1`: hello{Version: 2},
+		`protocol is "1" at rank 0; "2" at rank 1`: hello{Version: 1},
 		"rank 0 is not running this version":       []int{1},
-		`rank 0 has "alpha" among its flags`:       hello{Version: 1, Flags: flags(map[string]string{"alpha": "1"}), Features: []string{"x"}},
-		`rank 0 names the feature "X" twice`:       hello{Version: 1, Flags: flags(map[string]string{}), Features: []string{"x", "X"}},
+		`rank 0 has "alpha" among its flags`:       hello{Version: 2, Flags: flags(map[string]string{"alpha": "1"}), Features: []string{"x"}},
+		`rank 0 names the feature "X" twice`:       hello{Version: 2, Flags: flags(map[string]string{}), Features: []string{"x", "X"}},
 	} {
 		honest := labelled("0", "1")
 		run(t, &party{says: says}, honest)
@@ -287,7 +288,7 @@ func TestTooManyCategoriesAreRefusedBeforeTheyAreShown(t *testing.T) {
 		return &party{data: file(rows), params: testParams()}
 	}
 	mustTrain(t, wards(0, 200), wards(100, 255))
-	mustRefuse(t, []*party{wards(0, 200), wards(100, 256)}, `"ward" has 256 categories`)
+	mustRefuse(t, []*party{wards(0, 200), wards(100, 256)}, `"ward" has more than the 255 categories`)
 	mustRefuse(t, []*party{wards(0, 1), wards(0, 256)}, `"ward"`, "255 categories allowed")
 }
 
@@ -313,7 +314,7 @@ func TestExtremeLabelsAndWeightsStayFinite(t *testing.T) {
 func TestARoundTakesOneCallALevelAndUnder8BytesABin(t *testing.T) {
 	p := testParams()
 	rows := rowsFor(model.Multiclass, 6000, 1)
-	r := mustTrain(t, deal(p, 3, rows, rows[:100], 1)...)
+	r := mustTrain(t, deal(p, 3, rows, rowsFor(model.Multiclass, 100, 2), 1)...)
 	const bins = 3*256 + 71 + 8 + 10 // at most
 	sent, nodes := r.traffic[aggregate.Histograms], p.Rounds*3<<(p.MaxDepth-1)
 	if sent.Calls != p.Rounds*p.MaxDepth || sent.Bytes > int64(8*bins*nodes) {

@@ -1,4 +1,4 @@
-package schema
+package agree
 
 import (
 	"context"
@@ -52,41 +52,64 @@ func (c *labelCounts) wholeNames() (names []string) {
 // agreeLabels counts the rows, and sets the model's objective and classes.
 func (party *Party) agreeLabels(ctx context.Context) error {
 	label := party.Train.Column(party.Params.Label)
-	c := countLabels(label, party.Params.Objective)
-	party.agreed.TrainRows = int64(party.Train.Rows)
-	if party.Valid != nil {
-		party.agreed.ValidRows = int64(party.Valid.Rows)
+	own := countLabels(label, party.Params.Objective)
+	c, err := party.countRows(ctx, own)
+	if err != nil {
+		return err
 	}
-	err := party.Aggregator.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) {
+	p, classes := party.Params, c.wholeNames()
+	switch {
+	case p.Schema != nil && p.Schema.Classes != nil:
+		classes = sortNames(slices.Clone(p.Schema.Classes))
+	case p.Objective == "" && c.words > 0 && c.words < party.agreed.TrainRows:
+		return p.Errorf("some parties' labels in %q are words and others' are numbers; spell the classes alike, or give {objective}", p.Label)
+	case p.Objective == model.Regression,
+		p.Objective == "" && p.PositiveClass == "" && (c.others > 0 || len(classes) > maxInferredClasses):
+		party.agreed.Model.Objective = model.Regression
+		return nil
+	case c.words > 0 || c.others > 0:
+		classes, err = party.unionOfClasses(ctx, label)
+	default:
+		err = party.checkSharedNumbers(own, c)
+	}
+	if err != nil {
+		return err
+	}
+	return party.setClasses(classes)
+}
+
+// countRows sums the rows, the parties that have any, and the labels.
+func (party *Party) countRows(ctx context.Context, c labelCounts) (labelCounts, error) {
+	agreed, agg := &party.agreed, party.Aggregator
+	agreed.TrainRows = int64(party.Train.Rows)
+	if party.Valid != nil {
+		agreed.ValidRows = int64(party.Valid.Rows)
+	}
+	holders := min(agreed.TrainRows, 1)
+	err := agg.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) {
 		const width = 48
-		for _, count := range []*int64{&party.agreed.TrainRows, &party.agreed.ValidRows, &c.words, &c.others} {
+		for _, count := range []*int64{&agreed.TrainRows, &agreed.ValidRows, &holders, &c.words, &c.others} {
 			p.Unsigned(count, width)
 		}
 		p.Counts(c.whole[:], width)
 	})
-	m, classes := party.agreed.Model, c.wholeNames()
+	most := max(agreed.TrainRows, agreed.ValidRows)
 	switch {
 	case err != nil:
-		return err
-	case party.agreed.TrainRows == 0:
-		return party.Params.Errorf("there are no rows to train on; one party or more must have some in {data}")
-	case max(party.agreed.TrainRows, party.agreed.ValidRows) > frame.MaxRows:
-		return fmt.Errorf("the parties have %d rows, and the limit is %d; use a sample of them", max(party.agreed.TrainRows, party.agreed.ValidRows), frame.MaxRows)
-	case party.Params.EarlyStopping > 0 && party.agreed.ValidRows == 0:
-		return party.Params.Errorf("{early-stopping} needs validation rows; give {valid} at one party or more")
-	case party.Params.Objective == "" && c.words > 0 && c.words < party.agreed.TrainRows:
-		return party.Params.Errorf("some parties' labels in %q are words and others' are numbers; spell the classes alike, or give {objective}", party.Params.Label)
-	case party.Params.Objective == model.Regression,
-		party.Params.Objective == "" && party.Params.PositiveClass == "" && (c.others > 0 || len(classes) > maxInferredClasses):
-		m.Objective = model.Regression
-		return nil
-	case c.words > 0 || c.others > 0:
-		classes, err = party.unionOfClasses(ctx, label)
-		if err != nil {
-			return err
-		}
+		return c, err
+	case agreed.TrainRows == 0:
+		return c, party.Params.Errorf("there are no rows to train on; one party or more must have some in {data}")
+	case most > frame.MaxRows:
+		return c, fmt.Errorf("the parties have %d rows, and the limit is %d; use a sample of them", most, frame.MaxRows)
+	case party.Params.EarlyStopping > 0 && agreed.ValidRows == 0:
+		return c, party.Params.Errorf("{early-stopping} needs validation rows; give {valid} at one party or more")
+	case !agg.Masked() || holders == int64(agg.Parties()): // the communicator itself warns of a group of two
+	case holders == 1:
+		party.Warn("only one party has rows, so every sum shows its own values to the others; they stay hidden from the hub")
+	case holders == 2:
+		party.Warn("only two parties have rows, so each can work out the other's values by taking its own from a sum; they stay hidden from the hub")
 	}
-	return party.setClasses(classes)
+	return c, nil
 }
 
 func (party *Party) unionOfClasses(ctx context.Context, label *frame.Column) ([]string, error) {
@@ -106,7 +129,7 @@ func (party *Party) unionOfClasses(ctx context.Context, label *frame.Column) ([]
 	if alike := lookAlikes(classes); alike != nil && party.Params.Objective == "" {
 		return nil, party.Params.Errorf("the labels %s look like one class; correct them, or if they differ, give {objective}", frame.QuoteNames(alike))
 	}
-	return classes, nil
+	return classes, party.checkSharedNames(all)
 }
 
 func (party *Party) setClasses(classes []string) error {
@@ -115,7 +138,7 @@ func (party *Party) setClasses(classes []string) error {
 	if party.Params.Objective == model.Multiclass || party.Params.Objective == "" && party.Params.PositiveClass == "" && len(classes) > 2 {
 		m.Objective = model.Multiclass
 	}
-	switch positive := classIndex(classes, party.Params.PositiveClass); {
+	switch positive := frame.Find(classes, party.Params.PositiveClass); {
 	case len(classes) == 0:
 		return errors.New("the parties' counts show rows but no labels, so one sent false counts; check that all run a released fedcomm")
 	case len(classes) == 1:
@@ -132,17 +155,6 @@ func (party *Party) setClasses(classes []string) error {
 	return nil
 }
 
-func classIndex(classes []string, name string) int {
-	return slices.IndexFunc(classes, func(class string) bool { return frame.Key(class) == frame.Key(name) })
-}
-
-func className(label *frame.Column, cell float32) string {
-	if label.Kind == frame.Text {
-		return label.Words[int(cell)]
-	}
-	return strconv.FormatFloat(float64(cell), 'f', -1, 32)
-}
-
 // classNames returns a column's distinct labels, unless they are too many to be classes.
 func classNames(label *frame.Column) (names []string, ok bool) {
 	seen := map[float32]bool{}
@@ -152,7 +164,7 @@ func classNames(label *frame.Column) (names []string, ok bool) {
 				continue
 			}
 			seen[y] = true
-			names = append(names, className(label, y))
+			names = append(names, label.Spell(y))
 			if len(names) > model.MaxNames {
 				return nil, false
 			}
@@ -174,7 +186,7 @@ func Targets(t *frame.Frame, label *frame.Column, m *model.Model) ([]float32, er
 	for row, cell := range ys {
 		class, ok := classes[cell]
 		if !ok {
-			class = float32(classIndex(m.Classes, className(label, cell)))
+			class = float32(frame.Find(m.Classes, label.Spell(cell)))
 			if class < 0 {
 				err := t.ErrorAt(row, label.Name, "holds a class that no training row has")
 				err.Detail = "the classes are " + frame.QuoteNames(m.Classes)
@@ -213,9 +225,24 @@ func TooManyClasses(t *frame.Frame, p params.Params) error {
 // AnnouncedClasses returns the labels that training would show to the other parties, if theirs are of the same kind.
 func AnnouncedClasses(label *frame.Column, p params.Params) []string {
 	c := countLabels(label, p.Objective)
-	if c.words == 0 && (c.others == 0 || p.Objective == model.Regression || p.Objective == "" && p.PositiveClass == "") {
+	if p.Schema != nil && p.Schema.Classes != nil || c.words == 0 && (c.others == 0 || p.Objective == model.Regression || p.Objective == "" && p.PositiveClass == "") {
 		return nil
 	}
 	names, _ := classNames(label)
 	return names
+}
+
+// LikelyOutputs returns the number of trees in a round, if the other parties' labels are like these.
+func LikelyOutputs(label *frame.Column, p params.Params) int {
+	c := countLabels(label, p.Objective)
+	classes := max(len(AnnouncedClasses(label, p)), len(c.wholeNames()))
+	if p.Schema != nil && p.Schema.Classes != nil {
+		classes = len(p.Schema.Classes)
+	} else if p.Objective == "" && c.words == 0 && (c.others > 0 || classes > maxInferredClasses) {
+		return 1
+	}
+	if classes <= 2 && p.Objective != model.Multiclass {
+		return 1
+	}
+	return max(classes, 2)
 }

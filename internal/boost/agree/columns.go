@@ -1,12 +1,9 @@
-package schema
+package agree
 
 import (
-	"context"
 	"fmt"
 
-	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
-	"github.com/fedcomm/fedcomm/internal/boost/model"
 )
 
 // columnProblems blames the smaller side for each column that only some parties have.
@@ -48,7 +45,7 @@ func (party *Party) columnProblems(all []hello) []string {
 		who := party.Aggregator.Describe(rank)
 		switch {
 		case lacks != nil && extra != nil:
-			const format = "%s lacks %s, but has %s; it can rename a column that is the same thing, and otherwise add an empty column or use {ignore}"
+			const format = "%s lacks %s, but has %s; it can {rename} a column that is the same thing, and otherwise add an empty column or use {ignore}"
 			problems = append(problems, fmt.Sprintf(party.Params.Text(format), who, frame.QuoteNames(lacks), frame.QuoteNames(extra)))
 		case lacks != nil:
 			const format = "%s lacks %s; it can add an empty column, or the others can use {ignore}"
@@ -59,40 +56,4 @@ func (party *Party) columnProblems(all []hello) []string {
 		}
 	}
 	return problems
-}
-
-// agreeCategories sets each categorical feature's categories to the sorted union of the parties'.
-func (party *Party) agreeCategories(ctx context.Context) error {
-	mine := map[string][]string{}
-	for _, f := range party.agreed.Model.Features {
-		if f.Categorical {
-			mine[f.Name] = party.Train.Column(f.Name).Words
-		}
-	}
-	if len(mine) == 0 {
-		return nil
-	}
-	all, err := aggregate.Announce(ctx, party.Aggregator, mine)
-	if err != nil {
-		return err
-	}
-	for i := range party.agreed.Model.Features {
-		f := &party.agreed.Model.Features[i]
-		if !f.Categorical {
-			continue
-		}
-		f.Categories = []string{}
-		for _, theirs := range all {
-			f.Categories = append(f.Categories, theirs[f.Name]...)
-		}
-		f.Categories = sortNames(f.Categories)
-		if len(f.Categories) > model.MaxNames {
-			return party.Params.Errorf("column %q has %d categories over all parties, and the limit is %d; merge the rare ones, or leave the column out with {ignore}",
-				f.Name, len(f.Categories), model.MaxNames)
-		}
-		if alike := lookAlikes(f.Categories); alike != nil {
-			party.Note(fmt.Sprintf("warning: in column %q, %s count as different categories", f.Name, frame.QuoteNames(alike)))
-		}
-	}
-	return nil
 }

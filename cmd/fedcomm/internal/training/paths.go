@@ -1,0 +1,153 @@
+package training
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/fedcomm/fedcomm/internal/sys/memory"
+)
+
+// An output is a file that training writes. It replaces only an earlier file of its kind.
+type output struct {
+	flag, path, kind string
+	start, mark      string // how a file of that kind begins, and what it holds soon after
+}
+
+func (t Training) modelFile() output {
+	return output{"--model", t.Model, "model", `{"learner":{"attributes":{`, `"fedcomm_`}
+}
+
+func (t Training) recordFile(rank int, failure string) output {
+	return output{"--model", fmt.Sprintf("%s.rank-%d%s.record", t.Model, rank, failure), "run record", `{"format":`, `"fedcomm_version"`}
+}
+
+// target is the file that a link leads to, which is replaced in the link's stead.
+func (o output) target() string {
+	if target, err := filepath.EvalSymlinks(o.path); err == nil {
+		return target
+	}
+	return o.path
+}
+
+// checkExisting refuses to lose a file of another kind.
+func (o output) checkExisting() error {
+	info, err := os.Stat(o.path)
+	if err != nil {
+		return nil // if it is not just absent, writing says why
+	}
+	if !info.Mode().IsRegular() {
+		return fmt.Errorf("%s must name a file, and %s is not one", o.flag, o.path)
+	}
+	file, err := os.Open(o.path)
+	if err != nil {
+		return fmt.Errorf("%s would replace a file that cannot be read: %w; choose another name", o.flag, err)
+	}
+	defer func() { _ = file.Close() }()
+	head, err := io.ReadAll(io.LimitReader(file, 4096))
+	compact := strings.Join(strings.Fields(string(head)), "")
+	if err == nil && (len(head) == 0 || strings.HasPrefix(compact, o.start) && strings.Contains(compact, o.mark)) {
+		return nil
+	}
+	return fmt.Errorf("%s would overwrite %s, which is not a %s of fedcomm's; choose another name, or delete that file first", o.flag, o.path, o.kind)
+}
+
+// try fails now if writing would fail after the training.
+func (o output) try() error {
+	if err := o.checkExisting(); err != nil {
+		return err
+	}
+	if err := tryWriting(o.target()); err != nil {
+		return fmt.Errorf("cannot write %s %s: %w; create its folder, or choose another path", o.flag, o.path, err)
+	}
+	return nil
+}
+
+func tryWriting(path string) error {
+	trial, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)))
+	if err == nil {
+		_, err = trial.WriteString("\n") // a full disk can still hold an empty file
+		err = errors.Join(err, trial.Cleanup())
+	}
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return cause.Err // without the temporary name
+	}
+	return err
+}
+
+// write replaces the file in one step, so several ranks may write the same one at once.
+func (o output) write(content []byte) error {
+	if err := o.checkExisting(); err != nil {
+		return err
+	}
+	path := o.target()
+	return renameio.WriteFile(path, content, 0o666, renameio.WithTempDir(filepath.Dir(path)))
+}
+
+// tryPaths fails if a file cannot be read or written. It passes over the paths that still hold {rank}.
+func (t Training) tryPaths(rank int) error {
+	known := func(path string) bool { return path != "" && !strings.Contains(path, "{rank}") }
+	for _, input := range []string{t.Data, t.Valid, t.SchemaFile} {
+		if !known(input) {
+			continue
+		}
+		if _, err := os.Stat(input); err != nil {
+			return err
+		}
+	}
+	if known(t.Checkpoint) {
+		file := newCheckpointFile(t.Checkpoint, rank, nil)
+		if err := file.try(); err != nil {
+			return err
+		}
+		if sameFolder(filepath.Dir(t.Model), t.Checkpoint) && filepath.Ext(t.Model) == filepath.Ext(file.name) {
+			return fmt.Errorf("--model %s would be taken for a checkpoint; choose another name", t.Model)
+		}
+	}
+	if !known(t.Model) {
+		return nil
+	}
+	if err := t.modelFile().try(); err != nil {
+		return err
+	}
+	return t.recordFile(rank, "").try()
+}
+
+func sameFolder(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// readFile reads a file of limited size, of which its caller will hold that many copies.
+func readFile(path string, limit, copies int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	tooLarge := fmt.Errorf("%s is larger than the %s allowed; check that it is the right file", path, memory.Size(limit))
+	if info.Size() > limit {
+		return nil, tooLarge
+	}
+	if err := memory.Check(info.Size() * copies); err != nil {
+		return nil, fmt.Errorf("reading %s %w; use a machine with more", path, err)
+	}
+	content := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	n, err := content.ReadFrom(io.LimitReader(file, limit+1)) // a pipe has no size
+	if n > limit {
+		return nil, tooLarge
+	}
+	return content.Bytes(), err
+}

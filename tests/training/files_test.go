@@ -1,0 +1,150 @@
+package training
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
+)
+
+const oneSite = "train --data site-0.csv --label diagnosis --rounds 2 "
+
+func TestNoOutputReplacesAnotherKindOfFile(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.run(0, "keygen hub")
+	d.run(0, "keygen a")
+	d.run(0, "roster --address h:1 --hub hub.pub --out roster.json a.pub")
+	d.write("notes.json", `{"learner": "mine"}`)
+	d.write("m.json.rank-0.record", "my notes")
+	if err := os.Symlink("a.key", filepath.Join(d.dir, "link")); err != nil {
+		t.Fatal(err)
+	}
+	for flags, file := range map[string]string{
+		"--model a.key": "a.key", "--model link": "a.key", "--model roster.json": "roster.json", "--model site-1.csv": "site-1.csv",
+		"--model notes.json": "notes.json", "--model m.json": "m.json.rank-0.record",
+		"--model new.json communicator=local communicator_timeline=a.key": "a.key",
+	} {
+		before := d.read(file)
+		_, log := d.run(1, oneSite+flags)
+		if d.read(file) != before || !strings.Contains(log, "is not a") || strings.Contains(log, "round 1") {
+			t.Errorf("%s: the file changed, or it trained first:\n%s", flags, log)
+		}
+	}
+	_, log := d.run(1, oneSite+"--checkpoint kept --model kept/rank-0.checkpoint")
+	d.contains(log, "taken for a checkpoint")
+	for range 2 {
+		d.run(0, oneSite+"--model again.json communicator=local communicator_timeline=trace.json")
+	}
+}
+
+// Rank 1 has nobody to join, so it can fail at once only if it tries its paths first.
+func TestPathsAreTriedBeforeJoining(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	alone := " communicator=tcp communicator_rank=1 communicator_world_size=2 communicator_join_timeout=20s communicator_address=" + testenv.FreeAddress(t, "127.0.0.1")
+	for flags, want := range map[string]string{
+		"--model m --checkpoint site-0.csv/kept": "cannot write in the --checkpoint folder",
+		"--model nowhere-{rank}/m":               "cannot write --model nowhere-1/m",
+		"--model m --valid absent-{rank}.csv":    "absent-1.csv",
+	} {
+		_, log := d.run(1, oneSite+flags+alone)
+		d.contains(log, want)
+	}
+}
+
+// limited runs a command under a shell's ulimit, and returns its output and exit status.
+func (d desk) limited(limit, line string) (string, int) {
+	cmd := exec.CommandContext(d.Context(), "sh", "-c", fmt.Sprintf(`ulimit %s && exec "$0" %s`, limit, line), testenv.Fedcomm(d))
+	cmd.Dir = d.dir
+	out, _ := cmd.CombinedOutput()
+	return string(out), cmd.ProcessState.ExitCode()
+}
+
+func TestAPartyWithNoRoomForTheModelStillGetsItsRecord(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	job := "train --data site-{rank}.csv --label diagnosis --model m{rank} communicator=tcp communicator_plugin_channel=grpc " +
+		"communicator_world_size=2 communicator_address=" + testenv.FreeAddress(t, "127.0.0.1")
+	other := d.command(job + " communicator_rank=0")
+	if err := other.Start(); err != nil {
+		t.Fatal(err)
+	}
+	log, status := d.limited("-f 16", job+" communicator_rank=1 communicator_shared_memory=off")
+	err := other.Wait()
+	records, _ := filepath.Glob(filepath.Join(d.dir, "m1.rank-1.failed-*.record"))
+	if err != nil || status != 1 || len(records) != 1 {
+		t.Fatalf("%v, status %d, records %q:\n%s", err, status, records, log)
+	}
+	d.contains(d.read(filepath.Base(records[0])), `"failure": "cannot write the model`, `"sha256"`, `"kind": "histograms"`)
+}
+
+func TestInputThatCannotFitGetsAShortRefusal(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	var rows strings.Builder
+	rows.WriteString("x,y\n")
+	for i := range 500_000 {
+		fmt.Fprintf(&rows, "%d,%d\n", i%7, i%255)
+	}
+	d.write("classes.csv", rows.String())
+	if err := os.Mkdir(filepath.Join(d.dir, "kept"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	for name, size := range map[string]int64{"huge.json": 6 << 30, "large.json": 1 << 30, "kept/rank-0.checkpoint": 6 << 30} {
+		d.write(name, "")
+		if err := os.Truncate(filepath.Join(d.dir, name), size); err != nil {
+			t.Fatal(err)
+		}
+	}
+	const classes = "train --data classes.csv --label y --objective multiclass --threads 1 "
+	for line, want := range map[string]string{
+		classes + "--model m":                          "training needs about 3.",
+		"predict --data site-0.csv --model huge.json":  "larger than the 2.0 GiB allowed",
+		"predict --data site-0.csv --model large.json": "needs about 4.0 GiB more memory",
+		oneSite + "--model m --checkpoint kept":        "larger than the 2.0 GiB allowed",
+	} {
+		log, status := d.limited("-d 1000000", line)
+		if status != 1 || !strings.Contains(log, want) || strings.Count(log, "\n") > 5 {
+			t.Errorf("%s: status %d, want %q in:\n%.2000s", line, status, want, log)
+		}
+	}
+	out, _ := d.run(0, classes+"--check --rounds 1")
+	d.contains(out, "would take up to about 3.")
+}
+
+func TestPredictReadsAFileAsTheSchemaDid(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.write("study.toml", "[columns]\nmean_radius = { range = [5, 30], missing = [0] }\nmean_texture = {}\n")
+	d.run(0, oneSite+"--schema study.toml --model m.json")
+	d.write("new.csv", "radius,mean_texture\n0,20\n,20\n5,20\n")
+	out, _ := d.run(0, "predict --model m.json --data new.csv --rename radius=mean_radius")
+	if lines := strings.Split(out, "\n"); lines[1] != lines[2] || lines[1] == lines[3] {
+		t.Errorf("0 is not read as missing:\n%s", out)
+	}
+	d.write("new.csv", "mean_radius,mean_texture\n10,20\n310,20\n")
+	_, log := d.run(1, "predict --model m.json --data new.csv")
+	d.contains(log, "line 3", "range of 5 to 30")
+}
+
+func TestWarningsReachTheLogTheSummaryAndTheRecordOfTheirPartyAlone(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	header, rows, _ := strings.Cut(d.read("site-1.csv"), "\n")
+	d.write("site-1.csv", header+"\n90"+strings.ReplaceAll(strings.TrimSpace(rows), "\n", "\n90"))
+	d.write("site-2.csv", header)
+	d.write("site-3.csv", header)
+	out, log := d.run(0, "run -n 4 train --data site-{rank}.csv --label diagnosis --rounds 2 --model m")
+	const warning = `column "mean_radius" is far out of line`
+	d.contains(log, "[rank 1] warning: "+warning, "[rank 0] warning: only two parties have rows")
+	d.contains(out, "Warnings for this party", warning)
+	d.contains(d.read("m.rank-1.record"), "far out of line")
+	if strings.Contains(d.read("m.rank-2.record"), "far out of line") {
+		t.Error("a party without rows was told too")
+	}
+}
