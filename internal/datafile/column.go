@@ -1,10 +1,9 @@
 package datafile
 
 import (
-	"fmt"
+	"iter"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -13,41 +12,114 @@ import (
 
 var missing = float32(math.NaN())
 
-// A piece is one chunk of one column, before the rest of the file has settled how to read it.
-type piece struct {
-	values []float32
-	words  []string          // nil, or the text of each cell that is not in values
-	first  [notNumber]int16  // 1 + the first row of each shape, or 0
-	unsure [2][]uint16       // the rows of shapes unsurePoint and unsureComma
-	intern map[string]string // one copy of each word, so that the lines can be freed
-}
-
 const (
 	notANumber = "holds text where a number is expected"
 	tooLarge   = "holds a number that is infinite or beyond 3.4e38; leave the cell empty to mark it as missing"
+	notUTF8    = `holds text that is not UTF-8; name the file's encoding, as in --encoding windows-1252, or save it as "CSV UTF-8"`
+	notEncoded = `holds text that is not in the encoding given; correct --encoding, or save the file as "CSV UTF-8"`
 )
 
+// A column is a frame's column while it is read.
+type column struct {
+	*frame.Column
+	field          int // its position in the file
+	decimal        Decimal
+	decoded        bool // from the encoding that the user named
+	missingWords   []string
+	missingNumbers []float32
+	pieces         []piece
+	words          dictionary
+}
+
+// A piece is one chunk of one column, before the rest of the file has settled how to read it.
+type piece struct {
+	start  int // the first row's number in the table
+	values []float32
+	codes  []uint32         // nil, or for each cell that may be a word, its code in the column's dictionary
+	first  [notNumber]int16 // 1 + the first row of each shape, or 0
+	bare   int16            // 1 + the first row with a number other than 0 and no sign, or 0
+	unsure [2][]uint16      // the rows of shapes unsurePoint and unsureComma
+	signs  []signedCell     // the first two that differ
+}
+
+// markMissing makes further words or numbers stand for a missing value.
+func (c *column) markMissing(marks []string) {
+	for _, mark := range marks {
+		c.missingWords = append(c.missingWords, frame.Key(mark))
+		if value, s := parseNumber(strings.TrimSpace(mark), DecimalPoint); s == plain {
+			c.missingNumbers = append(c.missingNumbers, float32(value))
+		}
+	}
+}
+
+// grow adds a row to the last piece, or to a new one, and returns its place.
+func (c *column) grow() (*piece, int) {
+	if n := len(c.pieces); n == 0 || len(c.pieces[n-1].values) == frame.ChunkRows {
+		c.pieces = append(c.pieces, piece{start: n * frame.ChunkRows})
+	}
+	p := &c.pieces[len(c.pieces)-1]
+	p.values = append(p.values, missing)
+	if p.codes != nil {
+		p.codes = append(p.codes, 0)
+	}
+	return p, len(p.values) - 1
+}
+
 // set reads one cell, and returns what is wrong with it, if anything.
-func (p *piece) set(row int, cell string, kind Kind, decimal Decimal) (problem string) {
-	if kind == frame.Text {
-		return p.setWord(row, cell)
+func (c *column) set(p *piece, row int, cell string) (problem string) {
+	if c.Kind == frame.Text {
+		return c.setWord(p, row, cell)
 	}
 	cell = strings.TrimSpace(cell)
-	value, s := parseNumber(cell, decimal)
-	switch {
-	case s == notNumber && strings.EqualFold(strings.TrimLeft(strings.TrimSuffix(cell, "inity"), "+-"), "inf"):
-		return tooLarge
-	case s == notNumber && kind == NumberOrText:
-		return p.setWord(row, cell)
-	case s == notNumber && missingAmongNumbers(cell):
-		value, s = math.NaN(), plain
-	case s == notNumber:
-		return notANumber
-	case s >= unsurePoint:
+	value, s := parseNumber(cell, c.decimal)
+	var sign string
+	if s == notNumber {
+		value, s, sign = parseSigned(cell, c.decimal)
+	}
+	switch s {
+	case notNumber:
+		return c.setOther(p, row, cell)
+	case unsurePoint, unsureComma:
 		p.unsure[s-unsurePoint] = append(p.unsure[s-unsurePoint], uint16(row))
 	}
 	if p.first[s] == 0 {
 		p.first[s] = int16(row + 1)
+	}
+	if sign == "" {
+		return c.setBare(p, row, value)
+	}
+	if len(p.signs) == 0 || len(p.signs) == 1 && p.signs[0].sign != sign {
+		p.signs = append(p.signs, signedCell{strings.Clone(sign), p.start + row})
+	}
+	if c.Kind == NumberOrText { // among words, 5% is a word too
+		c.setWord(p, row, cell)
+	}
+	return p.setNumber(row, value)
+}
+
+// setOther reads a cell that is no number, in a column that may hold numbers.
+func (c *column) setOther(p *piece, row int, cell string) (problem string) {
+	p.values[row] = missing
+	switch {
+	case c.missingWords != nil && slices.Contains(c.missingWords, frame.Key(cell)):
+		return ""
+	case strings.EqualFold(strings.TrimLeft(strings.TrimSuffix(cell, "inity"), "+-"), "inf"):
+		return tooLarge
+	case c.Kind == NumberOrText:
+		return c.setWord(p, row, cell)
+	case cell == "." || cell == "-" || strings.EqualFold(cell, "none"): // these could be real names in a column of text
+		return ""
+	}
+	if problem := encodingProblem(cell, c.decoded); problem != "" {
+		return problem
+	}
+	return notANumber
+}
+
+// setBare stores a number that has no percent or currency sign.
+func (c *column) setBare(p *piece, row int, value float64) (problem string) {
+	if p.bare == 0 && math.Abs(value) > 0 && !slices.Contains(c.missingNumbers, float32(value)) {
+		p.bare = int16(row + 1)
 	}
 	return p.setNumber(row, value)
 }
@@ -61,101 +133,73 @@ func (p *piece) setNumber(row int, value float64) (problem string) {
 	return ""
 }
 
-func (p *piece) setWord(row int, cell string) (problem string) {
-	if p.words == nil {
-		p.words, p.intern = make([]string, len(p.values)), map[string]string{}
+// encodingProblem finds bytes that were no text. A decoder has already replaced those.
+func encodingProblem(text string, decoded bool) string {
+	switch {
+	case decoded && strings.ContainsRune(text, utf8.RuneError):
+		return notEncoded
+	case !utf8.ValidString(text):
+		return notUTF8
 	}
-	word, ok := p.intern[cell]
-	if !ok {
-		if !utf8.ValidString(cell) {
-			return notUTF8
-		}
-		word = strings.Clone(cell)
-		p.intern[word] = word
-	}
-	p.words[row], p.values[row] = word, missing
 	return ""
 }
 
-// firstRow returns the first row of a column that has the shape, or -1.
-func firstRow(pieces []piece, s shape) int {
-	for i := range pieces {
-		if pieces[i].first[s] != 0 {
-			return i*frame.ChunkRows + int(pieces[i].first[s]) - 1
+// firstRow returns the first row that has the shape, or -1.
+func (c *column) firstRow(s shape) int {
+	for i := range c.pieces {
+		if p := &c.pieces[i]; p.first[s] != 0 {
+			return p.start + int(p.first[s]) - 1
 		}
 	}
 	return -1
 }
 
-// settleDecimal decides what cells such as 1,234 mean: by the column's other cells, or else by the file's mark.
-func (t *Table) settleDecimal(c *frame.Column, pieces []piece, file Decimal) error {
-	point, comma := firstRow(pieces, showsPoint), firstRow(pieces, showsComma)
-	decimal := file
-	switch {
-	case point >= 0 && comma >= 0:
-		return t.ErrorAt(max(point, comma), c.Name, fmt.Sprintf(
-			"one number here and one in %s differ in their decimal mark; use either a point or a comma", t.place(min(point, comma))))
-	case point >= 0:
-		decimal = DecimalPoint
-	case comma >= 0:
-		decimal = DecimalComma
-	}
-	for _, s := range []shape{unsurePoint, unsureComma} {
-		row := firstRow(pieces, s)
-		if row < 0 || decimal == DecimalPoint && s == unsurePoint || decimal == DecimalComma && s == unsureComma {
-			continue
-		}
-		if decimal == AnyDecimal {
-			return t.ErrorAt(row, c.Name, "the mark before this number's last three digits could be a decimal mark "+
-				"or separate thousands; give the file's decimal mark with --decimal point or --decimal comma")
-		}
-		for _, p := range pieces {
-			for _, i := range p.unsure[s-unsurePoint] {
-				p.values[i] = float32(thousands(float64(p.values[i])))
-			}
-		}
-	}
-	return nil
+func (c *column) has(s shape) bool { return c.firstRow(s) >= 0 }
+
+func (c *column) at(row int) float32 {
+	return c.pieces[row/frame.ChunkRows].values[row%frame.ChunkRows]
 }
 
-// nameCells turns a column with words in it into Text.
-func (t *Table) nameCells(c *frame.Column, pieces []piece, decimal Decimal) {
-	names := map[string]string{}
-	index := map[string]float32{"": missing}
-	firstWord, numbers := -1, false
-	for k := range pieces {
-		p := &pieces[k]
-		if p.words == nil {
-			p.words = make([]string, len(p.values))
-		}
-		for i, word := range p.words {
-			if v := p.values[i]; v == v {
-				word, numbers = strconv.FormatFloat(float64(v), 'f', -1, 32), true
-				names[word], p.words[i] = word, word
-			} else if firstWord < 0 && word != "" {
-				firstWord = k*frame.ChunkRows + i
+// truncate keeps the first rows.
+func (c *column) truncate(rows int) {
+	c.pieces = c.pieces[:(rows+frame.ChunkRows-1)/frame.ChunkRows]
+	if n := len(c.pieces); n > 0 {
+		p := &c.pieces[n-1]
+		p.values = p.values[:rows-p.start]
+		p.codes = p.codes[:min(len(p.codes), len(p.values))]
+	}
+}
+
+// clearMissing empties the cells whose number stands for a missing value.
+func (c *column) clearMissing() {
+	for _, number := range c.missingNumbers {
+		for _, p := range c.pieces {
+			for row, value := range p.values {
+				if value != number {
+					continue
+				}
+				p.values[row] = missing
+				if p.codes != nil {
+					p.codes[row] = 0
+				}
 			}
-			if _, ok := names[word]; !ok {
-				names[word] = nameWith(word, decimal)
+		}
+	}
+}
+
+// numbers yields the rows in a range that hold a number, with their values.
+func (c *column) numbers(from, to int) iter.Seq2[int, float64] {
+	return func(yield func(int, float64) bool) {
+		if c.Kind == frame.Text {
+			return
+		}
+		for _, p := range c.pieces {
+			for i, value := range p.values {
+				row := p.start + i
+				if value == value && row >= from && row < to && !yield(row, float64(value)) {
+					return
+				}
 			}
 		}
-	}
-	for _, name := range names {
-		if name != "" {
-			c.Words = append(c.Words, name)
-		}
-	}
-	slices.Sort(c.Words)
-	c.Kind, c.Words = frame.Text, slices.Compact(c.Words)
-	for i, name := range c.Words {
-		index[name] = float32(i)
-	}
-	for _, p := range pieces {
-		for i, word := range p.words {
-			p.values[i] = index[names[word]]
-		}
-	}
-	if numbers {
-		c.Mixed = t.ErrorAt(firstWord, c.Name, "holds a word among numbers")
 	}
 }

@@ -1,6 +1,6 @@
-// Package datafile reads the CSV, TSV, gzip and Parquet files that people train on into columns of float32.
+// Package datafile reads the CSV, TSV, gzip, .xlsx and Parquet files that people train on into columns of float32.
 //
-// A file gives the same columns however it was saved, or an [Error] that says where it is ambiguous.
+// A file gives the same columns however it was saved, or a [frame.Error] that says where it is ambiguous.
 package datafile
 
 import (
@@ -44,7 +44,8 @@ type Spec struct {
 	Keep    []string        // these must exist, and their cells are kept as written
 	// Rename gives columns new names, by their old ones. The rest of the spec uses the new.
 	Rename map[string]string
-	// Missing lists, by column, further words that stand for a missing value among numbers.
+	// Missing lists, by column, further words that stand for a missing value. A number, written
+	// with a point, matches however a cell spells it.
 	Missing  map[string][]string
 	Decimal  Decimal
 	Sheet    string // of a workbook; may be empty if only one has rows
@@ -52,6 +53,7 @@ type Spec struct {
 	Memory   int64  // the most bytes that reading may take, or 0 for no limit
 	Threads  int
 	// BlankRows makes a row of empty cells count, unless the file has further columns that a real row would fill.
+	// It also keeps a totals row, which is otherwise dropped or refused.
 	BlankRows bool
 }
 
@@ -63,10 +65,11 @@ type Table struct {
 	Kept         [][]string // Kept[i][row] belongs to Spec.Keep[i]
 
 	jumps []jump // empty where the format has no lines
+	line  string // what a place calls a line
 }
 
 func newTable(path string) *Table {
-	t := &Table{Frame: &frame.Frame{Source: path}}
+	t := &Table{Frame: &frame.Frame{Source: path}, line: "line"}
 	t.Place = t.place
 	return t
 }
@@ -79,7 +82,7 @@ func (t *Table) place(row int) string {
 	if i < 0 {
 		return fmt.Sprintf("row %d", row+1)
 	}
-	return fmt.Sprintf("line %d", t.jumps[i].line+row-t.jumps[i].row)
+	return fmt.Sprintf("%s %d", t.line, t.jumps[i].line+row-t.jumps[i].row)
 }
 
 // Where semicolons separate cells, a spreadsheet starts a new one there, even inside quotes.

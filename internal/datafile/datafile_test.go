@@ -5,7 +5,6 @@ import (
 	"compress/gzip"
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"testing"
@@ -31,12 +30,48 @@ func dump(t *Table) string {
 	return out.String()
 }
 
-func zip(content string) string {
+func gzipped(content string) string {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
 	_, _ = w.Write([]byte(content))
 	_ = w.Close()
 	return out.String()
+}
+
+func mustRead(t *testing.T, content string, spec Spec) *Table {
+	t.Helper()
+	got, err := readText(t, content, spec)
+	if err != nil {
+		t.Fatalf("%.80q: %v", content, err)
+	}
+	return got
+}
+
+// wantColumns fails unless the file reads as the dump.
+func wantColumns(t *testing.T, content string, spec Spec, want string) {
+	t.Helper()
+	got, err := readText(t, content, spec)
+	if err != nil {
+		t.Errorf("%.80q: %v", content, err)
+	} else if strings.TrimSpace(dump(got)) != strings.TrimSpace(want) {
+		t.Errorf("%.80q: got\n%.500swant\n%.500s", content, dump(got), want)
+	}
+}
+
+// wantRefusal fails unless what other parties are told has all the parts, and no SECRET. It returns the owner's message.
+func wantRefusal(t *testing.T, content string, spec Spec, parts ...string) string {
+	t.Helper()
+	_, err := readText(t, content, spec)
+	public := fmt.Sprint(err)
+	if inFile, ok := errors.AsType[*frame.Error](err); ok {
+		public = inFile.Public()
+	}
+	for _, part := range parts {
+		if !strings.Contains(public, part) || strings.Contains(public, "SECRET") {
+			t.Errorf("%.80q: got %s, want %s", content, public, part)
+		}
+	}
+	return fmt.Sprint(err)
 }
 
 const clean = "age,dose mg,smoker,ward,label\n63,1.5,1,east,ill\n,1.234,0,7,well\n41,-2500.25,,,ill\n"
@@ -75,7 +110,7 @@ func TestFilesAsPeopleSaveThemReadLikeTheCleanOne(t *testing.T) {
 		"CR":                   strings.ReplaceAll(clean, "\n", "\r"),
 		"no final newline":     strings.TrimSpace(clean),
 		"tabs":                 tabs,
-		"gzip":                 zip(clean),
+		"gzip":                 gzipped(clean),
 		"Parquet":              cleanParquet(t),
 		"decimal commas":       german,
 		"grouped by points":    strings.Replace(german, "2500", "2.500", 1),
@@ -124,37 +159,10 @@ func TestBadFilesGetAMessageThatSaysWhereAndShowsNoCellToOthers(t *testing.T) {
 		"x,ward,label\r\n1,a,0\r\nSECRET,a,0\r\n":                     "line 3",
 		"x,ward,label\n1,\"" + strings.Repeat(strings.Repeat("SECRET", 100)+"\n", maxRowBytes/600): "line 2: extraneous or missing",
 		"PK\x03\x04":          "workbook",
-		zip(long)[:60]:        "cut short",
+		gzipped(long)[:60]:    "cut short",
 		cleanParquet(t)[:200]: "damaged",
 	} {
-		_, err := readText(t, content, testSpec)
-		message := fmt.Sprint(err)
-		if inFile, ok := errors.AsType[*frame.Error](err); ok {
-			message = inFile.Public()
-		}
-		if !strings.Contains(message, want) || !strings.Contains(message, "rows") || strings.Contains(message, "SECRET") {
-			t.Errorf("%.60q: got %s, want %s", content, message, want)
-		}
-	}
-}
-
-func TestTheDecimalMarkIsSettledByOtherCellsOrByTheUser(t *testing.T) {
-	for _, c := range []struct {
-		rows    string
-		decimal Decimal
-		want    float32
-	}{
-		{"1,234;0,5", AnyDecimal, 1.234},
-		{"1,234;0.5", AnyDecimal, 1234},
-		{"999.999;0,5", AnyDecimal, 999999},
-		{"1,234;1", DecimalPoint, 1234},
-		{"1,234;1", DecimalComma, 1.234},
-		{"-0;1", AnyDecimal, 0},
-	} {
-		got, err := readText(t, "x;y\n"+c.rows, Spec{Decimal: c.decimal})
-		if err != nil || math.Float32bits(got.Columns[0].At(0)) != math.Float32bits(c.want) {
-			t.Errorf("%s: %v, %v; want %v", c.rows, got, err, c.want)
-		}
+		wantRefusal(t, content, testSpec, "rows", want)
 	}
 }
 

@@ -55,7 +55,7 @@ func fuzzRead(t *testing.T, content []byte, choices uint8) {
 
 func FuzzText(f *testing.F) {
 	for i, seed := range []string{
-		clean, zip(clean), "\ufeffsep=;\r\nward;x;label\r\n\"a\r\n\"\"b\";−1.234,5;TRUE\r\n;;\r\n007;1,234;NA\r\n",
+		clean, gzipped(clean), "\ufeffsep=;\r\nward;x;label\r\n\"a\r\n\"\"b\";−1.234,5;TRUE\r\n;;\r\n007;1,234;NA\r\n",
 		"\xff\xfex\x00\t\x00l\x00a\x00b\x00e\x00l\x00\r\x001\x00\t\x002\x00", ",x|label|\n0|1 234.5e3|?|\n",
 	} {
 		f.Add([]byte(seed), uint8(0))

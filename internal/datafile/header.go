@@ -25,22 +25,18 @@ type layout struct {
 	offset, line int // the bytes and lines above the header
 }
 
+var errEmpty = errors.New("the file is empty; it needs a header with the columns' names, even if it has no rows")
+
 // findHeader picks the line and separator that give the most of the wanted names, and then the most cells.
-func findHeader(start []byte, wanted []string) (layout, error) {
-	if bytes.IndexByte(start[:min(len(start), 512)], 0) >= 0 {
-		return layout{}, errors.New(`this is neither Parquet nor text in UTF-8 or in UTF-16 with a byte-order mark; save it as "CSV UTF-8"`)
-	}
-	keys := map[string]bool{}
-	for _, name := range wanted {
-		keys[frame.Key(name)] = true
-	}
+func findHeader(start []byte, spec Spec) (layout, error) {
+	wanted := spec.headerNames()
 	var best layout
 	bestScore := 0
 	offset, line := 0, 0
 	for text := range bytes.Lines(start) {
 		for i, separator := range separators {
 			cells, _ := newRowReader(bytes.NewReader(start[offset:]), separator.mark).Read() // a title need not be valid CSV
-			if score := headerScore(cells, keys); score > bestScore {
+			if score := wanted.score(cells); score > bestScore {
 				best, bestScore = layout{i, offset, line}, score
 			}
 		}
@@ -51,18 +47,35 @@ func findHeader(start []byte, wanted []string) (layout, error) {
 		}
 	}
 	if bestScore == 0 && len(bytes.TrimSpace(start)) == 0 {
-		return layout{}, errors.New("the file is empty; it needs a header with the columns' names, even if it has no rows")
+		return layout{}, errEmpty
 	}
 	return best, nil
 }
 
-func headerScore(cells []string, wanted map[string]bool) int {
+// headerNames weighs, by their keys, the names that tell the header from other lines.
+type headerNames map[string]int
+
+// headerNames returns the names that must exist. One that is to be renamed also stands for its new name, so it counts twice.
+func (s Spec) headerNames() headerNames {
+	wanted := headerNames{}
+	for _, name := range s.required() {
+		wanted[frame.Key(name)] = 1
+	}
+	for old := range s.Rename {
+		wanted[frame.Key(old)] = 2
+	}
+	return wanted
+}
+
+func (wanted headerNames) score(cells []string) int {
 	found := map[string]bool{}
+	weight := 0
 	names, filled := 0, 0
 	for i, cell := range cells {
 		key := frame.Key(cell)
-		if wanted[key] {
+		if wanted[key] > 0 && !found[key] {
 			found[key] = true
+			weight += wanted[key]
 		}
 		if key != "" || i == 0 { // the column of row numbers has no name
 			filled++
@@ -71,9 +84,9 @@ func headerScore(cells []string, wanted map[string]bool) int {
 			names++
 		}
 	}
-	if len(found) == 0 {
+	if weight == 0 {
 		return names
 	}
 	// A row may hold a column's name as a value, but it fills no more cells than the header above it.
-	return len(found)*headerBytes + filled
+	return weight*headerBytes + filled
 }

@@ -28,9 +28,9 @@ func headerOf(columns int) string {
 	return out.String() + "ward,label\n"
 }
 
-// parquetClaiming returns a small file with a changed footer.
-func parquetClaiming(t *testing.T, change func(*format.FileMetaData)) string {
-	file := []byte(cleanParquet(t))
+// withFooter returns a Parquet file with a changed footer.
+func withFooter(t *testing.T, content string, change func(*format.FileMetaData)) string {
+	file := []byte(content)
 	start := len(file) - 8 - int(binary.LittleEndian.Uint32(file[len(file)-8:]))
 	var footer format.FileMetaData
 	if err := thrift.Unmarshal(new(thrift.CompactProtocol), file[start:len(file)-8], &footer); err != nil {
@@ -45,8 +45,10 @@ func parquetClaiming(t *testing.T, change func(*format.FileMetaData)) string {
 }
 
 func TestFilesPastALimitAreRefusedInBoundedMemory(t *testing.T) {
-	rows := func(n int64) string { return parquetClaiming(t, func(f *format.FileMetaData) { f.NumRows = n }) }
-	huge := parquetClaiming(t, func(f *format.FileMetaData) {
+	rows := func(n int64) string {
+		return withFooter(t, cleanParquet(t), func(f *format.FileMetaData) { f.NumRows = n })
+	}
+	huge := withFooter(t, cleanParquet(t), func(f *format.FileMetaData) {
 		f.RowGroups[0].Columns[0].MetaData.TotalUncompressedSize = maxColumnChunk + 1
 	})
 	commas := strings.Repeat(",", maxRowBytes/2)
@@ -87,7 +89,8 @@ func TestFilesAtTheLimitsAreRead(t *testing.T) {
 func TestTextIsRefusedAtTheFirstRowPastTheLimit(t *testing.T) {
 	r := &reader{Table: newTable("")}
 	r.Rows = frame.MaxRows - 1
-	if err := r.readCSV(t.Context(), strings.NewReader("x\n1\n2\n")); !errors.Is(err, errTooManyRows) || r.Rows != frame.MaxRows {
+	err := r.readFormat(t.Context(), strings.NewReader("x\n1\n2\n3\n"))
+	if !errors.Is(err, errTooManyRows) || r.Rows != frame.MaxRows {
 		t.Errorf("after %d rows: %v", r.Rows, err)
 	}
 }

@@ -3,17 +3,13 @@ package datafile
 import (
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"math/big"
-	"strconv"
-	"time"
 
 	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/format"
-	"github.com/x448/float16"
+	"github.com/parquet-go/parquet-go/compress/snappy"
 
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
@@ -26,16 +22,12 @@ func (r *reader) damagedParquet(cause any) error {
 	return &frame.Error{Source: r.Source, Problem: "the Parquet file is damaged or cut short; copy or write it again", Detail: fmt.Sprint(cause)}
 }
 
-func (r *reader) readParquet(ctx context.Context, file source) (err error) {
+func (r *reader) readParquet(ctx context.Context, file io.ReaderAt, size int64) (err error) {
 	defer func() { // the library indexes by what a damaged file says
 		if cause := recover(); cause != nil {
 			err = r.damagedParquet(cause)
 		}
 	}()
-	size, err := file.Seek(0, io.SeekEnd)
-	if err != nil {
-		return errors.New("a Parquet file cannot be read from a pipe; save it first")
-	}
 	in, err := openParquet(file, size)
 	if err != nil {
 		return r.damagedParquet(err)
@@ -43,24 +35,30 @@ func (r *reader) readParquet(ctx context.Context, file source) (err error) {
 	if in.NumRows() > frame.MaxRows {
 		return errTooManyRows
 	}
-	r.Format, r.usual, r.Rows = "Parquet", DecimalPoint, int(in.NumRows())
+	r.Format = "Parquet"
+	r.writesPoints = true
+	r.Rows = int(in.NumRows())
 	columns := in.Root().Columns()
 	var header []string
 	for _, c := range columns {
 		header = append(header, c.Name())
 	}
-	if err := r.chooseColumns(header); err != nil {
+	if err := r.chooseColumns(header, pandasIndex(in)); err != nil {
 		return err
 	}
-	for i, c := range r.Columns {
-		if err := r.readParquetColumn(ctx, in, i, c, columns[r.fields[i]]); err != nil {
+	if err := r.memory.take(r.rowBytes(r.Rows)); err != nil {
+		return err
+	}
+	for _, c := range r.columns {
+		if err := r.readParquetColumn(ctx, in, c, columns[c.field]); err != nil {
 			return err
 		}
 	}
 	for k, i := range r.keep {
 		err := r.eachValue(ctx, in, columns[i], func(_ int, v parquet.Value) error {
-			r.Kept[k] = append(r.Kept[k], parquetText(v, logicalType(columns[i])))
-			return nil
+			cell := parquetText(v, logicalType(columns[i]))
+			r.Kept[k] = append(r.Kept[k], cell)
+			return r.memory.take(int64(len(cell)))
 		})
 		if err != nil {
 			return err
@@ -76,29 +74,58 @@ func openParquet(file io.ReaderAt, size int64) (*parquet.File, error) {
 	if err != nil || string(end[4:]) != "PAR1" || int64(binary.LittleEndian.Uint32(end[:])) > size {
 		return nil, errors.New("it has no footer")
 	}
-	in, err := parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	in, err := parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true),
+		parquet.FileCompressionCodecs(snappyCodec{&parquet.Snappy}))
 	if err == nil && in.NumRows() < 0 {
 		return nil, errors.New("its number of rows is negative")
 	}
 	return in, err
 }
 
-func (r *reader) readParquetColumn(ctx context.Context, in *parquet.File, i int, c *frame.Column, stored *parquet.Column) error {
+// snappyCodec also takes no bytes at all, which is how some writers store a page of nulls.
+type snappyCodec struct{ *snappy.Codec }
+
+func (c snappyCodec) Decode(dst, src []byte) ([]byte, error) {
+	if len(src) == 0 {
+		return dst[:0], nil
+	}
+	return c.Codec.Decode(dst, src)
+}
+
+// pandasIndex returns the columns that pandas wrote for a data frame's index.
+func pandasIndex(in *parquet.File) (names []string) {
+	var metadata struct {
+		Index []any `json:"index_columns"` // a range of row numbers is an object, and has no column
+	}
+	text, _ := in.Lookup("pandas")
+	_ = json.Unmarshal([]byte(text), &metadata) // other writers leave none
+	for _, column := range metadata.Index {
+		if name, ok := column.(string); ok {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (r *reader) readParquetColumn(ctx context.Context, in *parquet.File, c *column, stored *parquet.Column) error {
 	logical := logicalType(stored)
 	var p *piece
 	return r.eachValue(ctx, in, stored, func(row int, v parquet.Value) error {
 		if row%frame.ChunkRows == 0 {
-			r.pieces[i] = append(r.pieces[i], piece{values: make([]float32, min(frame.ChunkRows, r.Rows-row))})
-			p = &r.pieces[i][row/frame.ChunkRows]
+			if err := r.memory.check(0); err != nil {
+				return err
+			}
+			c.pieces = append(c.pieces, piece{start: row, values: make([]float32, min(frame.ChunkRows, r.Rows-row))})
+			p = &c.pieces[row/frame.ChunkRows]
 		}
 		var problem string
 		if number, ok := parquetNumber(v, logical); ok && c.Kind != frame.Text {
-			problem = p.setNumber(row%frame.ChunkRows, number)
+			problem = c.setBare(p, row-p.start, number)
 		} else {
-			problem = p.set(row%frame.ChunkRows, parquetText(v, logical), c.Kind, r.spec.Decimal)
+			problem = c.set(p, row-p.start, parquetText(v, logical))
 		}
 		if problem != "" {
-			return r.cellError(row, []badCell{{0, i, problem}})
+			return r.cellError(badCell{row, c, problem})
 		}
 		return nil
 	})
@@ -147,105 +174,4 @@ func (r *reader) eachValue(ctx context.Context, file *parquet.File, c *parquet.C
 		}
 	}
 	return context.Cause(ctx)
-}
-
-func logicalType(c *parquet.Column) format.LogicalTypeValue {
-	if t := c.Type().LogicalType(); t != nil {
-		return t.Value
-	}
-	return nil
-}
-
-// parquetNumber returns a value that a CSV file would hold as a number or as missing. Dates and times are not numbers.
-func parquetNumber(v parquet.Value, logical format.LogicalTypeValue) (float64, bool) {
-	if v.IsNull() {
-		return math.NaN(), true
-	}
-	switch t := logical.(type) {
-	case nil:
-	case *format.IntType:
-		if !t.IsSigned {
-			return float64(unsigned(v)), true
-		}
-	case *format.DecimalType:
-		number, _ := strconv.ParseFloat(decimalText(v, t.Scale), 64)
-		return number, true
-	case *format.Float16Type:
-		return float64(float16.Frombits(binary.LittleEndian.Uint16(v.ByteArray())).Float32()), true
-	default:
-		return 0, false
-	}
-	switch v.Kind() {
-	case parquet.Boolean, parquet.Int32, parquet.Int64:
-		return float64(signed(v)), true
-	case parquet.Float:
-		return float64(v.Float()), true
-	case parquet.Double:
-		return v.Double(), true
-	default:
-		return 0, false
-	}
-}
-
-// parquetText spells a value as a CSV file would.
-func parquetText(v parquet.Value, logical format.LogicalTypeValue) string {
-	if v.IsNull() {
-		return ""
-	}
-	switch t := logical.(type) {
-	case *format.IntType:
-		if !t.IsSigned {
-			return strconv.FormatUint(unsigned(v), 10)
-		}
-	case *format.DecimalType:
-		return decimalText(v, t.Scale)
-	case *format.DateType:
-		return time.Unix(signed(v)*24*60*60, 0).UTC().Format(time.DateOnly)
-	case *format.TimestampType:
-		perSecond := int64(time.Second / t.Unit.Value.Duration())
-		return time.Unix(v.Int64()/perSecond, v.Int64()%perSecond*(1e9/perSecond)).UTC().Format("2006-01-02 15:04:05.999999999")
-	case *format.TimeType:
-		return time.Unix(0, signed(v)*int64(t.Unit.Value.Duration())).UTC().Format("15:04:05.999999999")
-	case *format.UUIDType:
-		b := v.ByteArray()
-		return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
-	}
-	switch number, _ := parquetNumber(v, logical); {
-	case v.Kind() == parquet.Int96: // Spark's timestamp: nanoseconds, then the Julian day
-		t := v.Int96()
-		return time.Unix((int64(t[2])-2440588)*24*60*60, int64(t[1])<<32|int64(t[0])).UTC().Format("2006-01-02 15:04:05.999999999")
-	case v.Kind() == parquet.Double:
-		return strconv.FormatFloat(number, 'f', -1, 64)
-	case v.Kind() == parquet.Float || number != 0 && v.Kind() == parquet.FixedLenByteArray:
-		return strconv.FormatFloat(number, 'f', -1, 32)
-	}
-	return v.String()
-}
-
-func signed(v parquet.Value) int64 {
-	if v.Kind() == parquet.Int64 {
-		return v.Int64()
-	}
-	return int64(v.Int32())
-}
-
-func unsigned(v parquet.Value) uint64 {
-	if v.Kind() == parquet.Int64 {
-		return v.Uint64()
-	}
-	return uint64(v.Uint32())
-}
-
-func decimalText(v parquet.Value, scale int32) string {
-	digits := big.NewInt(signed(v))
-	if v.Kind() == parquet.ByteArray || v.Kind() == parquet.FixedLenByteArray {
-		b := v.ByteArray() // big-endian two's complement
-		digits.SetBytes(b)
-		if len(b) > 0 && b[0] >= 0x80 {
-			digits.Sub(digits, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b))))
-		}
-	}
-	scale = min(max(scale, 0), 76) // the widest decimal that Arrow writes
-	unit := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)
-	return new(big.Rat).SetFrac(digits, unit).FloatString(int(scale))
 }

@@ -3,16 +3,16 @@ package datafile
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"slices"
-	"unicode/utf8"
+	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
@@ -23,8 +23,6 @@ var (
 	errTooManyRows    = fmt.Errorf("the file has more than the %d rows allowed; use a sample of them", frame.MaxRows)
 	errTooManyColumns = fmt.Errorf("the file has more than the %d columns allowed; check its line ends, or save it with fewer", maxColumns)
 )
-
-const notUTF8 = `holds text that is not UTF-8; save the file as "CSV UTF-8"`
 
 // Read reads a file. Its content, not its name, tells the format.
 func Read(ctx context.Context, path string, spec Spec) (*Table, error) {
@@ -42,176 +40,145 @@ type source interface {
 	io.ReaderAt
 }
 
-func read(ctx context.Context, file source, path string, spec Spec) (t *Table, err error) {
+// A reader gathers a table from any format.
+type reader struct {
+	*Table
+	spec   Spec
+	memory budget
+
+	separator    rune   // of a text file
+	decoded      bool   // the text is in the encoding that the spec names
+	writesPoints bool   // the format is written with decimal points, as a rule
+	sheet        string // the name of a workbook's sheet
+
+	width   int // of the header
+	columns []*column
+	keep    []int // the position in the file of each of spec.Keep
+	unnamed []int // positions that must stay empty
+	tail    tail
+}
+
+func read(ctx context.Context, file source, path string, spec Spec) (*Table, error) {
 	r := &reader{Table: newTable(path), spec: spec}
-	in := bufio.NewReader(file)
-	magic, _ := in.Peek(4) // a read error comes up again below
-	switch {
-	case bytes.HasPrefix(magic, []byte("PAR1")):
-		err = r.readParquet(ctx, file)
-	case bytes.HasPrefix(magic, []byte("PK\x03\x04")), bytes.HasPrefix(magic, []byte("\xd0\xcf\x11\xe0")):
-		err = errors.New(`this is a workbook or a zip archive; save the sheet as "CSV UTF-8"`)
-	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
-		var unzipped io.Reader
-		unzipped, err = gzip.NewReader(in)
-		if err == nil {
-			err = r.readCSV(ctx, unzipped)
-			r.Format += ", gzip"
-		}
-	default:
-		err = r.readCSV(ctx, in)
-	}
+	r.memory.limit = spec.Memory
+	err := r.readFormat(ctx, file)
 	if err == nil {
 		err = r.finish()
+	}
+	if err == nil {
+		return r.Table, nil
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("the file is cut short; copy it again")
 	}
-	if _, placed := errors.AsType[*frame.Error](err); err != nil && !placed {
-		err = fmt.Errorf("%s: %w", path, err)
+	placed, ok := errors.AsType[*frame.Error](err)
+	if !ok {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if err != nil {
-		return nil, err
+	if r.sheet != "" {
+		placed.Detail = strings.TrimPrefix(fmt.Sprintf("%s; the sheet is %q", placed.Detail, r.sheet), "; ")
 	}
-	return r.Table, nil
+	return nil, err
 }
 
-// A reader gathers a table from either format.
-type reader struct {
-	*Table
-	spec    Spec
-	usual   Decimal   // the mark to assume when no cell shows one
-	fields  []int     // the position in the file of each of Columns
-	keep    []int     // the same for spec.Keep
-	unnamed []int     // positions that must stay empty
-	pieces  [][]piece // by column, then by chunk
-}
-
-// chooseColumns applies the spec to the file's header.
-func (r *reader) chooseColumns(header []string) error {
-	if len(header) > maxColumns {
-		return errTooManyColumns
-	}
-	if slices.ContainsFunc(header, func(name string) bool { return !utf8.ValidString(name) }) {
-		return errors.New("the header " + notUTF8)
-	}
-	kinds := map[string]Kind{}
-	for _, name := range r.spec.Ignore {
-		kinds[frame.Key(name)] = Skip
-	}
-	for name, kind := range r.spec.Columns {
-		kinds[frame.Key(name)] = kind
-	}
-	position := map[string]int{}
-	for i, name := range header {
-		key := frame.Key(name)
-		kind, named := kinds[key]
-		if !named {
-			kind = r.spec.Others
-		}
-		switch {
-		case key == "" && i > 0 && kind != Skip:
-			r.unnamed = append(r.unnamed, i)
-		case key == "" && i > 0:
-		case key == "" || !named && (key == "unnamed: 0" || key == "__index_level_0__"):
-			r.Skipped = append(r.Skipped, "(row numbers)") // as pandas and R write them
-		case kind == Skip:
-			r.Skipped = append(r.Skipped, frame.Tidy(name))
-		case r.Column(key) != nil:
-			return &frame.Error{Source: r.Source, Problem: fmt.Sprintf("columns %d and %d have the same name", position[key]+1, i+1),
-				Detail: fmt.Sprintf("rename one %q", frame.Tidy(name))}
-		default:
-			r.Add(&frame.Column{Name: frame.Tidy(name), Kind: kind})
-			r.fields = append(r.fields, i)
-		}
-		position[key] = i
-	}
-	var absent []string
-	for _, name := range r.spec.required() {
-		if _, ok := position[frame.Key(name)]; !ok || frame.Key(name) == "" {
-			absent = append(absent, name)
-		}
-	}
-	if absent != nil {
-		// In a file without a header, these "names" are the first row's cells.
-		return &frame.Error{Source: r.Source, Problem: "no column is named " + frame.QuoteNames(absent), Detail: "the header has " + frame.QuoteNames(header) + suggest(absent[0], header)}
-	}
-	for _, name := range r.spec.Keep {
-		r.keep = append(r.keep, position[frame.Key(name)])
-	}
-	r.Kept, r.pieces = make([][]string, len(r.keep)), make([][]piece, len(r.Columns))
-	return nil
-}
-
-// suggest asks after the first name in header that is within two slips of the absent one.
-func suggest(absent string, header []string) string {
-	absent = frame.Key(absent)
-	if len(absent) > 100 { // comparing takes the square of the length
-		return ""
-	}
-	for _, name := range header {
-		if key := frame.Key(name); len(key) <= len(absent)+2 && levenshtein.ComputeDistance(absent, key) <= min(2, len(absent)/3) {
-			return fmt.Sprintf("; did you mean %q?", frame.Tidy(name))
-		}
-	}
-	return ""
-}
-
-func (s Spec) required() []string {
-	names := slices.Clone(s.Keep)
-	for name := range s.Columns {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// textError refuses a column of text by name, and names the others like it to save the user a run for each.
-func (r *reader) textError(row int, column string, others []string) *frame.Error {
-	err := r.ErrorAt(row, column, notANumber)
-	if r.spec.Others == Skip {
+func (r *reader) readFormat(ctx context.Context, file source) error {
+	charset, err := r.spec.charset()
+	if err = cmp.Or(err, r.spec.checkRename()); err != nil {
 		return err
 	}
-	err.Problem += "; correct the cell, leave the column out with --ignore, " +
-		"or name it in --categorical, which shows its distinct values to the other parties"
-	if len(others) > 0 {
-		err.Problem += ". There is also text in " + frame.QuoteNames(others)
+	size, err := file.Seek(0, io.SeekEnd)
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
 	}
-	return err
+	pipe := err != nil
+	in := bufio.NewReader(file)
+	magic, _ := in.Peek(4) // a read error comes up again below
+	isParquet, isZip := bytes.Equal(magic, []byte("PAR1")), bytes.Equal(magic, []byte("PK\x03\x04"))
+	switch {
+	case pipe && (isParquet || isZip):
+		return errors.New("a Parquet file or a workbook cannot be read from a pipe; save it first")
+	case isParquet:
+		return r.readParquet(ctx, file, size)
+	case isZip:
+		return r.readWorkbook(ctx, file, size)
+	}
+	return r.readCSV(ctx, in, textFile{file, size, charset, bytes.HasPrefix(magic, []byte("\x1f\x8b"))})
+}
+
+func (s Spec) charset() (encoding.Encoding, error) {
+	if s.Encoding == "" {
+		return encoding.Nop, nil
+	}
+	charset, err := htmlindex.Get(s.Encoding)
+	if err != nil || charset == encoding.Replacement {
+		return nil, fmt.Errorf("--encoding %q is unknown; give a name such as windows-1252, iso-8859-2, macintosh, shift_jis or gbk", s.Encoding)
+	}
+	return charset, nil
 }
 
 // finish settles what depends on the whole file.
 func (r *reader) finish() error {
-	has := func(s shape) bool {
-		return slices.ContainsFunc(r.pieces, func(p []piece) bool { return firstRow(p, s) >= 0 })
-	}
-	point, comma := has(showsPoint), has(showsComma)
-	decimal := r.spec.Decimal
-	switch {
-	case point && !comma:
-		decimal = DecimalPoint
-	case comma && r.usual == DecimalPoint && has(unsurePoint):
-		// One quoted "1,5" is too little to turn another column's 1.234 into 1234.
-	case comma && !point:
-		decimal = DecimalComma
+	file := r.fileDecimal()
+	if file == DecimalComma {
 		r.Format += ", decimal commas"
-	case !point && decimal == AnyDecimal && !has(unsureComma):
-		decimal = r.usual
 	}
-	for i, c := range r.Columns {
-		pieces := r.pieces[i]
-		if err := r.settleDecimal(c, pieces, decimal); err != nil {
-			return err
+	for _, c := range r.columns {
+		if err := r.settleDecimal(c, file); err != nil {
+			return cmp.Or(r.tail.problem, err)
 		}
-		if c.Kind == frame.Text || slices.ContainsFunc(pieces, func(p piece) bool { return p.words != nil }) {
-			r.nameCells(c, pieces, decimal)
+	}
+	records, err := r.settleTotals()
+	if err != nil {
+		return err
+	}
+	for _, c := range r.columns {
+		c.clearMissing()
+		if c.Kind == frame.Text || c.firstWord() >= 0 {
+			err = r.nameCells(c, file)
 		} else {
 			c.Kind = frame.Number
+			err = r.checkSigns(c, records)
 		}
-		for _, p := range pieces {
+		if err != nil {
+			return err
+		}
+		for _, p := range c.pieces {
 			c.Chunks = append(c.Chunks, p.values)
 		}
-		r.pieces[i] = nil
+		c.pieces, c.words.codes = nil, nil
 	}
 	return nil
+}
+
+// A badCell is a cell that cannot be read.
+type badCell struct {
+	row     int
+	column  *column
+	problem string
+}
+
+// cellError reports the first of the bad cells. It names other columns of text, to save the user a run for each.
+func (r *reader) cellError(bad ...badCell) error {
+	first := bad[0]
+	for _, cell := range bad {
+		if cell.row < first.row {
+			first = cell
+		}
+	}
+	err := r.ErrorAt(first.row, first.column.Name, first.problem)
+	if first.problem != notANumber || r.spec.Others == Skip {
+		return err
+	}
+	err.Problem += "; correct the cell, leave the column out with --ignore, " +
+		"or name it in --categorical, which shows its distinct values to the other parties"
+	var others []string
+	for _, cell := range bad {
+		if cell != first && cell.problem == notANumber {
+			others = append(others, cell.column.Name)
+		}
+	}
+	if others != nil {
+		err.Problem += ". There is also text in " + frame.QuoteNames(others)
+	}
+	return err
 }
