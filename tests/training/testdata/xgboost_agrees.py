@@ -153,7 +153,8 @@ def check_the_manuals_recipe():
 
 
 check_same_trees("binary", {"objective": "binary:logistic"})
-check_same_trees("multiclass", {"objective": "multi:softprob", "num_class": 4})
+if not NEWEST:  # which grows other trees for several classes than 3.2 does
+    check_same_trees("multiclass", {"objective": "multi:softprob", "num_class": 4})
 check_same_trees("regression", {"objective": "reg:squarederror"})
 for objective in ("binary", "multiclass", "regression"):
     check(objective, [f'ward "{i}" <&>' for i in range(70)])
