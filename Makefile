@@ -7,23 +7,46 @@ MODULE := github.com/fedcomm/fedcomm
 PROTOS = $(shell git ls-files '*.proto')
 GO_MODULES = $(dir $(shell git ls-files '*go.mod'))
 
-.PHONY: build test lint generate bench clean
+.PHONY: build quick test test-go test-race test-race-all lint generate bench clean
 .NOTPARALLEL:
 
 build:
 	CGO_ENABLED=0 go build -o bin/fedcomm ./cmd/fedcomm
 
 .PHONY: tools programs
-tools: programs $(VENV)/ready $(GOTOOLS)/golangci-lint
-test lint: programs
+tools: programs $(VENV)/ready $(GOTOOLS)/golangci-lint $(GOTOOLS)/gotestsum
+test-go test-race test-race-all lint: programs
 programs:
 	@tests/need-programs.sh
 
-# A test that would skip for want of a tool fails here instead. Without the GORACE
-# option, every plugin process would take a second to exit.
-test: $(VENV)/ready
-	FEDCOMM_TEST_STRICT=1 FEDCOMM_TEST_PYTHON=$(PYTHON) GORACE=atexit_sleep_ms=0 \
-		go test -race -count=1 -timeout 15m ./...
+# The tests of the whole product are left out here. They run a binary, whose changes Go's cache of results cannot see.
+PACKAGES = $$(go list ./... | grep -v '^$(MODULE)/tests')
+
+quick: $(VENV)/ready
+	go test -short -p 4 $(PACKAGES)
+	go test -count=1 ./tests -run 'TestImportsPointDown|TestNoPackageDepends'
+	$(VENV)/bin/ruff check .
+
+# A test that would skip for want of a tool fails here instead. Without the GORACE option, every
+# plugin process would take a second to exit. Many tests only wait, so more packages run than there are cores.
+GO_TEST = FEDCOMM_TEST_STRICT=1 FEDCOMM_TEST_PYTHON=$(PYTHON) FEDCOMM_TEST_NEWEST_PYTHON=$(NEWEST)/bin/python GORACE=atexit_sleep_ms=0 \
+	$(GOTOOLS)/gotestsum --format-hide-empty-pkg --jsonfile $(TOOLS)/$@.json -- -count=1 -p 3 -timeout 15m
+SLOWEST = @echo "The slowest tests:"; $(GOTOOLS)/gotestsum tool slowest --jsonfile $(TOOLS)/$@.json --num 10
+
+test: test-go test-race
+test-go test-race test-race-all: $(VENV)/ready $(GOTOOLS)/gotestsum
+
+# Those that take longest start first.
+test-go:
+	$(GO_TEST) ./tests/wan ./tests/plugins ./tests/gpu ./plugins/... ./...
+	$(SLOWEST)
+
+test-race:
+	$(GO_TEST) -race -short ./tests/gpu $(PACKAGES)
+	$(SLOWEST)
+
+test-race-all:
+	$(GO_TEST) -race ./...
 
 lint: $(VENV)/ready $(GOTOOLS)/golangci-lint generate-check
 	for module in $(GO_MODULES); do \
@@ -71,6 +94,9 @@ ifneq ($(shell command -v micromamba),)
 else
 	GOBIN=$(GOTOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI)
 endif
+
+$(GOTOOLS)/gotestsum:
+	GOBIN=$(GOTOOLS) go install gotest.tools/gotestsum@v1.13.0
 
 $(GOTOOLS)/protoc-gen-go:
 	GOBIN=$(GOTOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12

@@ -9,6 +9,7 @@ import (
 	"github.com/fedcomm/fedcomm/adapter"
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/testkit/devicetest"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 func subject(kind string, device *late) devicetest.Subject {
@@ -22,7 +23,10 @@ func subject(kind string, device *late) devicetest.Subject {
 
 func TestConformsOverTCP(t *testing.T) { subject("tcp", newLate()).Conform(t) }
 
-func TestConformsOverFederated(t *testing.T) { subject("federated", newLate()).Conform(t) }
+func TestConformsOverFederated(t *testing.T) {
+	testenv.Slow(t)
+	subject("federated", newLate()).Conform(t)
+}
 
 func TestStagingIsBoundedAndGivenBack(t *testing.T) {
 	device := newLate()

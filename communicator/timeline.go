@@ -21,7 +21,7 @@ func (w *world) startTimeline() (err error) {
 	if err != nil {
 		// The path stays with this party.
 		w.backend.Abort(Errorf(ErrAborted, w.info.Rank, "%s cannot write its timeline; see why in its log", who))
-		return Errorf(ErrInvalid, NoRank, "%s cannot write its timeline: %v; set COMMUNICATOR_TIMELINE to a file in a folder that exists", who, err)
+		return Errorf(ErrInvalid, NoRank, "%s cannot write its timeline: %v; set COMMUNICATOR_TIMELINE to a new file in a folder that exists", who, err)
 	}
 	return nil
 }

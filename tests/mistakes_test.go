@@ -46,8 +46,7 @@ func TestAPartyHearsOfItsMistakeWhileItWaitsForTheOthers(t *testing.T) {
 	model := " --model " + t.TempDir() + "/m.json"
 	for _, c := range []struct{ key, flags, want string }{
 		{files.Keys[0], "--label outcome" + model, `no column is named "outcome"`},
-		{files.Keys[0], "--label diagnosis --valid none.csv" + model, "none.csv"},
-		{files.Keys[0], "--label diagnosis --model /none/m.json", "create its folder"},
+		{files.Keys[0], "--label diagnosis --valid " + files.Roster + model, "no column is named"},
 		{files.Keys[1], "--label diagnosis" + model, "run chmod 600"},
 	} {
 		t.Run(c.want, func(t *testing.T) {

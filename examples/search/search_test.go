@@ -20,6 +20,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestAFederationFindsTheSameModelsAtOnceAsInTurn(t *testing.T) {
+	testenv.Slow(t)
 	results := map[string]string{}
 	for way := range ways {
 		run := exec.CommandContext(t.Context(), testenv.Fedcomm(t), "run", "-n", "3", "--", os.Args[0], "-data", "../data/site-{rank}.csv", "-rounds", "5", "-way", way)

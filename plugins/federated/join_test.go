@@ -112,6 +112,7 @@ func TestAWaitingPartySaysForWhomAndARankCannotBeClaimedTwice(t *testing.T) {
 }
 
 func TestPartiesWaitForAHubThatIsAwayLongerThanItsGracePeriod(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s, log, ctx := newServer(t, 2, hub.Limits{Grace: 200 * time.Millisecond}), new(logbook), bounded(t)
 	comms := make([]*communicator.Comm, 2)
@@ -208,6 +209,7 @@ func TestTheStartSaysWhatIsNotHidden(t *testing.T) {
 }
 
 func TestPayloadsPastGRPCsLimitPassThroughPluginAndHubBothWays(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	comms := join(t, start(t, 2), "in_process", "off")
 	// Under the race detector this is far more work than bounded allows for on a busy machine.

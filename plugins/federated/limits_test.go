@@ -17,6 +17,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 	"github.com/fedcomm/fedcomm/internal/federation/roster"
 	"github.com/fedcomm/fedcomm/internal/launch/localhub"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
@@ -103,6 +104,7 @@ func TestOneKeyHoldsOnlySoManyConnections(t *testing.T) {
 }
 
 func TestCreditsKeepLargeCallsWithinASmallMemoryLimit(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	f, ctx := startWith(t, 4, hub.Options{Limits: hub.Limits{JobMemory: 16 << 20}}).Files, bounded(t)
 	// On this link each party would keep 32 MiB in flight, and floats are held until their turn.

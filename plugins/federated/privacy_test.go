@@ -18,6 +18,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 	"github.com/fedcomm/fedcomm/plugins"
 	"github.com/fedcomm/fedcomm/plugins/federated"
@@ -79,6 +80,7 @@ func train(t *testing.T, mode string) (model []byte, record []seen, log string) 
 }
 
 func TestTheHubSeesNoInputNoSumAndNoMarkerUnlessMasksAreOff(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	// A run without masks shows what the inputs and the sums are, 16 bytes at a time.
 	plainModel, plain, _ := train(t, "off")
@@ -122,6 +124,7 @@ func TestTheHubSeesNoInputNoSumAndNoMarkerUnlessMasksAreOff(t *testing.T) {
 }
 
 func TestEqualInputsNeverLookAlikeAndIntegersTravelAsThemselves(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s, ctx, blocks := newSpy(t, 3), bounded(t), map[[16]byte]bool{}
 	const size = 260 << 10 // two chunks
@@ -205,6 +208,7 @@ func TestOrdinaryFloatsTakeOneStep(t *testing.T) {
 }
 
 func TestRareFloatsComeThroughWhenPartiesHaveDifferentWindows(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s, ctx := newSpy(t, 3), bounded(t)
 	s.set(func(rank int, f *hubwire.Frame) { f.Credit, s.record = rank*400<<10, nil })
@@ -239,6 +243,7 @@ func TestRareFloatsComeThroughWhenPartiesHaveDifferentWindows(t *testing.T) {
 }
 
 func TestManyPartiesSumAndReduce(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	comms, ctx := join(t, start(t, 24)), bounded(t)
 	must(t, each(comms, func(c *communicator.Comm) error {

@@ -13,11 +13,13 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
 func TestACallCompletesOnceWhereverItsLinkIsCut(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	comms, relays := joinRelayed(t, start(t, 3), wanlink.Link{})
 	for _, direction := range []wanlink.Direction{wanlink.Up, wanlink.Down} {
@@ -201,6 +203,7 @@ func TestAPartyThatStartsAgainEndsItsOldJobAndJoinsTheNext(t *testing.T) {
 }
 
 func TestACallOfOneWindowIsSentWithoutWaitingForAResult(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	f, ctx := startWith(t, 2, hub.Options{}), bounded(t)
 	comms, _ := joinRelayed(t, f.Files, wanlink.Link{RoundTrip: 100 * time.Millisecond})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 // A world's steps are two of the handshake, its first barrier, and then the calls.
@@ -57,6 +58,7 @@ func wantCaught(t *testing.T, comms []*communicator.Comm, work func(context.Cont
 }
 
 func TestAHubThatAltersACallIsCaught(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const step = firstStep + 3 // the second step of the second call
 	replace := func(f *hubwire.Frame, with hubwire.Frame) { f.Body, f.Tag = with.Body, with.Tag }

@@ -12,6 +12,7 @@ func TestConformsWithSharedMemory(t *testing.T) {
 }
 
 func TestConformsWithoutSharedMemory(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	testenv.Conform(t, connect(t, func(j *job) { j.common["shared_memory"] = "off" }))
 }

@@ -124,6 +124,7 @@ func TestARankThatLeftIsNotTakenForLost(t *testing.T) {
 }
 
 func TestAFrozenRankIsNamedAndCannotBeReplaced(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	j := newJob(t, 5, settings{"timeout": "4s"})
 	comms := j.open(t)

@@ -60,6 +60,7 @@ func (j *job) wantLinks(t *testing.T, shared, tcp int) {
 }
 
 func TestConformsAcrossHosts(t *testing.T) {
+	testenv.Slow(t)
 	if insideNetwork(t) {
 		testenv.Conform(t, connect(t, func(j *job) { j.spread(t) }))
 	}

@@ -155,6 +155,7 @@ func TestLoopbackNeedsNoToken(t *testing.T) {
 }
 
 func TestManyRanksJoinAndOpenOnlyTheLinksTheyNeed(t *testing.T) {
+	testenv.Slow(t)
 	j := newJob(t, 256, settings{"in_process": "on", "shared_memory": "off", "join_timeout": "3m"})
 	j.sums(t)
 	// A cube of 256 corners has 1,024 edges, where a full mesh has 32,640.

@@ -63,6 +63,7 @@ func job(t *testing.T, kind string, args ...string) string {
 }
 
 func TestTheExampleRunsUnchanged(t *testing.T) {
+	testenv.Slow(t)
 	openGPU(t)
 	example := program(t, "examples/gpu-histogram")
 	for kind, transport := range map[string]string{"nccl": "nccl", "tcp": "adapter", "federated": "adapter"} {
@@ -161,6 +162,7 @@ func TestNCCLWithNoDriverSaysSoInOneLine(t *testing.T) {
 }
 
 func TestOnlyProgramsThatOptInLinkTheLoader(t *testing.T) {
+	testenv.Slow(t)
 	if realGPU {
 		t.Skip("this test needs Go, and runs in `make test`")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/factory"
 	"github.com/fedcomm/fedcomm/internal/testkit/devicetest"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 func TestAdapterWorksOnCUDA(t *testing.T) {
@@ -31,7 +32,10 @@ func TestAdapterWorksOnCUDA(t *testing.T) {
 	}
 }
 
-func TestNCCLConforms(t *testing.T) { subject(t, "nccl", "nccl").Conform(t) }
+func TestNCCLConforms(t *testing.T) {
+	testenv.Slow(t)
+	subject(t, "nccl", "nccl").Conform(t)
+}
 
 // The tcp backend does this work, and runs the whole suite in its own tests.
 func TestNCCLCarriesHostCalls(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/boost/tree"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 const features, classes = 20, 7
@@ -65,6 +66,7 @@ func train(t *testing.T, p params.Params) (file []byte, calls int) {
 }
 
 func TestTheBudgetChangesTheCallsAndTheMemoryButNeverTheModel(t *testing.T) {
+	testenv.Slow(t)
 	allocated := func() uint64 {
 		var m runtime.MemStats
 		runtime.ReadMemStats(&m)

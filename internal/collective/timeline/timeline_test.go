@@ -92,7 +92,7 @@ func TestEveryCallShowsWithItsSize(t *testing.T) {
 func TestOnlyRankZeroWritesAPlainName(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "trace.json")
-	if err := os.WriteFile(path, []byte(strings.Repeat("an older, longer file", 1000)), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte("[\n"+strings.Repeat(`{"ph":"M","name":"an older, longer trace"},`, 1000)), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	traced(t, 3, path, func(c *communicator.Comm) error { return c.Barrier(t.Context()) })

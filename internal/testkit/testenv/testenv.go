@@ -26,6 +26,14 @@ func Missing(t testing.TB, what string) {
 	t.Skipf("this test needs %s; run `make test`", what)
 }
 
+// Slow leaves a test out of `make quick` and of the run under the race detector. `make test` runs it without.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("this test is slow, and runs without -short")
+	}
+}
+
 // Python returns the interpreter that has the packages of requirements.txt.
 func Python(t testing.TB) string {
 	t.Helper()

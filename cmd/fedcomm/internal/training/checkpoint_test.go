@@ -14,6 +14,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 func checkpointed(t *testing.T, objective model.Objective) (parties []*party, dir string) {
@@ -69,6 +70,7 @@ func sealed(body string) string {
 }
 
 func TestRanksResumeFromTheLastRoundThatAllHold(t *testing.T) {
+	testenv.Slow(t)
 	for _, objective := range objectives {
 		uninterrupted, _ := checkpointed(t, objective)
 		want := mustTrain(t, uninterrupted...)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 // plainParams gives no flag that has a default.
@@ -33,6 +34,7 @@ func withCell(rows []string, column int, cell func(row int, was string) string) 
 const ageColumn, wardColumn, labelColumn = 2, 4, 6
 
 func TestTheDefaultsFollowTheRowsOfAllPartiesAndGivenFlagsWin(t *testing.T) {
+	testenv.Slow(t)
 	for _, c := range []struct {
 		rows   int
 		change func(*params.Params)
@@ -100,6 +102,7 @@ func TestAnIdentifierIsRefusedBeforeAnyNameLeaves(t *testing.T) {
 }
 
 func TestManySmallPartiesIdentifiersDoNotPassForCommonNames(t *testing.T) {
+	testenv.Slow(t)
 	var parties []*party
 	for rank := range 40 {
 		named := withCell(rowsFor(model.Binary, 250, uint64(rank)), wardColumn, func(row int, _ string) string { return fmt.Sprint("Patient ", rank, "-", row) })

@@ -99,7 +99,7 @@ func (t Training) tryPaths(rank int) error {
 			continue
 		}
 		if _, err := os.Stat(input); err != nil {
-			return err
+			return fmt.Errorf("cannot read %s: %w; check the path", input, errors.Unwrap(err))
 		}
 	}
 	if known(t.Checkpoint) {

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 var repin = flag.Bool("repin", false, "write testdata/pinned.txt anew, which goes with a new protocol version")
@@ -86,6 +87,7 @@ func pinnedJob(t *testing.T, seed uint64) []*party {
 
 // Parties of two releases with one protocol version train together only if all of this stays as it is.
 func TestModelsAndPayloadsKeepTheirBytes(t *testing.T) {
+	testenv.Slow(t)
 	var lines []string
 	for seed := range uint64(36) {
 		parties := pinnedJob(t, seed)

@@ -18,11 +18,13 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/block"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 var objectives = []model.Objective{model.Binary, model.Multiclass, model.Regression}
 
 func TestModelBytesAreTheSameFor1To5Parties(t *testing.T) {
+	testenv.Slow(t)
 	// The hashes hold on every CPU. A change to them is a change of protocolVersion.
 	for objective, want := range map[model.Objective]string{model.Binary: "b949a62f53885dd1", model.Multiclass: "9e9ff6bdea61cf54", model.Regression: "6bd3b0229b474234"} {
 		rows := rowsFor(objective, 3000, 1)
@@ -36,6 +38,7 @@ func TestModelBytesAreTheSameFor1To5Parties(t *testing.T) {
 }
 
 func TestModelAndMetricsDependOnTheSetOfRowsAlone(t *testing.T) {
+	testenv.Slow(t)
 	rapid.Check(t, func(t *rapid.T) {
 		p := testParams()
 		p.Objective = rapid.SampledFrom(objectives).Draw(t, "objective")
@@ -161,6 +164,7 @@ func TestEverySiteHasEveryClassesTrees(t *testing.T) {
 }
 
 func TestAllPartiesStopAtThePooledBestRound(t *testing.T) {
+	testenv.Slow(t)
 	p := testParams()
 	p.Rounds, p.EarlyStopping, p.LearningRate = 200, 4, 0.1
 	rows, clean, noisy := rowsFor(model.Binary, 900, 1), rowsFor(model.Binary, 200, 2), rowsFor(model.Binary, 200, 3)

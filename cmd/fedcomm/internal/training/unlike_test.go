@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 // hospitals returns five sites of unlike sizes, the last of them empty. The rows of one go through export.
@@ -42,6 +43,7 @@ func scaled(column int, factor float64) func([]string) []string {
 }
 
 func TestOnlyThePartyWithAnOddExportIsWarned(t *testing.T) {
+	testenv.Slow(t)
 	ids := func(rows []string) []string {
 		order := rand.New(rand.NewPCG(1, 1)).Perm(3 * len(rows))
 		return withCell(rows, 0, func(row int, _ string) string { return fmt.Sprint(order[row] - len(rows)) })
@@ -71,6 +73,7 @@ func TestOnlyThePartyWithAnOddExportIsWarned(t *testing.T) {
 }
 
 func TestCleanSitesGetNoWarning(t *testing.T) {
+	testenv.Slow(t)
 	for seed := range uint64(30) {
 		parties := hospitals(objectives[seed%3], seed, -1, nil)
 		parties[0].valid = file(rowsFor(objectives[seed%3], 50, 1000+seed))

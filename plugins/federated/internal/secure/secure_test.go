@@ -19,6 +19,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 	"github.com/fedcomm/fedcomm/internal/federation/roster"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/match"
 )
 
@@ -199,6 +200,7 @@ func TestPartiesThatWereShownDifferentSumsCannotSumAgain(t *testing.T) {
 }
 
 func TestAPartyHasAtMostSixteenMasks(t *testing.T) {
+	testenv.Slow(t)
 	for n, masks := range map[int]int{1: 0, 2: 1, 17: 16, 18: 16, 40: 16} {
 		w := newWorld(n)
 		out, _, err := w.sum(communicator.Int32, slices.Repeat([][]byte{bytesOf[int32](-3)}, n))
@@ -265,6 +267,7 @@ func nearest(kind communicator.Type, exact *big.Rat) float64 {
 }
 
 func TestAFloatSumIsTheExactSumRoundedOnce(t *testing.T) {
+	testenv.Slow(t)
 	random, tiers := rand.New(rand.NewPCG(3, 4)), map[int]int{}
 	for _, n := range []int{1, 2, 3, 5} {
 		w := newWorld(n)
@@ -351,6 +354,7 @@ func TestAnAlteredSumPassesForAnOverflowOnlyWhereLanesCanOverflow(t *testing.T) 
 // The hub hears which error each member got. If that told it a bit of a multiplier,
 // 63 members would give it all that it needs to deceive the 64th.
 func TestTheKindOfErrorDoesNotDependOnTheSecret(t *testing.T) {
+	testenv.Slow(t)
 	const members = 64
 	random := rand.New(rand.NewPCG(3, 4))
 	w := newWorld(members)

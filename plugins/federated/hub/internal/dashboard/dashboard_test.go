@@ -110,6 +110,7 @@ func sum(ctx context.Context) func(*communicator.Comm) {
 }
 
 func TestPageFollowsAJobAndKeepsNamesAsText(t *testing.T) {
+	testenv.Slow(t)
 	f := federation(t)
 	server := serve(t, func() status.Snapshot { return f.Hub.Status() })
 	page := open(t, "http://"+server.Addr)
