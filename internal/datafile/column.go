@@ -1,7 +1,6 @@
 package datafile
 
 import (
-	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -63,6 +62,25 @@ func (c *column) grow() (*piece, int) {
 		p.codes = append(p.codes, 0)
 	}
 	return p, len(p.values) - 1
+}
+
+// setAll fills a piece from every stride-th cell, and returns the first row with a problem.
+func (c *column) setAll(p *piece, cells []string, stride int) (row int, problem string) {
+	for row := range p.values {
+		cell := cells[row*stride]
+		// Nearly every cell is an ordinary number that tells nothing new about its column.
+		if p.bare != 0 {
+			value, s := parseDigits(cell)
+			if (s <= showsComma || s == noValue) && p.first[s] != 0 && !(math.Abs(value) > math.MaxFloat32) {
+				p.values[row] = float32(value) + 0
+				continue
+			}
+		}
+		if problem := c.set(p, row, cell); problem != "" {
+			return row, problem
+		}
+	}
+	return 0, ""
 }
 
 // set reads one cell, and returns what is wrong with it, if anything.
@@ -181,23 +199,6 @@ func (c *column) clearMissing() {
 				p.values[row] = missing
 				if p.codes != nil {
 					p.codes[row] = 0
-				}
-			}
-		}
-	}
-}
-
-// numbers yields the rows in a range that hold a number, with their values.
-func (c *column) numbers(from, to int) iter.Seq2[int, float64] {
-	return func(yield func(int, float64) bool) {
-		if c.Kind == frame.Text {
-			return
-		}
-		for _, p := range c.pieces {
-			for i, value := range p.values {
-				row := p.start + i
-				if value == value && row >= from && row < to && !yield(row, float64(value)) {
-					return
 				}
 			}
 		}

@@ -74,8 +74,7 @@ func (r *reader) readCSV(ctx context.Context, raw io.Reader, file textFile) erro
 	if err != nil {
 		return r.syntaxError(err, at.line)
 	}
-	ahead := &forecast{file: file, size: file.size, restart: func() (io.Reader, error) { return file.from(at.offset) }}
-	err = r.readRecords(ctx, ahead, func() (record, error) {
+	err = r.readRecords(ctx, r.textForecast(ctx, file, at.offset), func() (record, error) {
 		before := in.InputOffset()
 		cells, err := in.Read()
 		if err != nil {

@@ -35,7 +35,7 @@ func (r *reader) settleDecimal(c *column, file Decimal) error {
 		return r.ErrorAt(c.firstRow(unsurePoint), c.Name, ambiguousMark)
 	case comma >= 0:
 		grouped = unsurePoint
-	case point >= 0:
+	case point >= 0: // its commas group thousands
 	case c.has(unsureComma):
 		return r.ErrorAt(c.firstRow(unsureComma), c.Name, ambiguousMark)
 	// Points stay points in a file of nothing else, but semicolons, or 950 beside 1.234, suggest thousands.

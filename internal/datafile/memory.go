@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
+	"github.com/xuri/excelize/v2"
 
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
@@ -60,37 +61,70 @@ func (r *reader) rowBytes(rows int) int64 {
 	return int64(rows)*int64(each) + int64(chunks)*int64(len(r.columns))*pieceBytes
 }
 
-// A forecast refuses a text file that cannot fit, long before its rows have filled the memory.
+// A forecast refuses a file that cannot fit, long before its rows have filled the memory.
 type forecast struct {
-	file    io.Seeker
-	size    int64                     // 0 for a pipe, and once the rows have been counted
-	restart func() (io.Reader, error) // gives the text again, from its header on
+	// doubtful guesses from what the rows so far hold whether all will fit. It refuses nothing itself.
+	doubtful func(held int64) bool
+	// count reads the file again, and counts its rows until there are enough. It may miss some, but adds none.
+	count   func(enough func(rows int) bool) int
+	counted bool
 }
 
-// checkAhead counts the file's rows if those so far suggest too many. That is only a guess, so it refuses nothing itself.
-func (r *reader) checkAhead(ctx context.Context, f *forecast) error {
-	if f.size == 0 || r.memory.limit <= 0 {
-		return nil
-	}
-	offset, err := f.file.Seek(0, io.SeekCurrent)
-	if err != nil {
-		return err
-	}
+func (r *reader) checkAhead(f *forecast) error {
 	held := r.rowBytes(r.Rows)
-	// The file is read ahead of its rows, so a small one is at its end long before they are.
-	if float64(held)*float64(f.size) < float64(r.memory.limit)*float64(offset) && (offset < f.size || held < r.memory.limit/4) {
+	if r.memory.limit <= 0 || f.counted || !f.doubtful(held) {
 		return nil
 	}
-	f.size = 0
-	text, err := f.restart()
-	if err != nil {
-		return err
-	}
-	rows := countRows(ctx, text, byte(r.separator), func(rows int) bool { return r.rowBytes(rows)/4 > r.memory.limit })
+	f.counted = true
+	rows := f.count(func(rows int) bool { return r.rowBytes(rows)/4 > r.memory.limit })
 	return r.memory.check(r.rowBytes(rows) - held)
 }
 
-// countRows counts the rows with a value below the header, until there are enough. It may miss some, but adds none.
+// textForecast judges by the share of the file that has been read. The header is at an offset of its text.
+func (r *reader) textForecast(ctx context.Context, file textFile, offset int) *forecast {
+	return &forecast{
+		doubtful: func(held int64) bool {
+			position, err := file.Seek(0, io.SeekCurrent)
+			if position == file.size { // it is read ahead of its rows, so the share tells nothing
+				position /= 4
+			}
+			return err == nil && float64(held)*float64(file.size) > float64(r.memory.limit)*float64(position)
+		},
+		count: func(enough func(int) bool) int {
+			text, err := file.from(offset)
+			if err != nil { // the reading proper meets it too
+				return 0
+			}
+			return countRows(ctx, text, byte(r.separator), enough)
+		},
+	}
+}
+
+// sheetForecast has no share to go by, but a sheet's rows are few.
+func (r *reader) sheetForecast(ctx context.Context, book *workbook, headerLine int) *forecast {
+	return &forecast{
+		doubtful: func(held int64) bool {
+			return held > r.memory.limit/16 && r.rowBytes(excelize.TotalRows) > r.memory.limit
+		},
+		count: func(enough func(int) bool) (rows int) {
+			sheet, err := r.openSheet(book, r.sheet)
+			if err != nil {
+				return 0
+			}
+			defer sheet.close()
+			for err == nil && !enough(rows) && ctx.Err() == nil {
+				var row record
+				row, err = sheet.next()
+				if row.line > headerLine {
+					rows++
+				}
+			}
+			return rows
+		},
+	}
+}
+
+// countRows counts the rows with a value below the header, until there are enough.
 func countRows(ctx context.Context, text io.Reader, separator byte, enough func(rows int) bool) int {
 	in := bufio.NewReaderSize(text, 1<<16)
 	rows := -1

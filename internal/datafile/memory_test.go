@@ -27,6 +27,19 @@ func workbookClaiming(t *testing.T, part string, size uint64) string {
 	return out.String()
 }
 
+// sparseSheet is small, but all of its empty cells take memory.
+func sparseSheet(t *testing.T, columns, rows int) string {
+	var header strings.Builder
+	for i := range columns {
+		fmt.Fprintf(&header, `<c t="str"><v>x%d</v></c>`, i)
+	}
+	var body strings.Builder
+	for i := range rows {
+		fmt.Fprintf(&body, `<row r="%d"><c><v>1</v></c></row>`, i+2)
+	}
+	return zipped(t, partsOf(`<row r="1">`+header.String()+"</row>"+body.String(), ""))
+}
+
 func TestInputThatCannotFitIsRefusedBeforeTheMemoryIsTaken(t *testing.T) {
 	const limit = 64 << 20
 	manyRows := gzipped("x,y\n") + strings.Repeat(gzipped(strings.Repeat("1,0\n", 1<<18)), 1600)
@@ -41,6 +54,7 @@ func TestInputThatCannotFitIsRefusedBeforeTheMemoryIsTaken(t *testing.T) {
 			t.Errorf("%s: took %d MiB", name, took>>20)
 		}
 	}
+	wantRefusal(t, sparseSheet(t, 2000, 40_000), Spec{Memory: 4 * limit}, "needs at least 3", "256 MiB is free")
 	wantRefusal(t, workbookClaiming(t, "xl/worksheets/sheet1.xml", maxUnpacked+1), Spec{}, "4 GiB allowed")
 }
 

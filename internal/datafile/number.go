@@ -48,7 +48,14 @@ func parseNumber(cell string, decimal Decimal) (float64, shape) {
 
 // parseDigits reads a number with at most one mark, but not the Go syntax that strconv also takes.
 func parseDigits(cell string) (float64, shape) {
-	body, negative := strings.CutPrefix(cell, "-")
+	if cell == "" {
+		return math.NaN(), noValue
+	}
+	var minus int64 // as a number, since a branch on the sign is mispredicted half of the time
+	if cell[0] == '-' {
+		minus = 1
+	}
+	body := cell[minus:]
 	var digits int64
 	s, unsure := plain, plain
 	mark, simple := len(body)-1, true
@@ -80,10 +87,8 @@ func parseDigits(cell string) (float64, shape) {
 	if fraction == 3 && mark >= 1 && mark <= 3 && body[0] != '0' {
 		s = unsure
 	}
-	if negative {
-		digits = -digits
-	}
-	return float64(digits) / powersOfTen[fraction], s // both are exact, so this rounds as strconv does, but faster
+	// Both operands are exact, so this rounds as strconv does, in less time.
+	return float64(digits*(1-2*minus)) / powersOfTen[fraction], s
 }
 
 func parseUnusual(cell string) (float64, shape) {
@@ -93,7 +98,7 @@ func parseUnusual(cell string) (float64, shape) {
 		cell = cell[1:]
 	}
 	switch strings.ToLower(cell) {
-	case "", "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", `\n`:
+	case "?", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", `\n`:
 		return math.NaN(), noValue
 	case "true":
 		return 1, plain

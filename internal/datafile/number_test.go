@@ -97,7 +97,7 @@ func TestANumberWithASignReadsAsItIsWritten(t *testing.T) {
 			}
 		}
 	}
-	for _, cell := range []string{"%", "$$", "$5%", "5%%", "5 mg", "<5%", "5-10%", "--5%", "-$-5", "(5)", "NA%", "$true", "5$5", "$5k", "5%."} {
+	for _, cell := range []string{"%", "$$", "$5%", "5%%", "5 mg", "<5%", "5-10%", "--5%", "-$-5", "(5)", "NA%", "$true", "5$5", "$5k", "$?", "5e", "ALL 5", "5%."} {
 		wantRefusal(t, "x;y\n"+cell+";1\n", Spec{}, "line 2", notANumber)
 	}
 }

@@ -46,9 +46,11 @@ func (p *parsers) add(row record) error {
 	if err := p.r.memory.check(b.bytes); err != nil {
 		return err
 	}
+	cells := b.cells
 	for _, c := range p.r.columns {
-		b.cells = append(b.cells, row.cells[c.field])
+		cells = append(cells, row.cells[c.field])
 	}
+	b.cells = cells
 	b.rows++
 	if b.rows < frame.ChunkRows {
 		return nil
@@ -81,12 +83,9 @@ func (p *parsers) parse(b *batch) {
 		if c.Kind != frame.Number {
 			c.words.Lock()
 		}
-		for row := range b.rows {
-			if problem := c.set(piece, row, b.cells[row*len(columns)+i]); problem != "" {
-				b.bad = append(b.bad, badCell{b.start + row, c, problem})
-				p.failed.Store(true)
-				break
-			}
+		if row, problem := c.setAll(piece, b.cells[i:], len(columns)); problem != "" {
+			b.bad = append(b.bad, badCell{b.start + row, c, problem})
+			p.failed.Store(true)
 		}
 		if c.Kind != frame.Number {
 			c.words.Unlock()

@@ -25,7 +25,7 @@ type record struct {
 // readRecords reads the rows below the header. Next may reuse its slice of cells, and ends with io.EOF.
 func (r *reader) readRecords(ctx context.Context, ahead *forecast, next func() (record, error)) error {
 	p := r.startParsers()
-	last, err := r.feed(next, p, func() error { return cmp.Or(context.Cause(ctx), r.checkAhead(ctx, ahead)) })
+	last, err := r.feed(next, p, func() error { return cmp.Or(context.Cause(ctx), r.checkAhead(ahead)) })
 	if bad := p.wait(); bad != nil {
 		return r.cellError(bad...)
 	}
@@ -139,6 +139,12 @@ func filled(cell string) bool { return strings.TrimSpace(cell) != "" }
 
 func blank(cells []string) bool { return !slices.ContainsFunc(cells, filled) }
 
+// nearlyBlank reports a row with room for only a marker and one value, such as a count.
+func nearlyBlank(cells []string) bool {
+	empty := len(slices.DeleteFunc(slices.Clone(cells), filled))
+	return len(cells)-empty <= 2 && 2*empty > len(cells)
+}
+
 // isNote reports a row that could be a remark below the table: a ragged one, or up to two cells of text among empty ones.
 func (r *reader) isNote(cells []string) bool {
 	if r.ragged(cells) {
@@ -178,6 +184,9 @@ func (r *reader) readTail(rows []record) error {
 			return err
 		}
 		misfit := r.checkWidth(row.cells)
+		if misfit == nil && !r.spec.BlankRows && nearlyBlank(row.cells) && r.hasTotalsWord(row.cells) {
+			misfit = r.ErrorAt(r.Rows, "", likelyTotals)
+		}
 		if r.ragged(row.cells) {
 			row.cells = make([]string, r.width)
 		}

@@ -145,10 +145,5 @@ func (c *column) allEmptyOrZero() bool {
 			return false
 		}
 	}
-	for _, value := range c.numbers(0, frame.MaxRows) {
-		if value != 0 {
-			return false
-		}
-	}
-	return true
+	return c.tally(0, frame.MaxRows, nil).nonzero == 0
 }

@@ -7,51 +7,30 @@ import (
 	"unicode"
 )
 
-var signs = regexp.MustCompile(`^([%％]|[A-Z]{0,3}\p{Sc}|\p{Sc}[A-Z]{2}|USD|EUR|GBP|CHF|kr\.?|zł|Kč|Ft|円|元)$`)
+var signs = regexp.MustCompile(`^([%％]|[A-Z]{0,3}\p{Sc}|\p{Sc}[A-Z]{2}|USD|EUR|GBP|CHF|kr|zł|Kč|Ft|円|元)$`)
+
+func inSign(r rune) bool { return r == '%' || r == '％' || unicode.In(r, unicode.Letter, unicode.Sc) }
 
 // parseSigned reads a number that has a percent or currency sign on one side, such as 8.9 %, -$5 or ($5).
 func parseSigned(cell string, decimal Decimal) (float64, shape, string) {
-	var minus, sign string
-	unsigned := func(r rune) bool { return !unicode.IsDigit(r) && !strings.ContainsRune("+-−.,()", r) }
-	// The sign may stand outside or inside of what makes the number negative.
-	for range 2 {
-		rest := strings.TrimLeftFunc(cell, unsigned)
-		if strings.HasPrefix(cell, "kr. ") {
-			rest = cell[len("kr. "):]
-		}
-		found := cell[:len(cell)-len(rest)]
-		if found == "" {
-			rest = strings.TrimRightFunc(strings.TrimSuffix(cell, "."), unsigned)
-			found = cell[len(rest):]
-		}
-		if sign == "" {
-			cell, sign = rest, strings.TrimSpace(found)
-		}
-		if minus == "" {
-			cell, minus = cutMinus(cell)
-		}
+	cell = strings.Replace(cell, "kr.", "kr", 1)
+	start := max(strings.IndexFunc(cell, inSign), 0)
+	rest := strings.TrimLeftFunc(cell[start:], inSign)
+	before, sign, after := strings.TrimSpace(cell[:start]), cell[start:len(cell)-len(rest)], strings.TrimSpace(rest)
+	number := before + after
+	switch {
+	case number == "" || strings.Trim(before, "+-−(") != "" && after != "" && after != ")":
+		return 0, notNumber, ""
+	case number == "-": // as accounts write zero
+		number = "0"
+	case number[0] == '(' && number[len(number)-1] == ')': // and a negative amount
+		number = "-" + number[1:len(number)-1]
 	}
-	if cell == "" && minus == "-" { // as a spreadsheet's accounting format writes zero
-		cell = "0"
-	}
-	if sign != "%" && sign != "$" && !signs.MatchString(sign) || !strings.ContainsAny(cell, "0123456789") {
+	value, s := parseNumber(number, decimal)
+	if s >= noValue || !strings.ContainsAny(number, "0123456789") || sign != "%" && sign != "$" && !signs.MatchString(sign) {
 		return 0, notNumber, ""
 	}
-	value, s := parseNumber(minus+cell, decimal)
 	return value, s, sign
-}
-
-// cutMinus takes a leading plus or minus off a cell, or the brackets that stand for a minus in accounts.
-func cutMinus(cell string) (rest, minus string) {
-	if strings.HasPrefix(cell, "(") && strings.HasSuffix(cell, ")") {
-		return cell[1 : len(cell)-1], "-"
-	}
-	for _, minus := range []string{"-", "−", "+"} {
-		if rest, ok := strings.CutPrefix(cell, minus); ok {
-			return rest, minus
-		}
-	}
-	return cell, ""
 }
 
 // A signedCell is the first cell of a chunk with a sign.

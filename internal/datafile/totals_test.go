@@ -63,6 +63,8 @@ func TestALikelyTotalsRowIsRefusedWithItsLine(t *testing.T) {
 		return fmt.Sprintf("%.2f,%.2f,%.2f\n", factor*float64(age), factor*float64(days), factor*float64(cost))
 	}
 	for content, line := range map[string]int{
+		rows + "Total,,,,50\n":                             52,
+		rows + ",,,,Total\n":                               52,
 		"All,," + sums(1) + rows:                           2,
 		rows + "East,," + sums(1) + rows:                   52,
 		rows + ",," + sums(1) + rows + ",," + sums(1):      52,

@@ -62,7 +62,7 @@ func (r *reader) readWorkbook(ctx context.Context, file io.ReaderAt, size int64)
 		return err
 	}
 	defer rows.close()
-	if err := r.readRecords(ctx, new(forecast), rows.below(header.line)); err != nil {
+	if err := r.readRecords(ctx, r.sheetForecast(ctx, book, header.line), rows.below(header.line)); err != nil {
 		return err
 	}
 	return r.checkCalculated(book)
@@ -100,10 +100,14 @@ func (r *reader) openWorkbook(ctx context.Context, file io.ReaderAt, size int64)
 	}
 	book.File, err = excelize.OpenReader(io.NewSectionReader(file, 0, size),
 		excelize.Options{UnzipSizeLimit: maxUnpacked, UnzipXMLSizeLimit: maxPartInMemory})
+	if book.File == nil {
+		return nil, r.damagedWorkbook(err)
+	}
 	if err == nil {
 		err = book.simplifyFormats()
 	}
 	if err != nil {
+		_ = book.Close() // it removes the temporary files
 		return nil, r.damagedWorkbook(err)
 	}
 	return book, nil

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -210,6 +211,19 @@ func TestADamagedWorkbookIsRefused(t *testing.T) {
 	whole := zipped(t, partsOf(secondRow(`<c r="B2"><v>25</v></c>`), ""))
 	wantRefusal(t, strings.Replace(whole, "<v>25<", "<v>26<", 1), Spec{}, "damaged")
 	wantRefusal(t, whole[:len(whole)/2], Spec{}, "damaged")
+}
+
+func TestALargeSheetLeavesNoTemporaryFile(t *testing.T) {
+	folder := t.TempDir()
+	t.Setenv("TMPDIR", folder)
+	parts := partsOf(secondRow(`<c r="B2"><v>2</v></c>`), "")
+	parts["xl/worksheets/sheet1.xml"] += strings.Repeat(" ", maxPartInMemory)
+	wantColumns(t, zipped(t, parts), Spec{}, "label [] [[1]]\nx [] [[2]]")
+	parts["xl/styles.xml"] = "<"
+	wantRefusal(t, zipped(t, parts), Spec{}, "damaged")
+	if left, err := os.ReadDir(folder); err != nil || len(left) > 0 {
+		t.Errorf("%v, %v", left, err)
+	}
 }
 
 func FuzzWorkbook(f *testing.F) {
