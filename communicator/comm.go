@@ -191,6 +191,10 @@ func (c *Comm) Close() error {
 			return
 		}
 		groups, _ := c.world.end(errClosed)
+		// A group's cleanup must not start a call in another, which could complete at only some ranks.
+		for _, g := range groups {
+			g.cancel(errClosed)
+		}
 		var errs []error
 		for _, g := range groups {
 			if g != c {

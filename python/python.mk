@@ -15,12 +15,12 @@ python: lib
 NEWEST := $(TOOLS)/xgboost-3.5.0
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-tools: $(NEWEST)/ready
+tools test-go test-race-all: $(NEWEST)/ready
 test: test-python
 test-python: programs python $(VENV)/ready $(NEWEST)/ready
 	log=$$(mktemp); status=0; \
 	$(NEWEST)/bin/python -m pytest -q -p no:cacheprovider python/tests/test_xgboost_*.py -k 'not rabit' >$$log 2>&1 & \
-	$(PYTHON) -m pytest -q || status=$$?; \
+	$(PYTHON) -m pytest -q --durations 10 || status=$$?; \
 	wait $$! || status=$$?; \
 	cat $$log; rm $$log; exit $$status
 
