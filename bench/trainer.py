@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -65,6 +66,8 @@ start = time.perf_counter()
 matrix = xgboost.QuantileDMatrix(x, y, nthread=threads)
 binned = time.perf_counter()
 params = {"objective": "binary:logistic", "tree_method": "hist", "max_depth": depth, "nthread": threads}
+if y.max() > 1:
+    params.update(objective="multi:softprob", num_class=int(y.max()) + 1)
 xgboost.train(params, matrix, rounds)
 print(time.perf_counter() - start, time.perf_counter() - binned, idle)
 """
@@ -83,14 +86,26 @@ def write_table(path: Path, rows: int) -> None:
     np.savez(path.with_suffix(".npz"), x=x, y=y)
 
 
-def compare(path: Path, rows: int, rounds: int, threads: list[int], repeats: int) -> list[tuple[Run, Run]]:
-    """Return our medians and XGBoost's for each number of threads."""
-    # A child's peak memory starts at its parent's, so this process must never hold a large table.
-    writer = multiprocessing.Process(target=write_table, args=(path, rows))
+def write_classes(path: Path) -> None:
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((10_000, 1000), dtype=np.float32)
+    y = (x[:, :100] + rng.gumbel(size=(len(x), 100))).argmax(axis=1).astype(np.float32)
+    tables.write(path, x, y)
+    np.savez(path.with_suffix(".npz"), x=x, y=y)
+
+
+def apart(write: Callable[..., None], *arguments: object) -> None:
+    """A child's peak memory starts at its parent's, so this process must never hold a large table."""
+    writer = multiprocessing.Process(target=write, args=arguments)
     writer.start()
     writer.join()
     if writer.exitcode != 0:
-        sys.exit(f"cannot write {path}")
+        sys.exit(f"cannot write {arguments[0]}")
+
+
+def compare(path: Path, rows: int, rounds: int, threads: list[int], repeats: int) -> list[tuple[Run, Run]]:
+    """Return our medians and XGBoost's for each number of threads."""
+    apart(write_table, path, rows)
     medians = []
     for n in threads:
         runs = [(astuple(ours(path, rounds, n)), astuple(theirs(path, rounds, n))) for _ in range(repeats)]
@@ -140,7 +155,7 @@ def accuracy(folder: Path, rows: int, rounds: int, repeats: int) -> list[list[ob
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["speed", "growth", "accuracy"])
+    parser.add_argument("--only", choices=["speed", "growth", "classes", "accuracy"])
     parser.add_argument(
         "--rows", type=int, default=1_000_000, help="growth also uses 10 times this, accuracy 0.3 times"
     )
@@ -166,6 +181,13 @@ def main() -> None:
             print_table(f"fedcomm (from Parquet) / XGBoost, {rounds} trees", header, rows)
             print(
                 f"\nFor 10x the rows, fedcomm takes {growth(small[0], large[0])}; XGBoost {growth(small[1], large[1])}."
+            )
+        if args.only in (None, "classes"):
+            path, n = folder / "classes.parquet", args.threads[-1]
+            apart(write_classes, path)
+            cells = ratios(ours(path, 1, n, "--objective=multiclass"), theirs(path, 1, n))
+            print_table(
+                "fedcomm / XGBoost, one round of 100 classes on 1,000 features", header, [["10,000", n, *cells]]
             )
         if args.only in (None, "accuracy"):
             lines = accuracy(folder, args.rows * 3 // 10, args.accuracy_rounds, args.repeats)

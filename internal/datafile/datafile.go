@@ -61,6 +61,7 @@ type Spec struct {
 type Table struct {
 	*frame.Frame            // in the file's order, without the skipped columns
 	Format       string     // for people, as "text separated by semicolons, gzip"
+	Dropped      string     // rows that were left out, as "the totals in line 9", if any
 	Skipped      []string   // names of the columns that were not read
 	Kept         [][]string // Kept[i][row] belongs to Spec.Keep[i]
 

@@ -77,9 +77,9 @@ func (r *reader) settleTotals() (int, error) {
 }
 
 func (r *reader) dropFrom(row int) {
-	r.Format += ", without the totals in " + r.place(row)
+	r.Dropped = "the totals in " + r.place(row)
 	if r.tail.notes > 0 {
-		r.Format += " and the notes below"
+		r.Dropped += " and the notes below"
 	}
 	r.Rows = row
 	for _, c := range r.columns {

@@ -49,8 +49,8 @@ func TestACertainTotalsRowIsDropped(t *testing.T) {
 		} {
 			got := mustRead(t, staysHeader+rows+end, staysSpec)
 			checkShape(t, got, staysSpec)
-			if dump(got) != want || !strings.Contains(got.Format, fmt.Sprintf("totals in line %d", n+2)) {
-				t.Errorf("%d rows and %q: got %d rows; %s", n, end, got.Rows, got.Format)
+			if dump(got) != want || !strings.Contains(got.Dropped, fmt.Sprintf("totals in line %d", n+2)) {
+				t.Errorf("%d rows and %q: got %d rows; %s", n, end, got.Rows, got.Dropped)
 			}
 		}
 	}
@@ -128,7 +128,7 @@ func TestRealRowsAreNotTakenForTotals(t *testing.T) {
 		strings.Repeat("a,1,1\n", 9) + "a,9,0\n",
 	} {
 		if got := mustRead(t, "kind,x,y\n"+rows, spec); got.Rows != strings.Count(rows, "\n") {
-			t.Errorf("%q: %s", rows, got.Format)
+			t.Errorf("%q: %s", rows, got.Dropped)
 		}
 	}
 }
@@ -160,7 +160,7 @@ func TestRandomTablesRaiseNoAlarmAndTheirTotalsAreNeverRead(t *testing.T) {
 			rows[n+1] = append(rows[n+1], fmt.Sprintf("%.2f", sum))
 		}
 		if got := mustRead(t, joinRows(rows[:n+1], ","), Spec{}); got.Rows != n {
-			t.Fatalf("%v: %s", rows[:n+1], got.Format)
+			t.Fatalf("%v: %s", rows[:n+1], got.Dropped)
 		}
 		marked := slices.Clone(rows)
 		for i := range marked {

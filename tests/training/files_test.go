@@ -1,12 +1,15 @@
 package training
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/xuri/excelize/v2"
 
 	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
@@ -146,5 +149,40 @@ func TestWarningsReachTheLogTheSummaryAndTheRecordOfTheirPartyAlone(t *testing.T
 	d.contains(d.read("m.rank-1.record"), "far out of line")
 	if strings.Contains(d.read("m.rank-2.record"), "far out of line") {
 		t.Error("a party without rows was told too")
+	}
+}
+
+func TestAWorkbookAndALegacyFileWithTotalsGiveTheCleanModel(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	book, clean, legacy := excelize.NewFile(), "ward,rate,cost\n", "Station;rate;cost\n"
+	_, err := book.NewSheet("Stays")
+	err = errors.Join(err, book.SetCellValue("Sheet1", "A1", "Notes"), book.SetSheetRow("Stays", "A1", &[]any{"ward", "rate", "cost"}))
+	var rates, costs int
+	for i := range 90 {
+		ward, rate, cost := []string{"Z\u00fcrich", "Bern"}[i%2], 3+i%7, 1000+i*i%311
+		clean += fmt.Sprintf("%s,%d.5,%d\n", ward, rate, cost)
+		legacy += fmt.Sprintf("%s;%d,5 %%;%d \x80\n", strings.ReplaceAll(ward, "\u00fc", "\xfc"), rate, cost)
+		err = errors.Join(err, book.SetSheetRow("Stays", fmt.Sprint("A", i+2), &[]any{ward, float64(rate) + 0.5, cost}))
+		rates, costs = rates+rate, costs+cost
+	}
+	if err := errors.Join(err, book.SaveAs(filepath.Join(d.dir, "book.xlsx"))); err != nil {
+		t.Fatal(err)
+	}
+	d.write("clean.csv", clean)
+	d.write("legacy.csv", legacy+fmt.Sprintf("Summe;%d %%;%d \x80\n", rates+45, costs))
+	const train = "train --label cost --categorical ward --rounds 3 --model "
+	d.run(0, train+"clean.json --data clean.csv")
+	for _, c := range []struct{ data, flag, value, log string }{
+		{"book.xlsx", "--sheet", "stays", "90 rows"},
+		{"legacy.csv --rename station=ward", "--encoding", "windows-1252", "without the totals in line 92"},
+	} {
+		_, log := d.run(1, train+"m --data "+c.data)
+		d.contains(log, c.flag)
+		_, log = d.run(0, fmt.Sprint(train, "m --data ", c.data, " ", c.flag, " ", c.value))
+		d.contains(log, c.log)
+		if d.read("m") != d.read("clean.json") {
+			t.Errorf("%s gave another model", c.data)
+		}
 	}
 }

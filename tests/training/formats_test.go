@@ -33,3 +33,28 @@ func TestStoredModelsPredictAndStoredCheckpointsResume(t *testing.T) {
 		})
 	}
 }
+
+// The first release wrote these checkpoints with its defaults, and so with categories that are rare or differ only in letter case.
+func TestACheckpointWithTheFirstDefaultsKeepsItsTreesAndFinishes(t *testing.T) {
+	d := desk{t, t.TempDir()}
+	if err := os.CopyFS(d.dir, os.DirFS("testdata/format-1-defaults")); err != nil {
+		t.Fatal(err)
+	}
+	const job = "run -n 2 train --data site-{rank}.csv --valid site-0.csv --label y --categorical ward --rounds 40 --checkpoint . --model m communicator=tcp"
+	for range 2 {
+		_, log := d.run(0, job)
+		d.contains(log, "the checkpoint was made with --max-depth 6, --learning-rate 0.3, --min-leaf-rows 1, --min-category-rows 1, --max-bins 256", "resuming after round")
+		if got, _ := d.run(0, "predict --data site-1.csv --model m"); got != d.read("predictions.csv") {
+			t.Errorf("other predictions than the first release's:\n%s", got)
+		}
+	}
+	_, log := d.run(1, job+" --max-depth 3")
+	d.contains(log, `--max-depth was "6" and is now "3"`)
+}
+
+func TestAStoredModelWithASchemaPredicts(t *testing.T) {
+	d := desk{t, "testdata/model-2"}
+	if got, _ := d.run(0, "predict --data rows.csv --model model.json"); got != d.read("predictions.csv") {
+		t.Errorf("other predictions:\n%s", got)
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/agree"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/datafile"
 	"github.com/fedcomm/fedcomm/internal/sys/memory"
 	"github.com/fedcomm/fedcomm/internal/sys/terminal"
 )
@@ -106,6 +107,8 @@ func describeValues(c *frame.Column) string {
 	return fmt.Sprintf("%g to %g", least, most)
 }
 
+func droppedWarning(t *datafile.Table) string { return t.Source + " is read without " + t.Dropped }
+
 // warnings are about things that are allowed, but are often a mistake.
 func (t Training) warnings(files *loaded) (warnings []string) {
 	for _, name := range t.Ignore {
@@ -114,6 +117,11 @@ func (t Training) warnings(files *loaded) (warnings []string) {
 			warnings = append(warnings, fmt.Sprintf("%q is in --ignore, but another flag uses it", name))
 		} else if !slices.ContainsFunc(files.train.Skipped, named) {
 			warnings = append(warnings, fmt.Sprintf("--ignore names %q, which %s does not have", name, t.Data))
+		}
+	}
+	for _, table := range []*datafile.Table{files.train, files.valid} {
+		if table != nil && table.Dropped != "" {
+			warnings = append(warnings, droppedWarning(table))
 		}
 	}
 	if files.train.Rows == 0 {

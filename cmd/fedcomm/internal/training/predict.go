@@ -151,6 +151,9 @@ func (s Scoring) score(ctx context.Context, m *model.Model, spec datafile.Spec, 
 	if err != nil {
 		return nil, nil, err
 	}
+	if t.Dropped != "" {
+		say(s.Log, "warning: %s\n", droppedWarning(t))
+	}
 	for _, f := range m.Features {
 		c := t.Column(f.Name)
 		if f.Categorical != (c.Kind == frame.Text) {
