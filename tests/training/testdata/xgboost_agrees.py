@@ -147,7 +147,7 @@ def check_the_manuals_recipe():
         fedcomm("train", "--data=rows.csv", "--label=y", "--categorical=ward,code,gone", "--model=joint.json", *flags)
         ours = pd.read_csv(io.StringIO(fedcomm("predict", "--model=joint.json", "--data=rows.csv")))["probability"]
         names = {}
-        exec(recipe, names)
+        exec(recipe, names)  # noqa: S102
         close("the recipe's predictions", ours, names["predictions"], 1e-5)
         assert set(names["booster"].feature_names) <= set(rows.columns)
 
