@@ -86,7 +86,7 @@ func (c *Comm) Barrier(ctx context.Context) error {
 func (c *Comm) Do(ctx context.Context, call Call, buf []byte) error {
 	if !c.turn.TryLock() {
 		// Ranks could order the two calls differently, so neither may go on.
-		c.cancel(Errorf(ErrInvalid, NoRank, "two collectives ran at once on one communicator; give each goroutine a Group of its own"))
+		c.cancel(Errorf(ErrInvalid, NoRank, "two collectives ran at once on one communicator; give each thread or goroutine a Group of its own"))
 		return context.Cause(c.ctx)
 	}
 	defer c.turn.Unlock()

@@ -22,12 +22,14 @@ static void on_allgather(char *in, int32_t in_size, int32_t *starts, int32_t *le
   finish(GO(goLightGBMAllgather(network.handle, in, in_size, out, out_size, starts, lengths, ranks)));
 }
 
-int fedcomm_lightgbm_attach(fedcomm_comm comm, void (*thrower)(const char *), void **reduce_scatter, void **allgather, fedcomm_token token) {
+int fedcomm_lightgbm_attach(fedcomm_comm comm, const char *plan, void (*thrower)(const char *), void **reduce_scatter, void **allgather, fedcomm_token token) {
   network.thrower = thrower;
   *reduce_scatter = (void *)on_reduce_scatter;
   *allgather = (void *)on_allgather;
-  return GO(goLightGBMAttach(comm, &network.handle, token));
+  return GO(goLightGBMAttach(comm, (char *)plan, &network.handle, token));
 }
+
+int fedcomm_lightgbm_set_leaves(double *values, size_t count) { return GO(goLightGBMSetLeaves(network.handle, values, count)); }
 
 int fedcomm_lightgbm_calls(uint64_t *calls) {
   *calls = network.calls;

@@ -6,6 +6,7 @@ import "C"
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"unsafe"
 
 	"github.com/fedcomm/fedcomm/internal/boost/binning"
@@ -26,9 +27,26 @@ func (n *network) note(err error) error {
 var networks handles[*network]
 
 //export goLightGBMAttach
-func goLightGBMAttach(handle C.fedcomm_comm, result *C.uint64_t, token C.fedcomm_token) C.int {
+func goLightGBMAttach(handle C.fedcomm_comm, text *C.char, result *C.uint64_t, token C.fedcomm_token) C.int {
 	return comms.use(handle, func(c *comm) error {
-		return give(result, networks.add(&network{Network: lightgbm.New(c.Comm), ctx: contextOf(token)}))
+		var plan lightgbm.Plan
+		if err := json.Unmarshal([]byte(C.GoString(text)), &plan); err != nil {
+			return err
+		}
+		exposure := plan.Exposure(c.Comm)
+		before := c.exposure.Swap(exposure)
+		if before != exposure {
+			c.Options().Logger.Info(exposure)
+		}
+		return give(result, networks.add(&network{Network: lightgbm.New(c.Comm, plan), ctx: contextOf(token)}))
+	})
+}
+
+//export goLightGBMSetLeaves
+func goLightGBMSetLeaves(handle C.uint64_t, values *C.double, count C.size_t) C.int {
+	return networks.use(handle, func(n *network) error {
+		n.SetLeaves(unsafe.Slice((*float64)(values), count))
+		return nil
 	})
 }
 

@@ -20,8 +20,10 @@ int fedcomm_xgboost_fail(uint64_t bridge, const char *reason, int in_call);
 int fedcomm_xgboost_close(uint64_t bridge);
 
 /* Gives the two functions for LGBM_NetworkInitWithFunctions, which serve this thread until it detaches.
- * They have no way to return an error, so they call thrower, which must throw a C++ exception. */
-int fedcomm_lightgbm_attach(fedcomm_comm comm, void (*thrower)(const char *), void **reduce_scatter, void **allgather, fedcomm_token token);
+ * They have no way to return an error, so they call thrower, which must throw a C++ exception. plan is JSON for a Plan. */
+int fedcomm_lightgbm_attach(fedcomm_comm comm, const char *plan, void (*thrower)(const char *), void **reduce_scatter, void **allgather, fedcomm_token token);
+/* Gives the leaf values of this thread's next tree. */
+int fedcomm_lightgbm_set_leaves(double *values, size_t count);
 /* Counts the calls that LightGBM has made on this thread. */
 int fedcomm_lightgbm_calls(uint64_t *calls);
 /* Returns the first failure of those calls. */

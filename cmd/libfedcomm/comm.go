@@ -18,7 +18,8 @@ import (
 
 type comm struct {
 	*communicator.Comm
-	device atomic.Pointer[factory.DeviceComm] // once it is open
+	device   atomic.Pointer[factory.DeviceComm] // once it is open
+	exposure atomic.Value                       // the last that was logged, so that a search logs it once
 }
 
 var comms handles[*comm]
@@ -113,7 +114,7 @@ func goInfo(handle C.fedcomm_comm, result **C.char) C.int {
 		}
 		return giveJSON(result, map[string]any{
 			"communicator": info.Name, "version": version.String(), "facts": info.Facts,
-			"world_ranks": c.Membership().Ranks, "descriptions": descriptions,
+			"world_ranks": c.Membership().Ranks, "descriptions": descriptions, "isolated": info.Isolated,
 		})
 	})
 }

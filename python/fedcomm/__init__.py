@@ -51,10 +51,11 @@ __all__ = [
 if TYPE_CHECKING:
     from . import dask as dask
     from . import lightgbm as lightgbm
+    from . import sklearn as sklearn
     from . import xgboost as xgboost
 
 # These import large packages that need not be installed, so each waits for its first use.
-_OPTIONAL = ("dask", "lightgbm", "xgboost")
+_OPTIONAL = ("dask", "lightgbm", "sklearn", "xgboost")
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -7,15 +7,26 @@ import collections
 import contextlib
 import hashlib
 import json
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from . import _callers
 from ._comm import Comm
-from ._errors import InvalidError, MismatchError, UnsupportedError
+from ._errors import Error, InvalidError, MismatchError, UnsupportedError
 
-_PROTOCOL = 2
+_PROTOCOL = 3
 _MOST_DIFFERENCES = 8
 _LONGEST_VALUE = 200
+_ENCODERS = "the checksum of the pipeline's categories"
+_ENCODER_ADVICE = "an encoder fitted on one rank's rows has codes of its own; use those in fedcomm.sklearn"
+_SEARCH_ADVICE = (
+    "in a search, give every rank the same candidates, folds and seed, and score with fedcomm.sklearn.get_scorer, "
+    "since a rank's own scores lead it to other parameters"
+)
+
+# Once a communicator has trained a model, the parameters of the next may be the choice of a search.
+_trained: "weakref.WeakSet[Comm]" = weakref.WeakSet()
 
 
 def checksum(content: bytes) -> str:
@@ -34,8 +45,25 @@ def shared_refusal(comm: Comm) -> Iterator[None]:
     _announce(comm, card)
 
 
+@contextlib.contextmanager
+def shared_failure(comm: Comm, work: str) -> Iterator[None]:
+    """Like `shared_refusal`, for another library's work. The other ranks learn only the type of its exception."""
+    try:
+        with shared_refusal(comm):
+            yield
+    except Error:
+        raise
+    except Exception as error:
+        problem = f"{work} raised {type(error).__name__}; see that rank's own output"
+        try:
+            _announce(comm, {"problem": problem, "unsupported": False})
+        except Error as shared:
+            raise shared from error
+
+
 def agree(comm: Comm, step: str, terms: dict[str, Any], *, columns: Sequence[str] = (), shown: Any = None) -> list[Any]:
     """Raise unless all ranks are at one step, with equal terms and columns. Return what each rank has shown."""
+    terms = terms | _callers.search_progress()
     cards = _announce(comm, {"step": step, "terms": terms, "columns": list(columns), "shown": shown})
     names = sorted({name for card in cards for name in card["terms"]})
     differences = (
@@ -47,8 +75,18 @@ def agree(comm: Comm, step: str, terms: dict[str, Any], *, columns: Sequence[str
         lines = [f"{comm.describe(rank)} {how}" for rank, how in differences[:_MOST_DIFFERENCES]]
         if len(differences) > _MOST_DIFFERENCES:
             lines.append(f"and {len(differences) - _MOST_DIFFERENCES} more differences")
+        if _term_differences(comm, _ENCODERS, cards):
+            lines.append(_ENCODER_ADVICE)
+        elif comm in _trained or _callers.in_search():
+            lines.append(_SEARCH_ADVICE)
         raise MismatchError("\n".join(lines), comm.world_ranks[differences[0][0]])
     return [card["shown"] for card in cards]
+
+
+def pipeline_terms() -> dict[str, Any]:
+    """Return the terms by which ranks find that the encoders before their trainer differ."""
+    categories = _callers.pipeline_categories()
+    return {_ENCODERS: checksum(json.dumps(_comparable(categories)).encode())} if categories else {}
 
 
 def agree_on_model(comm: Comm, digest: str) -> None:
@@ -60,6 +98,7 @@ def agree_on_model(comm: Comm, digest: str) -> None:
             "trusted; check that their callbacks change parameters alike",
             comm.world_ranks[others[0]],
         )
+    _trained.add(comm)
 
 
 def category_union(column: str, lists: Sequence[list[Any]]) -> list[Any]:

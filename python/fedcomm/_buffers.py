@@ -13,6 +13,7 @@ _NAMES = [*_INTEGERS, "float16", "bfloat16", "float32", "float64"]  # in the ord
 _TYPES = {name: number for number, name in enumerate(_NAMES, start=1)}
 _BY_DTYPE = {np.dtype(name): number for name, number in _TYPES.items() if name != "bfloat16"}
 _OPERATORS = {name: number for number, name in enumerate(["sum", "min", "max", "and", "or", "xor"], start=1)}
+_MASKED = "the array has a mask, which calls would ignore; fill its gaps first"
 
 
 class Memory(NamedTuple):
@@ -80,6 +81,8 @@ def host_memory(buffer: Any, dtype: str | None = None, *, written: bool = True) 
             buffer, dtype = buffer.view(torch.int16), dtype or "bfloat16"
         buffer = buffer.numpy()
     array = buffer if isinstance(buffer, np.ndarray) else _as_array(buffer)
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+        raise InvalidError(_MASKED)
     _check_layout(array.flags.c_contiguous, written and not array.flags.writeable)
     return Memory(array.ctypes.data, *_elements(array.dtype, array.size, dtype), array)
 
@@ -95,7 +98,7 @@ def memory_of(buffer: Any, dtype: str | None = None, *, written: bool = True) ->
     strides = zip(shape, interface.get("strides") or packed, packed, strict=True)
     _check_layout(0 in shape or all(n == 1 or given == want for n, given, want in strides), written and read_only)
     if interface.get("mask") is not None:
-        raise InvalidError("the array has a mask, which calls would ignore; fill its gaps first")
+        raise InvalidError(_MASKED)
     stream = interface.get("stream") or 0
     # The interface has no name for bfloat16, and PyTorch leaves out its stream.
     if dtype is None and str(getattr(buffer, "dtype", "")).endswith("bfloat16"):

@@ -12,10 +12,11 @@ from typing import Any, Self
 import numpy as np
 import numpy.typing as npt
 
-from . import _nccl
+from . import _allocations, _current, _nccl
 from ._buffers import Memory, device_of, memory_of, operator_number
 from ._errors import Error, InvalidError, UnsupportedError
 from ._library import HANDLE, INT, POINTER, SIZE, TEXT, function, integer, limited, token, whole
+from ._turns import Turns
 
 _connect = function("connect", POINTER, POINTER, POINTER, HANDLE)
 _group = function("group", HANDLE, TEXT, POINTER, SIZE, POINTER, HANDLE)
@@ -24,9 +25,7 @@ _abort = function("abort", HANDLE, TEXT)
 _rank = function("rank", HANDLE, POINTER)
 _info = function("info", HANDLE, POINTER)
 _barrier = function("barrier", HANDLE, HANDLE)
-_alloc = function("alloc", HANDLE, SIZE, POINTER)
 _device_open = function("device_open", HANDLE, INT, POINTER, HANDLE)
-_free = function("free", POINTER)
 
 # The arguments between the buffer and the token.
 _SIGNATURES = {
@@ -63,7 +62,12 @@ def connect(**settings: object) -> "Comm":
 
 @contextlib.contextmanager
 def joined(comm: "Comm | None", settings: dict[str, object]) -> Iterator["Comm"]:
-    """Yield the caller's communicator, or else one for this block alone. An exception aborts the job either way."""
+    """Yield the caller's communicator, or that of the block around it, or else one for this block alone.
+
+    An exception aborts the job either way.
+    """
+    if comm is None and not settings:
+        comm = _current.find()
     if comm is None:
         with connect(**settings) as own:
             yield own
@@ -71,7 +75,8 @@ def joined(comm: "Comm | None", settings: dict[str, object]) -> Iterator["Comm"]
     if settings:
         raise InvalidError(f"comm is already connected, so {', '.join(settings)} cannot apply; give it to connect")
     try:
-        yield comm
+        with _current.using(comm):
+            yield comm
     except BaseException as error:
         comm._abort_over(error)
         raise
@@ -88,6 +93,7 @@ class Comm:
     Every rank makes the same collective calls in the same order, one at a time. Calls work in place, on any contiguous
     buffer. `dtype` names the elements where the buffer cannot, as for "bfloat16" or the floats in a bytearray.
     Leaving a `with` block closes the communicator; leaving it by an exception also aborts the job.
+    Inside the block of one from `connect`, this thread's trainers, estimators and scorers use it.
     """
 
     rank: int
@@ -107,6 +113,8 @@ class Comm:
         self.communicator, self.facts = info["communicator"], info["facts"]
         self.world_ranks = tuple(info["world_ranks"])
         self._descriptions: list[str] = info["descriptions"]
+        self._in_federation: bool = info["isolated"]
+        self._turns = Turns()
 
     def __repr__(self) -> str:
         return f"<fedcomm.Comm {self.communicator}, rank {self.rank} of {self.size}>"
@@ -115,12 +123,16 @@ class Comm:
         raise TypeError("a Comm belongs to one process, and cannot be copied; call fedcomm.connect in each")
 
     def __enter__(self) -> Self:
+        if self._parent is None:
+            _current.enter(self)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         try:
             self._abort_over(error)
         finally:
+            if self._parent is None:
+                _current.leave(self)
             self.close()
 
     def _abort_over(self, error: BaseException | None) -> None:
@@ -151,7 +163,7 @@ class Comm:
 
     def barrier(self) -> None:
         """Wait until every rank has called this."""
-        _barrier(self._handle, token())
+        self._turns.take(self.abort, _barrier, self._handle, token())
 
     def allreduce(self, buffer: Any, op: str = "sum", *, dtype: str | None = None) -> None:
         """Combine all ranks' buffers by sum, min, max, and, or or xor, and leave the result in each."""
@@ -213,12 +225,12 @@ class Comm:
 
     def alloc(self, count: int, dtype: npt.DTypeLike = np.float64) -> npt.NDArray[Any]:
         """Return zeros that calls use without copying them to the plugin. Allocating is slow, so keep the array."""
-        size, address = whole("count", count) * np.dtype(dtype).itemsize, POINTER()
+        size = whole("count", count) * np.dtype(dtype).itemsize
         if not 0 <= size < 1 << 40:
             raise InvalidError(f"cannot allocate {count} elements; ask for 0 bytes to 1 TiB")
-        _alloc(self._handle, size, ctypes.byref(address))
-        memory = (ctypes.c_char * size).from_address(address.value or 0)
-        weakref.finalize(memory, release_if_ours, os.getpid(), _free, address.value or 0).atexit = False
+        address = _allocations.allocate(self._handle, size)
+        memory = (ctypes.c_char * size).from_address(address)
+        weakref.finalize(memory, release_if_ours, os.getpid(), _allocations.free, address).atexit = False
         return np.frombuffer(memoryview(memory), dtype)
 
     def _counts(self, counts: Sequence[int], memory: Memory) -> "ctypes.Array[ctypes.c_size_t]":
@@ -231,6 +243,12 @@ class Comm:
 
     def _call(self, name: str, memory: Memory, *arguments: object) -> None:
         """Call the library with the buffer and these arguments, of which the last is the token."""
+        if name in ("send", "receive"):
+            self._call_library(name, memory, arguments)
+        else:
+            self._turns.take(self.abort, self._call_library, name, memory, arguments)
+
+    def _call_library(self, name: str, memory: Memory, arguments: tuple[object, ...]) -> None:
         if memory.stream is None:
             _ON_HOST[name](self._handle, memory.address, *arguments)
         elif name in _ON_DEVICE:

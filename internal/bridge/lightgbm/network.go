@@ -3,14 +3,18 @@ package lightgbm
 
 import (
 	"context"
+	"slices"
 
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/bridge"
 )
 
 // Network serves one training run, from one thread.
 type Network struct {
 	comm    *communicator.Comm
+	plan    Plan
+	last    step // the call before this one
+	growing bool // the first tree has begun
+	leaves  []float64
 	sums    map[reducerID]communicator.Type
 	counts  []int
 	scratch []byte
@@ -19,10 +23,15 @@ type Network struct {
 // Blocks says where each rank's block lies in a buffer, in bytes.
 type Blocks struct{ Starts, Lengths []int32 }
 
-// New returns a Network, and logs who will see what.
-func New(comm *communicator.Comm) *Network {
-	comm.Options().Logger.Info("LightGBM: " + bridge.Histograms(comm) + "; the other ranks see this one's label counts, and its row count and gradient sums for each tree")
-	return &Network{comm: comm, sums: map[reducerID]communicator.Type{}}
+// New returns a Network that refuses any call that the plan does not account for.
+func New(comm *communicator.Comm, plan Plan) *Network {
+	return &Network{comm: comm, plan: plan, sums: map[reducerID]communicator.Type{}}
+}
+
+// SetLeaves gives the leaf values of the next tree, under a plan with Quantiles. None means zeros.
+func (n *Network) SetLeaves(values []float64) {
+	n.leaves = slices.Clone(values)
+	n.last = unknown
 }
 
 // measure sets n.counts in elements of a size, and returns the bytes in all blocks.
@@ -42,16 +51,6 @@ func (n *Network) unsupported(message string) error {
 	return communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank, "%s", message)
 }
 
-// Allgather puts every rank's in at its block of out. The two may overlap.
-func (n *Network) Allgather(ctx context.Context, in, out []byte, b Blocks) error {
-	total, err := n.measure(b, 1, len(out))
-	if err != nil {
-		return err
-	}
-	copy(n.own(out, b), in)
-	return communicator.Allgatherv(ctx, n.comm, out[:total], n.counts)
-}
-
 func (n *Network) own(buf []byte, b Blocks) []byte {
 	return buf[b.Starts[n.comm.Rank()]:][:b.Lengths[n.comm.Rank()]]
 }
@@ -67,7 +66,11 @@ func (n *Network) ReduceScatter(ctx context.Context, in, out []byte, b Blocks, r
 	if err != nil {
 		return err
 	}
+	n.last, n.growing = scatter, true
 	if t != 0 {
+		if n.plan.Empty {
+			clear(in)
+		}
 		err = n.comm.Do(ctx, communicator.Call{Kind: communicator.KindReduceScatter, Type: t, Operator: communicator.Sum, Counts: n.counts}, in[:total])
 	} else {
 		err = n.reduceHere(ctx, in[:total], b, r)
@@ -80,10 +83,10 @@ func (n *Network) ReduceScatter(ctx context.Context, in, out []byte, b Blocks, r
 	return err
 }
 
-// reduceHere gathers the inputs, for a reducer that only LightGBM can apply.
+// reduceHere gathers the best splits, which come this way when their records are long. Only LightGBM can compare them.
 func (n *Network) reduceHere(ctx context.Context, in []byte, b Blocks, r Reducer) error {
-	if n.comm.Info().MasksSums {
-		return n.unsupported("LightGBM asked for a reduction that is not a sum, which secure aggregation cannot mask; set max_cat_threshold below 489")
+	if !n.plan.isSplit(r.TypeSize) {
+		return n.unsupported("LightGBM asked for a reduction that is not a sum, and that fedcomm cannot account for; use a release of LightGBM 4")
 	}
 	all := make([]byte, len(in)*n.comm.Size())
 	copy(all[len(in)*n.comm.Rank():], in)

@@ -5,16 +5,19 @@ their values fall in each cell of a grid, and each builds the same table of stan
 bins that table by its own rules, and the real rows take their bins from it.
 """
 
+import ctypes
+import math
 from typing import Any
 
 import lightgbm
 import numpy as np
 import numpy.typing as npt
-import scipy.sparse
+from lightgbm.basic import _LIB, _param_dict_to_str, _safe_call  # type: ignore[attr-defined]
 
 from .._comm import Comm
 from .._errors import InvalidError, MismatchError
 from .._library import HANDLE, INT, POINTER, SIZE, function, token
+from .._scores import Floats
 from ._parameters import as_list
 from ._table import Table
 
@@ -23,6 +26,8 @@ _stand_ins = function("stand_ins", HANDLE, POINTER, SIZE, SIZE, SIZE, INT, POINT
 _BATCH_VALUES = 1 << 24  # at a time, over all ranks
 _BATCH_COLUMNS = 256
 _MOST_CATEGORY = 1 << 22
+_ZERO = 1e-35  # LightGBM takes anything smaller for 0
+_ALSO_READ = ("verbosity", "num_threads", "monotone_constraints", "min_data_in_leaf")
 
 
 def _total(comm: Comm, count: int) -> int:
@@ -31,51 +36,52 @@ def _total(comm: Comm, count: int) -> int:
     return int(value[0])
 
 
-def reference(comm: Comm, table: Table, params: dict[str, Any]) -> lightgbm.Dataset:
-    """Return a constructed Dataset that is the same on every rank. Call it before the network is attached."""
-    most, all_rows = int(params.get("bin_construct_sample_cnt", 200_000)), _total(comm, table.rows)
+def reference(comm: Comm, table: Table, params: dict[str, Any], all_rows: int) -> lightgbm.Dataset:
+    """Return a Dataset with no rows, whose bins are the same on every rank. Call it before the network is attached."""
+    most = int(params.get("bin_construct_sample_cnt", 200_000))
     share = min(most / all_rows, 1)
     random = np.random.default_rng(comm.rank)
-    sample = np.sort(random.choice(table.rows, max(round(table.rows * share), 1), replace=False))
+    sample = np.sort(random.choice(table.rows, math.ceil(table.rows * share), replace=False))
     total = _total(comm, len(sample))
     if not len(sample) <= total <= most + comm.size:
         raise MismatchError(f"the ranks sampled {total} rows, not {most}; install the same fedcomm everywhere")
     bins = max(int(n) for n in as_list(params.get("max_bin_by_feature", params.get("max_bin", 255))))
 
-    parts = []
+    columns: list[Floats] = []
     for start, values in table.batches(sample, min(max(_BATCH_VALUES // total, 1), _BATCH_COLUMNS)):
         stand_ins = np.empty((len(values), total), np.float32)
         _stand_ins(comm._handle, values.ctypes.data, *values.shape, total, bins, stand_ins.ctypes.data, token())
         for column in table.categorical:
             if 0 <= column - start < len(values):
                 _count_categories(comm, table.names[column], values[column - start], stand_ins[column - start])
-        parts.append(_sparse(stand_ins))
+        columns += [column[~(abs(column) <= _ZERO)].astype(np.float64) for column in stand_ins]
 
-    binning = lightgbm.Dataset(
-        np.empty((0, 0)), params={k: v for k, v in params.items() if not callable(v)}
-    ).get_params()
-    own = {name: params[name] for name in ("verbosity", "num_threads", "monotone_constraints") if name in params} | {
-        "bin_construct_sample_cnt": total,
-        "min_data_in_leaf": int(params.get("min_data_in_leaf", 20)) * total // all_rows,
-        "enable_bundle": False,  # stand-ins say nothing of which values share a row
-    }
-    dataset = lightgbm.Dataset(
-        scipy.sparse.hstack(parts, format="csc"),
-        np.zeros(total, np.float32),
-        categorical_feature=list(table.categorical),
-        params=binning | own,
-    ).construct()
+    plain = {name: value for name, value in params.items() if not callable(value)}
+    binning = lightgbm.Dataset(np.empty((0, 0)), params=plain).get_params()
+    own = {name: params[name] for name in _ALSO_READ if name in params}
+    own["enable_bundle"] = False  # stand-ins say nothing of which values share a row
+    own["categorical_feature"] = table.categorical or None
+    dataset = _binned(columns, total, all_rows, binning | own)
     # The real rows inherit these.
-    dataset.params, dataset.pandas_categorical = binning, table.dataset.pandas_categorical
+    dataset.params = binning
+    dataset.categorical_feature = list(table.categorical)
+    dataset.pandas_categorical = table.dataset.pandas_categorical
     return dataset
 
 
-def _sparse(columns: npt.NDArray[np.float32]) -> Any:
-    """Return the columns as a matrix that leaves out zeros, as a wide and sparse table needs."""
-    kept = columns != 0
-    rows = np.broadcast_to(np.arange(columns.shape[1], dtype=np.int32), columns.shape)
-    starts = np.append(0, kept.sum(axis=1).cumsum())
-    return scipy.sparse.csc_matrix((columns[kept], rows[kept], starts), shape=columns.shape[::-1])
+def _binned(columns: list[Floats], sampled: int, all_rows: int, params: dict[str, Any]) -> lightgbm.Dataset:
+    """Have LightGBM find bins in a sample, given without its zeros. This call spares it from binning the sample too."""
+    rows = np.arange(sampled, dtype=np.int32)
+    values = (POINTER * len(columns))(*(column.ctypes.data for column in columns))
+    indices = (POINTER * len(columns))(*[rows.ctypes.data] * len(columns))
+    lengths = (INT * len(columns))(*map(len, columns))
+    sizes = INT(sampled), INT(1), ctypes.c_int64(all_rows)
+    text, handle = _param_dict_to_str(params).encode(), POINTER()
+    create = _LIB.LGBM_DatasetCreateFromSampledColumn
+    _safe_call(create(values, indices, INT(len(columns)), lengths, *sizes, text, ctypes.byref(handle)))
+    dataset = lightgbm.Dataset(np.empty((0, len(columns))))
+    dataset._handle = handle
+    return dataset
 
 
 def _count_categories(

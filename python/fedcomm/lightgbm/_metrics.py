@@ -8,37 +8,28 @@ import numpy as np
 from .. import _scores
 from .._comm import Comm
 from .._scores import Floats
+from ._objectives import Objective
 from ._parameters import as_list
-from ._table import Table
 
 _FROM_SCORES = ("auc", "average_precision", "r2")
-_GIVE_PROBABILITIES = ("binary", "cross_entropy", "xentropy")
 
 
 class PooledMetrics:
     """A training callback. Only sums leave a rank."""
 
-    def __init__(self, comm: Comm, params: dict[str, Any], sets: dict[str, lightgbm.Dataset]) -> None:
+    def __init__(
+        self, comm: Comm, objective: Objective, sets: dict[str, lightgbm.Dataset], padding: set[lightgbm.Dataset]
+    ) -> None:
         self.order = float("-inf")  # before all that read the results; LightGBM would override a class attribute
-        self._comm, self._sets = comm, sets
-        self._probabilities = params.get("objective") in _GIVE_PROBABILITIES
-        self._from_scores = {str(name).lower() for name in as_list(params.get("metric", ""))} & {*_FROM_SCORES}
+        self._comm, self._sets, self._padding = comm, sets, padding
+        self._probabilities = objective.name in ("binary", "cross_entropy")
+        self._from_scores = {str(name).lower() for name in as_list(objective.params.get("metric", ""))} & {*_FROM_SCORES}
         self._scores: dict[int, Floats] = {}
-        self._empty: set[int] = set()
         self.fevals = [self._keep_scores] if self._from_scores else []
 
     def _keep_scores(self, scores: Floats, dataset: lightgbm.Dataset) -> list[Any]:
         self._scores[id(dataset)] = scores
         return []
-
-    def placeholder(self, empty: lightgbm.Dataset, table: Table) -> lightgbm.Dataset:
-        """Return one row that will count for nothing, since LightGBM cannot evaluate none."""
-        train_set = table.dataset
-        group = None if train_set.group is None else [1]
-        dataset = lightgbm.Dataset(table.first_row(), np.asarray(train_set.label)[:1], group=group)
-        self._sets = {name: dataset if other is empty else other for name, other in self._sets.items()}
-        self._empty.add(id(dataset))
-        return dataset
 
     def __call__(self, env: Any) -> None:
         results = env.evaluation_result_list
@@ -55,7 +46,7 @@ class PooledMetrics:
     def _weights(self, dataset: lightgbm.Dataset) -> Floats:
         given = dataset.get_weight()
         weights = np.ones(dataset.num_data()) if given is None else np.asarray(given, np.float64)
-        return weights * 0 if id(dataset) in self._empty else weights
+        return weights * 0 if dataset in self._padding else weights
 
     def _spread_scores(self, dataset: lightgbm.Dataset) -> Floats:
         scores = self._scores[id(dataset)]
@@ -63,7 +54,7 @@ class PooledMetrics:
 
     def _part(self, dataset: lightgbm.Dataset, metric: str, value: float) -> list[float]:
         """Return this rank's terms of the four sums from which `_whole` finds the metric."""
-        if id(dataset) in self._empty:
+        if dataset in self._padding:
             return [0.0] * 4
         weights = self._weights(dataset)
         weight = float(weights.sum())

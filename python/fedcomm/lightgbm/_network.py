@@ -2,16 +2,20 @@
 
 import contextlib
 import ctypes
+import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 from lightgbm.basic import _LIB, LightGBMError, _safe_call  # type: ignore[attr-defined]
 
 from .._comm import Comm
 from .._errors import Error, UnsupportedError
-from .._library import HANDLE, POINTER, function, token
+from .._library import HANDLE, POINTER, SIZE, TEXT, function, token
+from .._scores import Floats
 
-_attach = function("lightgbm_attach", HANDLE, POINTER, POINTER, POINTER, HANDLE)
+_attach = function("lightgbm_attach", HANDLE, TEXT, POINTER, POINTER, POINTER, HANDLE)
+_set_leaves = function("lightgbm_set_leaves", POINTER, SIZE)
 _calls = function("lightgbm_calls", POINTER)
 _detach = function("lightgbm_detach")
 
@@ -33,21 +37,32 @@ def _count() -> int:
     return calls.value
 
 
-@contextlib.contextmanager
-def attached(comm: Comm) -> Iterator[Callable[[Any], None]]:
-    """Attach this thread. Yields a training callback that catches LightGBM training alone, which it does silently."""
-    counted = _count()
+def set_leaves(values: Floats) -> None:
+    """Give the values of the next tree's leaves. None means zeros."""
+    values = np.ascontiguousarray(values, np.float64)
+    _set_leaves(values.ctypes.data, len(values))
 
-    def check_round(_: Any) -> None:
-        nonlocal counted
-        if counted == (counted := _count()):
+
+@contextlib.contextmanager
+def attached(comm: Comm, plan: dict[str, Any]) -> Iterator[Callable[[Any], None]]:
+    """Attach this thread. Yields a training callback that catches LightGBM training alone, which it does silently."""
+    counted, grown = _count(), 0
+
+    def check_round(env: Any) -> None:
+        nonlocal counted, grown
+        # Where nothing can be split, a round adds no tree and makes no call.
+        alone = counted == _count() and env.model.current_iteration() > grown
+        counted, grown = _count(), env.model.current_iteration()
+        if alone:
             raise Error(
-                "LightGBM made a round without the other ranks; check that the labels have more than one value, "
-                "that some feature can be split, and that no callback changes tree_learner"
+                "LightGBM made a round without the other ranks; check that some feature can be split, "
+                "and that no callback changes tree_learner"
             )
 
+    thrower = _thrower()
+    text = json.dumps(plan | {"ReversedTuples": thrower.__name__ == _THROWERS[0]}).encode()
     reduce_scatter, allgather = POINTER(), POINTER()
-    _attach(comm._handle, _thrower(), ctypes.byref(reduce_scatter), ctypes.byref(allgather), token())
+    _attach(comm._handle, text, thrower, ctypes.byref(reduce_scatter), ctypes.byref(allgather), token())
     try:
         _safe_call(_LIB.LGBM_NetworkInitWithFunctions(comm.size, comm.rank, reduce_scatter, allgather))
         yield check_round

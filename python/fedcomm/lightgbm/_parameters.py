@@ -10,13 +10,12 @@ import lightgbm
 from lightgbm.basic import _LIB, _safe_call  # type: ignore[attr-defined]
 
 from .._agreement import checksum
+from .._callers import plain
 from .._errors import InvalidError
 from ._table import Table
 
 # These suit a machine, and leave the model alone.
 _LOCAL = ("num_threads", "verbosity", "force_col_wise", "force_row_wise", "gpu_platform_id", "gpu_device_id")
-# These may lie anywhere, but must hold the same.
-_FILES = ("forcedbins_filename", "forcedsplits_filename")
 
 
 @functools.cache
@@ -35,7 +34,7 @@ def _canonical(params: dict[str, Any] | None) -> dict[str, Any]:
     return found
 
 
-def _is_on(value: object) -> bool:
+def is_on(value: object) -> bool:
     return str(value).lower() in ("true", "+")
 
 
@@ -46,24 +45,13 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if hasattr(value, "__iter__") else [value]
 
 
-def for_ranks(given: dict[str, Any], train_set: lightgbm.Dataset, table: Table, size: int) -> dict[str, Any]:
+def for_ranks(given: dict[str, Any], table: Table, size: int) -> dict[str, Any]:
     """Return all the parameters under their main names, ready for lightgbm.train."""
+    train_set = table.dataset
     train_set.params = _canonical(train_set.params)
     params = train_set.get_params() | _canonical(given)
     learner = str(params.get("tree_learner", "data")).lower().removesuffix("_parallel")
-    problems = {
-        "tree_learner=feature needs all rows at every rank; use data or voting": learner == "feature",
-        "linear_tree makes LightGBM train on one rank's rows alone; turn it off": _is_on(params.get("linear_tree")),
-        "machines starts LightGBM's own network; remove it": "machines" in params or "machine_list_filename" in params,
-        f"num_machines is not {size}, the number of ranks; remove it": str(params.get("num_machines", size))
-        != str(size),
-        "tree_learner=voting crashes LightGBM with use_quantized_grad; drop one of them": (
-            learner == "voting" and _is_on(params.get("use_quantized_grad"))
-        ),
-    }
-    for message, holds in problems.items():
-        if holds:
-            raise InvalidError(message)
+    _check(params, learner, size)
 
     train_set.params.pop("categorical_feature", None)
     if (listed := params.pop("categorical_feature", None)) is not None and not table.categorical:
@@ -75,23 +63,53 @@ def for_ranks(given: dict[str, Any], train_set: lightgbm.Dataset, table: Table, 
     return params | {"tree_learner": learner, "num_machines": size, "pre_partition": True}
 
 
+def _check(params: dict[str, Any], learner: str, size: int) -> None:
+    problems = {
+        "tree_learner=feature needs all rows at every rank; use data or voting": learner == "feature",
+        "linear_tree makes LightGBM train on one rank's rows alone; turn it off": is_on(params.get("linear_tree")),
+        "machines starts LightGBM's own network; remove it": "machines" in params or "machine_list_filename" in params,
+        f"num_machines is not {size}, the number of ranks; remove it": (
+            str(params.get("num_machines", size)) != str(size)
+        ),
+        "tree_learner=voting crashes LightGBM with use_quantized_grad; drop one of them": (
+            learner == "voting" and is_on(params.get("use_quantized_grad"))
+        ),
+        "LightGBM cannot force splits across ranks; remove forcedsplits_filename": params.get("forcedsplits_filename"),
+        "the cegb penalties of features would differ by rank; use cegb_penalty_split or feature_contri": (
+            "cegb_penalty_feature_lazy" in params or "cegb_penalty_feature_coupled" in params
+        ),
+        "across ranks, LightGBM has only monotone_constraints_method=basic; use that": (
+            params.get("monotone_constraints_method", "basic") != "basic"
+        ),
+        "the metric auc_mu would be a mean of the ranks' own; use multi_logloss or multi_error": (
+            "auc_mu" in as_list(params.get("metric", ""))
+        ),
+    }
+    for message, holds in problems.items():
+        if holds:
+            raise InvalidError(message)
+
+
+def of_early_stopping(callbacks: list[Any]) -> list[Any]:
+    """Return the settings of the callbacks from lightgbm.early_stopping."""
+    settings = ("stopping_rounds", "first_metric_only", "min_delta")
+    stoppers = [callback for callback in callbacks if hasattr(callback, "stopping_rounds")]
+    return [[plain(getattr(stopper, name, None)) for name in settings] for stopper in stoppers]
+
+
 def shared(params: dict[str, Any]) -> dict[str, Any]:
     """Return what must be equal on all ranks."""
-
-    def plain(value: Any) -> Any:
-        if callable(value):
-            return "a function"
-        if isinstance(value, set):
-            return sorted(map(plain, value))
-        if isinstance(value, list | tuple):
-            return [plain(part) for part in value]
-        value = value.tolist() if hasattr(value, "tolist") else value
-        return value if isinstance(value, int | float | list) else str(value)
-
-    terms = {name: plain(value) for name, value in params.items() if name not in _LOCAL}
-    for name in filter(params.get, _FILES):
+    terms = {name: _term(value) for name, value in params.items() if name not in _LOCAL}
+    if params.get("forcedbins_filename"):  # it may lie anywhere, but must hold the same
         try:
-            terms[name] = f"a file with the checksum {checksum(Path(params[name]).read_bytes())}"
+            content = Path(params["forcedbins_filename"]).read_bytes()
         except OSError as error:
-            raise InvalidError(f"{name} cannot be read ({error.strerror}); correct the path") from None
+            raise InvalidError(f"forcedbins_filename cannot be read ({error.strerror}); correct the path") from None
+        terms["forcedbins_filename"] = f"a file with the checksum {checksum(content)}"
     return terms
+
+
+def _term(value: Any) -> Any:
+    if callable(value):
+        return "a function"
+    return plain(sorted(value) if isinstance(value, set) else value)

@@ -10,16 +10,27 @@ import numpy.typing as npt
 import scipy.sparse
 
 from .._errors import InvalidError
+from .._scaling import Moments
+from .._scores import Floats
+
+_PIECE_VALUES = 1 << 18  # transposed at a time, so that they stay in the cache
+_LEAST_PIECE_ROWS = 4096
+
+
+def floats(values: Any) -> Floats:
+    """Return labels or weights as LightGBM holds them: finite, and rounded to float32."""
+    finite = np.nan_to_num(np.asarray(values, np.float64).ravel()).clip(-1e38, 1e38)
+    return finite.astype(np.float32).astype(np.float64)
 
 
 def _in_memory(dataset: lightgbm.Dataset, what: str) -> Any:
     """Return a Dataset's rows in a form that has a shape."""
     if not isinstance(dataset, lightgbm.Dataset):
         raise InvalidError(f"{what} is a {type(dataset).__name__}; pass a lightgbm.Dataset")
-    if dataset._handle is not None or dataset.used_indices is not None:
+    if dataset.data is None or dataset.used_indices is not None:
         raise InvalidError(
             f"{what} is already constructed, or is a subset, so its bins are not those of the other ranks; "
-            "make a new Dataset for each call, and leave constructing it to train"
+            "make a new Dataset from the rows, and leave constructing it to train"
         )
     data: Any = dataset.data
     if isinstance(data, list) and data and all(isinstance(part, np.ndarray) for part in data):
@@ -46,8 +57,6 @@ class Table:
         self.rows, width = self.data.shape
         if train_set.reference is not None:
             raise InvalidError("train_set has a reference, whose bins are not those of the other ranks; remove it")
-        if self.rows == 0:
-            raise InvalidError("train_set has no rows, and LightGBM needs some at every rank; leave this rank out")
         own_names = _frame_columns(self.data)
         for valid in valid_sets:
             data = _in_memory(valid, "one of valid_sets")
@@ -67,7 +76,7 @@ class Table:
                 self.ordered += [i] if dtype.ordered else []
                 if not all(isinstance(category, str | int | float) for category in self.categories[i]):
                     raise InvalidError(f"{column} has categories that are neither text nor numbers; rename them")
-            elif dtype.kind not in "biuf":
+            elif dtype.kind not in "biuf" and self.rows:
                 raise InvalidError(f"{column} holds {dtype}; convert it to numbers, or to a category")
         self.categorical = [i for i in self.categories if i not in self.ordered]
         if isinstance(train_set.categorical_feature, list):
@@ -85,13 +94,36 @@ class Table:
         if _is_pandas(self.data):
             self.dataset.pandas_categorical = list(categories.values())
 
-    @staticmethod
-    def is_empty(dataset: lightgbm.Dataset) -> bool:
-        data: Any = dataset.data
-        return not data.shape[0]
+    def labels(self) -> Floats:
+        return self._by_row("label", self.dataset.label)
 
-    def first_row(self) -> Any:
-        return (self.data.tocsr() if scipy.sparse.issparse(self.data) else self.data)[:1]
+    def weights(self) -> Floats:
+        return np.ones(self.rows) if self.dataset.weight is None else self._by_row("weight", self.dataset.weight)
+
+    def _by_row(self, field: str, given: Any) -> Floats:
+        try:
+            values = floats([] if given is None else given)
+        except (TypeError, ValueError):
+            raise InvalidError(f"train_set has a {field} that is not a number; convert it") from None
+        if len(values) != self.rows:
+            raise InvalidError(f"train_set does not have one {field} for each row; give as many as it has rows")
+        return values
+
+    def moments(self) -> Moments:
+        moments = Moments(len(self.names))
+        if scipy.sparse.issparse(self.data):
+            sparse = self.data.tocsc()
+            for i in np.flatnonzero(np.diff(sparse.indptr)).tolist():
+                moments.add(i, sparse.data[sparse.indptr[i] : sparse.indptr[i + 1]])
+        elif isinstance(self.data, np.ndarray):
+            step = max(_PIECE_VALUES // max(len(self.names), 1), _LEAST_PIECE_ROWS)
+            for start in range(0, self.rows, step):
+                for i, column in enumerate(np.ascontiguousarray(self.data[start : start + step].T)):
+                    moments.add(i, column)
+        else:
+            for i in range(len(self.names)):
+                moments.add(i, self._frame_column(i))
+        return moments
 
     def batches(self, rows: npt.NDArray[np.intp], width: int) -> Iterator[tuple[int, npt.NDArray[np.float32]]]:
         """Yield the values in some rows, column by column, with the number of each batch's first column."""

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import xgboost
 
+from .. import _current
 from .._comm import Comm, joined
 from .._errors import InvalidError
 from .._library import HANDLE, POINTER, TEXT, function, token
@@ -33,7 +34,8 @@ def CommunicatorContext(
 ) -> Iterator[Comm]:
     """Use in place of xgboost.collective.CommunicatorContext. Train inside it, on this thread.
 
-    It joins the job that the settings describe, as `fedcomm.connect` does, unless it is given a `comm`.
+    It joins the job that the settings describe, as `fedcomm.connect` does, unless it is given a `comm`, or has no
+    settings and lies in a `with fedcomm.connect()` block.
     It takes the direct route, on which only sums leave a rank. The federated and rabit routes show real feature values
     to the other ranks, so in a federation they need `allow_peer_visible` at every party.
     """
@@ -49,7 +51,7 @@ def CommunicatorContext(
         chosen = _choose_route(world, options)
         with world.group("xgboost session", range(world.size)) as group:
             opened = direct(group) if chosen == "direct" else bridged(group, options | {"Routes": [chosen]})
-            with opened as taken, _wrappers.serving(Session(group, taken)):
+            with opened as taken, _current.using(group), _wrappers.serving(Session(group, taken)):
                 yield world
 
 

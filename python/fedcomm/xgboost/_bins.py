@@ -12,6 +12,7 @@ import xgboost
 from .._comm import Comm
 from .._errors import InvalidError
 from .._library import HANDLE, INT, POINTER, SIZE, function, token
+from .._scaling import Moments
 from ._columns import Columns
 from ._route import Route
 from ._table import Table
@@ -33,6 +34,7 @@ def reference(
     comm: Comm, route: Route, table: Table, columns: Columns, rows: int, max_bin: int
 ) -> xgboost.QuantileDMatrix:
     """Return a matrix that is the same on every rank. `rows` counts those of all ranks."""
+    refuse_own_scaling(comm, table, columns)
     edges: list[Edges] = []
     for start in range(0, columns.count, _BATCH_COLUMNS):
         batch = range(start, min(start + _BATCH_COLUMNS, columns.count))
@@ -49,6 +51,14 @@ def reference(
             values, feature_types=types, enable_categorical=True, max_bin=max_bin, nthread=1
         )
     )
+
+
+def refuse_own_scaling(comm: Comm, table: Table, columns: Columns) -> None:
+    moments = Moments(columns.count)
+    for values, starts in table.values():
+        for i in np.flatnonzero(np.diff(starts)).tolist():
+            moments.add(i, values[starts[i] : starts[i + 1]])
+    moments.refuse_standardised(comm, columns.label)
 
 
 def _summed_edges(comm: Comm, table: Table, batch: range, rows: int, max_bin: int) -> list[Edges]:

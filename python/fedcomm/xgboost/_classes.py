@@ -6,20 +6,17 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .. import _agreement
+from .. import _agreement, _categories
 from .._comm import Comm
 from .._errors import InvalidError
-
-_CLASS_BITS = 16
 
 
 def fit(comm: Comm, original: Callable[..., Any], model: Any, given: dict[str, Any]) -> Any:
     """Call fit with one label of each class after the real ones, and take those off again before a matrix is built."""
     real = given["y"]
     labels = np.asarray(real.collect() if hasattr(real, "collect") else real)
-    own = np.unique(labels)
-    classes = _all_classes(comm, own)
-    if len(own) == len(classes):
+    classes = _all_classes(comm, labels)
+    if len(np.unique(labels)) == len(classes):
         return original(model, **given)
 
     padded = np.concatenate([labels, np.resize(classes, (len(classes), *labels.shape[1:]))])
@@ -38,21 +35,14 @@ def fit(comm: Comm, original: Callable[..., Any], model: Any, given: dict[str, A
         del model._create_dmatrix
 
 
-def _all_classes(comm: Comm, own: npt.NDArray[Any]) -> npt.NDArray[np.intp]:
+def _all_classes(comm: Comm, labels: npt.NDArray[Any]) -> npt.NDArray[np.intp]:
     """Return the classes that any rank has. They come from sums, so nobody learns which rank lacks which."""
     with _agreement.shared_refusal(comm):
-        if len(own) and not _are_class_numbers(own):
+        own = _categories.count("y", labels)
+        if not _categories.are_codes(own) or None in own or _categories.NAN in own:
             raise InvalidError(
-                f"XGBClassifier's labels are not whole numbers from 0 to {2**_CLASS_BITS - 1}; encode them alike at every rank"
+                f"XGBClassifier's labels are not whole numbers from 0 to {2**_categories.CODE_BITS - 1}; "
+                "encode them alike at every rank"
             )
-    _agreement.agree(comm, "fit an XGBClassifier", {})
-    numbers = own.astype(np.intp)
-    widths = np.bincount([int(number).bit_length() for number in numbers], minlength=_CLASS_BITS + 1)
-    comm.allreduce(widths)
-    holders = np.bincount(numbers, minlength=2 ** int(np.flatnonzero(widths).max(initial=0)))
-    comm.allreduce(holders)
-    return np.flatnonzero(holders)
-
-
-def _are_class_numbers(values: npt.NDArray[Any]) -> bool:
-    return all(value in range(2**_CLASS_BITS) for value in values.tolist())
+    (pooled,) = _categories.pool(comm, "fit an XGBClassifier", ["y"], [own])
+    return np.array(list(pooled), np.intp)

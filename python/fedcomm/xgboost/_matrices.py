@@ -98,10 +98,11 @@ def _agree_on_bins(comm: Comm, route: Route, table: Table, given: Batch) -> tupl
         rows, own = table.describe() if ref is None else (ref.num_row(), columns_of(route, ref))
     terms = {"max_bin": max_bin, "the use of ref": ref is not None}
     columns = _columns.agree(comm, "build a QuantileDMatrix", own, terms)
-    if not route.sums_only:
-        return columns.categories, ref
     counted = table if ref is None else table_of(route, ref, own, columns)
     counted.agreed = columns.categories
+    if not route.sums_only:
+        _bins.refuse_own_scaling(comm, counted, columns)
+        return columns.categories, ref
     total = np.array([rows], np.int64)
     comm.allreduce(total)
     return columns.categories, _bins.reference(comm, route, counted, columns, int(total[0]), max_bin)

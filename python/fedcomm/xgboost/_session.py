@@ -110,9 +110,12 @@ class Session:
         self._failure = error
         self.comm.abort(str(error))
 
-    def close(self) -> None:
+    def raise_failure(self) -> None:
         if self._failure is not None:  # the thread that raised it may have told nobody
             raise self._failure
+
+    def close(self) -> None:
+        self.raise_failure()
         for booster in list(self._unfinished):
             self.finish(booster)
         if self._rounds == 0 and self.route.sums_only:

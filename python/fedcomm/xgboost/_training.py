@@ -71,6 +71,9 @@ class Training:
         max_bin, ranking = settings["max_bin"], settings["objective"].startswith("rank:")
         self._outputs = max(settings["num_class"], settings["num_target"])
 
+        if not route.sums_only and not _matrices.is_binned(matrix):  # elsewhere, finding the bins checks this
+            _bins.refuse_own_scaling(comm, _matrices.table_of(route, matrix, own, self.columns), self.columns)
+
         # XGBoost would make other calls, or fail, at a rank that lacks rows or weights.
         if matrix.num_row() == 0:
             self.agreed = self._copy(own, shape, max_bin, scipy.sparse.csr_matrix((1, own.count), dtype=np.float32))

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import pickle
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -12,7 +13,8 @@ import xgboost
 from xgboost.callback import CallbackContainer
 from xgboost.core import _LIB
 
-from .._errors import UnsupportedError
+from .._current import worker_error
+from .._errors import Error, UnsupportedError
 from . import _classes, _matrices
 from ._route import Phase
 from ._session import Session
@@ -21,6 +23,11 @@ from ._threads import this
 Function = Callable[..., Any]
 
 _TRAIN = inspect.unwrap(xgboost.training.train).__code__
+
+_OTHER_THREAD = (
+    "XGBoost trained on another thread than the one that entered CommunicatorContext, where it would see only "
+    "this rank's rows; train on that thread, with n_jobs=1 in a search, or after the context has ended"
+)
 
 # Each wrapper takes the session and the original, and then the original's arguments.
 _wrappers: list[tuple[Any, str, Function]] = []
@@ -40,6 +47,9 @@ def serving(session: Session) -> Iterator[None]:
         this.session = session
         yield
         session.close()
+    except pickle.PicklingError:
+        session.raise_failure()  # joblib has hidden it
+        raise
     finally:
         this.session = None
         with _lock:
@@ -51,7 +61,10 @@ def serving(session: Session) -> Iterator[None]:
 def _install() -> None:
     for owner, name, wrapper in _wrappers:
         original = getattr(owner, name)
-        _originals.callback(setattr, owner, name, original)
+        if isinstance(owner, type) and name not in vars(owner):
+            _originals.callback(delattr, owner, name)
+        else:
+            _originals.callback(setattr, owner, name, original)
         setattr(owner, name, _dispatcher(original, wrapper))
 
 
@@ -63,17 +76,15 @@ def _dispatcher(original: Function, wrapper: Function) -> Function:
         if this.session is not None:
             return wrapper(this.session, original, *arguments, **keywords)
         if wrapper in (_update, _boost):
-            _refuse_other_thread()
+            _end_all_sessions(UnsupportedError(_OTHER_THREAD))
+        if wrapper is _pickled and not arguments[0].__sklearn_is_fitted__():
+            _end_all_sessions(worker_error("process"))
         return original(*arguments, **keywords)
 
     return dispatch
 
 
-def _refuse_other_thread() -> None:
-    error = UnsupportedError(
-        "XGBoost trained on another thread than the one that entered CommunicatorContext, where it would see only "
-        "this rank's rows; train on that thread, or after the context has ended"
-    )
+def _end_all_sessions(error: Error) -> None:
     with _lock:
         for session in _sessions:
             session.fail(error)
@@ -186,6 +197,12 @@ def _after_training(session: Session, original: Function, callbacks: Any, model:
 @_wraps(xgboost.XGBClassifier, "fit")
 def _fit_classifier(session: Session, original: Function, model: Any, *arguments: Any, **keywords: Any) -> Any:
     return _classes.fit(session.comm, original, model, _by_name(original, arguments, keywords))
+
+
+@_wraps(xgboost.XGBModel, "__reduce_ex__")
+def _pickled(session: Session, original: Function, model: Any, protocol: int) -> Any:
+    """The script saves on this thread. Process pools pickle on another, and a worker would fit the estimator alone."""
+    return original(model, protocol)
 
 
 @_wraps(_LIB, "XGCommunicatorAllreduce", "XGCommunicatorBroadcast")

@@ -1,0 +1,63 @@
+"""Reads from the call stack which search or pipeline is fitting, since scikit-learn tells an estimator neither."""
+
+import inspect
+import numbers
+from collections.abc import Iterator
+from typing import Any
+
+_SEARCHES = ("sklearn.model_selection.", "optuna.")
+
+
+def _frames(prefix: str | tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the name and the variables of each running function of some modules, the innermost first."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).startswith(prefix):
+            yield frame.f_code.co_name, frame.f_locals
+        frame = frame.f_back
+
+
+def in_search() -> bool:
+    return any(_frames(_SEARCHES))
+
+
+def search_progress() -> dict[str, Any]:
+    """Return what the running searches try, and how far they are.
+
+    A search takes a failed fit for a bad candidate and goes on. If ranks compare these, unlike searches fail as a whole.
+    """
+    candidates, folds = [], []
+    for name, variables in _frames(_SEARCHES):
+        if name == "evaluate_candidates":
+            candidates.append(plain(variables.get("candidate_params")))
+        elif name == "_fit_and_score" and variables.get("split_progress"):
+            folds.append("{} of {}".format(*variables["split_progress"]))
+    return {"the search's candidates": candidates, "the search's fold, from 0": folds} if candidates else {}
+
+
+def plain(value: Any) -> Any:
+    """Return a parameter as JSON's types. Of an object, whose text may hold its address, only the class is kept."""
+    if isinstance(value, dict):
+        return {str(key): plain(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(part) for part in value]
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        return plain(value.tolist())
+    if isinstance(value, numbers.Real) and not isinstance(value, int):
+        return float(value)
+    return value if isinstance(value, int | str | None) else getattr(value, "__name__", type(value).__name__)
+
+
+def pipeline_categories() -> list[Any]:
+    """Return the categories that the encoders of the running pipelines have learnt."""
+    pipelines = [variables["self"] for name, variables in _frames("sklearn.pipeline") if name == "fit"]
+    steps = [step for pipeline in pipelines for _, step in getattr(pipeline, "steps", [])[:-1]]
+    return [plain(encoder.categories_) for encoder in _encoders(steps)]
+
+
+def _encoders(steps: list[Any]) -> Iterator[Any]:
+    for step in steps:
+        if hasattr(step, "categories_"):
+            yield step
+        for attribute in ("steps", "transformer_list", "transformers_"):
+            yield from _encoders([part[1] for part in getattr(step, attribute, [])])

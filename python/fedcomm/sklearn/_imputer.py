@@ -1,0 +1,86 @@
+"""An imputer that fills gaps with the same values at every rank."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+import sklearn.base
+import sklearn.impute
+from sklearn.utils._mask import _get_mask
+
+from .. import _agreement, _categories, _quantiles
+from .._comm import Comm, joined
+from .._errors import UnsupportedError
+from . import _base
+
+_BATCH_COLUMNS = 64  # whose medians are found at a time
+_NO_GAP = 101  # stands for the values of a column under strategy="constant", and is nobody's mark for a gap
+
+
+class SimpleImputer(_base.Transformer, sklearn.impute.SimpleImputer):  # type: ignore[misc]
+    """scikit-learn's SimpleImputer, fitted on all ranks' rows."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn each column's filling from all ranks' rows, and which columns have gaps at any rank."""
+        with joined(None, {}) as comm:
+            names = _base.agree(comm, self, X)
+            with _agreement.shared_failure(comm, "SimpleImputer"):
+                columns, dtype = self._present_values(X, len(names))
+                own = self._own_counts(names, columns)
+            dtypes = _agreement.agree(comm, "count the gaps", {}, shown=dtype)
+            sums = np.array([[len(column), _base.rows_in(X) - len(column)] for column in columns], np.int64)
+            comm.allreduce(sums)
+            present, gaps = sums.T
+            statistics = self._statistics(comm, names, columns, own, present)
+
+        # One row holds the statistics. A second has a gap wherever a rank has one, for add_indicator.
+        dtype = np.result_type(*filter(None, dtypes)) if any(dtypes) else np.float64
+        rows = np.empty((2, len(names)), object)
+        rows[:] = [value if count else self.missing_values for value, count in zip(statistics, present, strict=True)]
+        rows[1, gaps > 0] = self.missing_values
+        is_number = np.dtype(dtype) != object and isinstance(self.missing_values, int | float | np.number)
+        stand_in = _base.table_like(X, list(rows.T.astype(dtype if is_number else object)))
+        super().fit(stand_in)
+        self._finish_fit(X, stand_in)
+        return self
+
+    def _present_values(self, X: Any, width: int) -> tuple[list[Any], str | None]:
+        """Return each column's values without its gaps, and the type that scikit-learn reads them as."""
+        if callable(self.strategy):
+            raise UnsupportedError("a function as strategy would see one rank's rows; use mean, median or constant")
+        if _base.rows_in(X) == 0:
+            return [np.empty(0)] * width, None
+        table = sklearn.base.clone(self)._validate_input(X, in_fit=True)
+        is_sparse = scipy.sparse.issparse(table)
+        columns = (table[:, [i]].toarray().ravel() if is_sparse else table[:, i] for i in range(width))
+        return [column[~_get_mask(column, self.missing_values)] for column in columns], table.dtype.name
+
+    def _own_counts(self, names: list[str], columns: list[Any]) -> list[_categories.Counts]:
+        if self.strategy != "most_frequent":
+            return []
+        own = [_categories.count(name, column) for name, column in zip(names, columns, strict=True)]
+        for name, counts in zip(names, own, strict=True):
+            if not _categories.are_codes(counts) and not all(isinstance(value, str) for value in counts):
+                raise UnsupportedError(
+                    f"most_frequent would show the other ranks the values of {name!r}, which are neither text nor "
+                    f"whole numbers from 0 to {2**_categories.CODE_BITS - 1}; use median for that column"
+                )
+        return own
+
+    def _statistics(self, comm: Comm, names: list[str], columns: list[Any], own: list[Any], present: Any) -> list[Any]:
+        if self.strategy == "mean":
+            sums = np.array([column.sum(dtype=np.float64) for column in columns])
+            comm.allreduce(sums)
+            return list(sums / np.maximum(present, 1))
+        if self.strategy == "median":
+            batches = (columns[start : start + _BATCH_COLUMNS] for start in range(0, len(columns), _BATCH_COLUMNS))
+            return [median for batch in batches for median in _medians(comm, batch)]
+        if self.strategy == "most_frequent":  # of equally frequent values the first, which is the least
+            pooled = _categories.pool(comm, "count the values", names, own)
+            return [max(counts, key=counts.__getitem__, default=None) for counts in pooled]
+        return [_NO_GAP] * len(names)
+
+
+def _medians(comm: Comm, columns: list[Any]) -> Any:
+    groups = np.repeat(np.arange(len(columns)), [len(column) for column in columns])
+    return _quantiles.interpolated(comm, np.concatenate(columns), groups, len(columns), 0.5)
