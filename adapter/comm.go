@@ -113,7 +113,7 @@ func (c *Comm) Do(ctx context.Context, call communicator.Call, p Pointer, s Stre
 		if c.ctx.Err() != nil {
 			return context.Cause(c.ctx)
 		}
-		return c.fail(communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, "two collectives ran at once on one communicator; give each goroutine a Group of its own"))
+		return c.fail(communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, "two collectives ran at once on one communicator; give each thread or goroutine a Group of its own"))
 	}
 	defer c.turn.Unlock()
 	call = c.complete(call)

@@ -53,7 +53,7 @@ def shared_failure(comm: Comm, work: str) -> Iterator[None]:
             yield
     except Error:
         raise
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 (it becomes the cause of the shared one)
         problem = f"{work} raised {type(error).__name__}; see that rank's own output"
         try:
             _announce(comm, {"problem": problem, "unsupported": False})

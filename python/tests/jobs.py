@@ -21,7 +21,19 @@ KILLED = "killed"
 # Forking from a server that has imported the trainers saves seconds for every rank.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["numpy", "pytest", "pandas", "pyarrow", "sklearn.metrics", "xgboost", "xgboost.sklearn", "lightgbm"]
+    [
+        "numpy",
+        "pytest",
+        "pandas",
+        "pyarrow",
+        "sklearn.metrics",
+        "sklearn.compose",
+        "sklearn.impute",
+        "optuna",
+        "xgboost",
+        "xgboost.sklearn",
+        "lightgbm",
+    ]
 )
 
 

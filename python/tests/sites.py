@@ -1,5 +1,6 @@
-"""Unlike sites for the tests of XGBoost, and a way to run many scenarios in one job of processes."""
+"""Unlike sites for the tests of the trainers, and a way to run many scenarios in one job of processes."""
 
+import contextlib
 import traceback
 
 import jobs
@@ -105,17 +106,18 @@ def train(matrix, params=None, rounds=4, **more):
 
 def _play(rank, spare_jobs, scenarios):
     found, comm = {}, None
-    for (name, (function, *arguments)), job in zip(scenarios.items(), spare_jobs, strict=True):
-        comm = comm or fedcomm.connect(**job[rank], timeout=60)
-        try:
-            found[name] = function(comm, *arguments)
-            comm.barrier()
-        except Exception as error:  # noqa: BLE001 (the test inspects it)
-            error.add_note(traceback.format_exc())
-            found[name] = error
-            comm.abort(f"{name} failed")
-            comm.close()
-            comm = None
+    with contextlib.ExitStack() as stack:
+        for (name, (function, *arguments)), job in zip(scenarios.items(), spare_jobs, strict=True):
+            comm = comm or stack.enter_context(fedcomm.connect(**job[rank], timeout=60))
+            try:
+                found[name] = function(comm, *arguments)
+                comm.barrier()
+            except Exception as error:  # noqa: BLE001 (the test inspects it)
+                error.add_note(traceback.format_exc())
+                found[name] = error
+                comm.abort(f"{name} failed")
+                stack.close()
+                comm = None
     return found
 
 
@@ -124,7 +126,8 @@ def play(scenarios, new_job=lambda: jobs.tcp(len(ROWS))):
 
     A failure ends its job, so each scenario has a spare one.
     """
-    by_rank = jobs.results([{}] * len(ROWS), _play, [new_job() for _ in scenarios], scenarios)
+    spare_jobs = [new_job() for _ in scenarios]
+    by_rank = jobs.results([{}] * len(spare_jobs[0]), _play, spare_jobs, scenarios)
     return {name: [found[name] for found in by_rank] for name in scenarios}
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jobs
 import numpy as np
@@ -256,3 +257,50 @@ def test_the_example_finds_the_pooled_means():
     sites = jobs.ROOT / "examples/data/site-{rank}.csv"
     done = jobs.command("run", "-n", 3, sys.executable, jobs.ROOT / "examples/python/mean.py", sites)
     assert done.stdout == "means of 569 rows: [14.13 19.29 91.97]\n"
+
+
+def test_a_masked_array_is_refused():
+    with fedcomm.connect(communicator="local") as comm, pytest.raises(fedcomm.InvalidError, match="has a mask"):
+        comm.allreduce(np.ma.array([1.0, 1e9], mask=[False, True]))
+
+
+def child_writes(rank):
+    with fedcomm.connect() as comm:
+        arrays = [comm.alloc(count) for count in (1, 512, 100_000)]
+        for values in arrays:
+            values[:] = 1
+        child = os.fork()
+        if child == 0:
+            inherited = all((values == 1).all() for values in arrays)
+            for values in arrays:
+                values[:] = 50
+            os._exit(7 if inherited else 1)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        for values in arrays:
+            comm.allreduce(values)
+        return status, set(np.concatenate(arrays))
+
+
+def test_a_forked_child_has_its_own_copy_of_an_allocated_array():
+    assert jobs.results(jobs.tcp(2), child_writes) == [(7, {2})] * 2
+
+
+def threads_share(rank):
+    def add(value):
+        values = np.array([value])
+        comm.allreduce(values)
+        return values[0]
+
+    with fedcomm.connect() as comm, ThreadPoolExecutor(2) as pool:
+        handed_over = [pool.submit(add, 5).result(), add(6)]
+        with ThreadPoolExecutor(2) as others:
+            first = others.submit(add, 100 if rank else 1)  # the ranks' threads come in opposite orders
+            time.sleep(0.005)
+            second = others.submit(add, 1 if rank else 100)
+        return handed_over, [first.exception(), second.exception()]
+
+
+def test_threads_may_take_turns_but_calls_at_once_return_no_mixed_sum():
+    for handed_over, errors in jobs.results(jobs.tcp(2), threads_share):
+        assert handed_over == [10, 12]
+        assert all(isinstance(error, fedcomm.Error) and "give each thread its own" in str(error) for error in errors)

@@ -25,8 +25,8 @@ TEST_ROWS = data.shard(9)[0]
 
 
 def ours(rank, params, shared_bins=True, callbacks=None):
-    train = lightgbm.Dataset(*data.shard(rank))
-    booster = fedcomm.lightgbm.train(BASE | params, train, 10, shared_bins=shared_bins, callbacks=callbacks)
+    options = {"shared_bins": shared_bins, "allow_peer_visible": not shared_bins, "callbacks": callbacks}
+    booster = fedcomm.lightgbm.train(BASE | params, lightgbm.Dataset(*data.shard(rank)), 10, **options)
     return booster.predict(TEST_ROWS, raw_score=True)
 
 
@@ -38,41 +38,44 @@ def on_own_sockets(rank, params, ports):
     return booster.predict(TEST_ROWS, raw_score=True)
 
 
-@pytest.mark.parametrize(
-    "params",
-    [
-        {},
-        {"use_quantized_grad": True},
-        {"tree_learner": "voting", "top_k": 2},
-        {
-            "objective": "multiclass",
-            "num_class": 2,
-            "feature_fraction": 0.7,
-            "bagging_fraction": 0.8,
-            "bagging_freq": 1,
-        },
-        {"objective": "l1", "num_leaves": 600, "min_data_in_leaf": 1, "num_iterations": 1},
-    ],
-    ids=["binary", "quantized", "voting", "multiclass", "l1"],
-)
-def test_its_own_binning_predicts_what_its_own_network_does(federated, params):
-    expected = jobs.results([{}] * 3, on_own_sockets, params, jobs.free_ports(3))[0]
+OWN_WAYS = [
+    {},
+    {"use_quantized_grad": True},
+    {"tree_learner": "voting", "top_k": 2},
+    {"objective": "multiclass", "num_class": 2, "feature_fraction": 0.7, "bagging_fraction": 0.8, "bagging_freq": 1},
+    {"objective": "l1", "num_leaves": 600, "min_data_in_leaf": 1, "num_iterations": 1},
+]
+
+
+def all_on_own_sockets(rank, ports):
+    return [on_own_sockets(rank, params, ports[3 * i : 3 * i + 3]) for i, params in enumerate(OWN_WAYS)]
+
+
+def all_in_its_own_way(rank):
+    with fedcomm.connect():
+        return [ours(rank, params, False) for params in OWN_WAYS]
+
+
+def test_its_own_binning_predicts_what_its_own_network_does(federated):
+    expected = jobs.results([{}] * 3, all_on_own_sockets, jobs.free_ports(3 * len(OWN_WAYS)))[0]
     for job in (jobs.tcp(), federated()):
-        for found in jobs.results(job, ours, params, False):
-            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
+        for found in jobs.results(job, all_in_its_own_way):
+            for scores, wanted in zip(found, expected, strict=True):
+                np.testing.assert_allclose(scores, wanted, rtol=0, atol=1e-9)
 
 
-def test_a_reduction_that_is_no_sum_works_unmasked_and_is_refused_under_masks(federated, tmp_path):
-    wide = {"max_cat_threshold": 500}
-    np.testing.assert_array_equal(jobs.results(jobs.tcp(2), ours, wide), jobs.results(jobs.tcp(2), ours, {}))
-    for error in jobs.outcomes(federated(), two_of_three, wide)[:2]:
-        assert isinstance(error, fedcomm.UnsupportedError) and "max_cat_threshold" in str(error)
-
-
-def two_of_three(rank, params):
+def long_records_of_splits(rank):
     with fedcomm.connect() as world:
         if rank < 2:
-            fedcomm.lightgbm.train(BASE | params, lightgbm.Dataset(*data.shard(rank)), comm=world.group("two", [0, 1]))
+            two = world.group("two", [0, 1])
+            train = lightgbm.Dataset(*data.shard(rank))
+            boosters = [fedcomm.lightgbm.train(BASE | {"max_cat_threshold": n}, train, 3, comm=two) for n in (32, 500)]
+            np.testing.assert_array_equal(*(booster.predict(TEST_ROWS) for booster in boosters))
+        world.barrier()
+
+
+def test_splits_that_lightgbm_reduces_in_place_of_gathering_give_the_same_model(federated):
+    jobs.results(federated(), long_records_of_splits)
 
 
 def rank_1_is_older(rank):
@@ -85,7 +88,7 @@ def rank_1_is_older(rank):
 def test_a_rank_of_another_version_is_named():
     error = jobs.outcomes(jobs.tcp(2), rank_1_is_older)[0]
     assert isinstance(error, fedcomm.MismatchError) and error.rank == 1
-    assert "speaks version 1 of fedcomm's agreement, and this rank version 2" in str(error)
+    assert "speaks version 1 of fedcomm's agreement, and this rank version 3" in str(error)
 
 
 def skewed(rank, seed=0):
@@ -120,7 +123,7 @@ def test_shared_bins_do_as_well_as_pooled_rows_where_sites_differ(federated, tmp
     (own,) = set(jobs.results(jobs.tcp(), skewed_auc, False))
     assert abs(shared - best) < 0.01 and abs(sampled - best) < 0.01 and own < best - 0.05
     assert data.slow_share(tmp_path / "0.log") < 0.01
-    assert (tmp_path / "0.log").read_text().count("label counts") == 1
+    assert (tmp_path / "0.log").read_text().count("only sums leave") == 1
 
 
 def every_form(rank):
@@ -257,9 +260,9 @@ def test_a_custom_objective_continues_from_an_earlier_model():
     jobs.results(jobs.tcp(2), continues)
 
 
-def frame(rank, columns="abcdefgh"):
+def frame(rank, columns="abcdefgh", labels=1):
     x, y = data.shard(rank)
-    return lightgbm.Dataset(pd.DataFrame(x[:, : len(columns)], columns=list(columns)), y)
+    return lightgbm.Dataset(pd.DataFrame(x[:, : len(columns)], columns=list(columns)), y * labels)
 
 
 # What rank 1 passes in place of the others' arguments, and what all are told.
@@ -275,12 +278,32 @@ MISTAKES = [
     (lambda: {"train_set": frame(1).construct()}, "already constructed"),
     (lambda: {"train_set": frame(1).set_reference(frame(1))}, "has a reference"),
     (lambda: {"train_set": lightgbm.Dataset("rows.csv")}, "load its rows"),
-    (lambda: {"train_set": lightgbm.Dataset(np.empty((0, 8)), [])}, "has no rows"),
+    (lambda: {"train_set": lightgbm.Dataset(np.empty((0, 8)), []), "shared_bins": False}, "has no rows"),
+    (lambda: {"train_set": frame(1).set_label([1, 0])}, "one label for each row"),
+    (lambda: {"train_set": frame(1).set_init_score(np.ones(700))}, "the use of init_score"),
+    (lambda: {"train_set": frame(1).set_position(np.ones(700))}, "position bias"),
+    (lambda: {"callbacks": [lightgbm.early_stopping(3)]}, "the early_stopping callbacks"),
+    (lambda: {"train_set": frame(1, labels=-1), "params": {"objective": "poisson"}}, "a label is negative"),
+    (lambda: {"train_set": frame(1, labels=2), "params": {"objective": "xentropy"}}, "not from 0 to 1"),
+    (lambda: {"train_set": frame(1, labels=3), "params": {"objective": "softmax", "num_class": 3}}, "not from 0 to 2"),
+    (lambda: {"train_set": frame(1, labels=0.5).set_group([700]), "params": {"app": "lambdarank"}}, "whole number"),
+    (lambda: {"params": {"objective": "lambdarank"}}, "needs queries"),
+    (lambda: {"params": {"objective": "novel"}}, "has not been compared"),
+    (lambda: {"params": {"objective": "l1", "colsample_bytree": 0.5}}, "use the objective huber"),
+    (lambda: {"params": {"objective": "quantile", "subsample": 0.5, "subsample_freq": 1}}, "with bagging"),
+    (lambda: {"params": {"objective": "mape", "num_leaves": 512}}, "over 511 leaves"),
+    (lambda: {"train_set": frame(1).set_weight(np.arange(700)), "params": {"objective": "mape"}}, "use l1"),
+    (lambda: {"params": BASE | {"subsample": 0.001, "subsample_freq": 1}}, "less than one row"),
+    (lambda: {"params": BASE | {"metric": "auc_mu"}}, "use multi_logloss"),
+    (lambda: {"params": BASE | {"cegb_penalty_feature_lazy": [1] * 8}}, "cegb"),
+    (lambda: {"params": BASE | {"mc_method": "advanced"}}, "monotone_constraints_method=basic"),
+    (lambda: {"params": BASE | {"use_quantized_grad": True, "boost_from_average": False}}, "boost_from_average"),
+    (lambda: {"params": BASE | {"forcedbins_filename": "absent.json"}}, "forcedbins_filename cannot be read"),
     (lambda: {"valid_sets": [frame(1, "bacdefgh")]}, "other columns than train_set"),
     (lambda: {"train_set": lightgbm.Dataset(pd.DataFrame({"a": pd.cut([1, 2], 2)}))}, "neither text nor numbers"),
     (lambda: {"train_set": lightgbm.Dataset(pd.DataFrame({"a": ["x"]}))}, "convert it to numbers"),
     (lambda: {"params": BASE | {"forcedbins_filename": __file__}}, "for 'forcedbins_filename'"),
-    (lambda: {"params": BASE | {"forced_splits": "absent.json"}}, "forcedsplits_filename cannot be read"),
+    (lambda: {"params": BASE | {"forced_splits": "absent.json"}}, "cannot force splits"),
     (lambda: {"params": BASE | {"tree": "feature"}}, "use data or voting"),
     (lambda: {"params": BASE | {"linear_trees": True}}, "linear_tree"),
     (lambda: {"params": BASE | {"workers": "127.0.0.1:1"}}, "LightGBM's own network"),
@@ -293,9 +316,13 @@ def mistakes(rank):
     with fedcomm.connect() as comm:
         for change, words in MISTAKES:
             arguments = {"params": BASE, "train_set": frame(rank), "num_boost_round": 2}
-            with pytest.raises((fedcomm.MismatchError, fedcomm.InvalidError)) as caught:
+            with pytest.raises((fedcomm.MismatchError, fedcomm.InvalidError, fedcomm.UnsupportedError)) as caught:
                 fedcomm.lightgbm.train(**arguments | (change() if rank == 1 else {}), comm=comm)
             assert words in str(caught.value) and "rank 1" in str(caught.value) and caught.value.rank == 1
+        with pytest.raises(fedcomm.InvalidError, match="no rank has a label above 0"):
+            fedcomm.lightgbm.train({"objective": "tweedie"}, frame(rank, labels=0))
+        with pytest.raises(fedcomm.UnsupportedError, match="use scale_pos_weight"):
+            fedcomm.lightgbm.train(BASE | {"neg_bagging_fraction": 0.5}, frame(rank, labels=rank))
         # Spellings and threads may differ.
         params = BASE | ({"eta": 0.2, "num_threads": 2} if rank else {"learning_rate": 0.2})
         return fedcomm.lightgbm.train(params, frame(rank), 2, comm=comm).num_trees()

@@ -1,6 +1,5 @@
 """What leaves a party on the direct route, and what happens when the route cannot be proven."""
 
-import base64
 import contextlib
 import ctypes
 import json
@@ -10,7 +9,6 @@ from pathlib import Path
 
 import jobs
 import numpy as np
-import pytest
 import sites
 import xgboost
 from sites import context, train
@@ -51,32 +49,18 @@ def trains_on_incomes(rank, route):
     return ports, [value for tree in trees for value in tree["split_conditions"]]
 
 
-@pytest.fixture(scope="module")
-def recorder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("recorder")
-    build = ["go", "build", "-o", folder / "fedcomm-plugin-recorder", "./python/tests/testdata/recorder"]
-    subprocess.run(build, cwd=jobs.ROOT, env=os.environ | {"CGO_ENABLED": "0"}, check=True)
-
-    def run(route):
-        """Return all parties' calls, their listening ports, and the values that show in calls and in thresholds."""
-        files = [folder / f"{route}-{rank}" for rank in range(3)]
-        plugin = {"COMMUNICATOR": "recorder", "COMMUNICATOR_PLUGIN_PATH": str(folder)}
-        job = [
-            own | plugin | {"COMMUNICATOR_RECORDER_FILE": str(file)}
-            for own, file in zip(jobs.tcp(), files, strict=True)
-        ]
-        ports, thresholds = zip(*jobs.results(job, trains_on_incomes, route), strict=True)
-        lines = [json.loads(line) for file in files for line in file.read_text().splitlines()]
-        calls = [(line["Kind"], line["Operator"], base64.b64decode(line["Input"] or "")) for line in lines]
-        planted = np.concatenate([incomes(rank).ravel() for rank in range(3)])
-        return (
-            calls,
-            [port for own in ports for port in own],
-            shown(planted, calls),
-            np.intersect1d(planted, np.float32(thresholds[0])),
-        )
-
-    return run
+def recorded(recorder, route):
+    """Return all parties' calls, their listening ports, and the values that show in calls and in thresholds."""
+    found, by_rank = recorder(trains_on_incomes, route)
+    ports, thresholds = zip(*found, strict=True)
+    calls = [call for own in by_rank for call in own]
+    planted = np.concatenate([incomes(rank).ravel() for rank in range(3)])
+    return (
+        calls,
+        [port for own in ports for port in own],
+        shown(planted, calls),
+        np.intersect1d(planted, np.float32(thresholds[0])),
+    )
 
 
 def shown(values, calls):
@@ -90,7 +74,7 @@ def shown(values, calls):
 
 
 def test_only_sums_and_the_agreement_leave_a_party_and_no_port_is_open(recorder):
-    calls, ports, in_calls, in_thresholds = recorder("direct")
+    calls, ports, in_calls, in_thresholds = recorded(recorder, "direct")
     assert {operator for kind, operator, _ in calls if kind == "allreduce"} == {"sum"}
     assert sum(kind == "allreduce" for kind, _, _ in calls) > 150
     assert {kind for kind, _, _ in calls} == {"allreduce", "barrier", "allgather", "allgatherv"}
@@ -102,7 +86,7 @@ def test_only_sums_and_the_agreement_leave_a_party_and_no_port_is_open(recorder)
 
 
 def test_the_same_checks_find_the_values_and_the_ports_of_the_rabit_route(recorder):
-    _, ports, in_calls, in_thresholds = recorder("rabit")
+    _, ports, in_calls, in_thresholds = recorded(recorder, "rabit")
     assert ports and len(in_calls) > 500 and len(in_thresholds) > 5
 
 

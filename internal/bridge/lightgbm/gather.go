@@ -142,6 +142,7 @@ func (n *Network) sumRoot(ctx context.Context, in []byte) ([]byte, error) {
 	for _, total := range totals {
 		answer = appendFloat(answer, total)
 	}
+	clear(answer[countAt*floatSize:][:floatSize])
 	native.PutUint32(answer[countAt*floatSize:], uint32(math.Round(totals[countAt])))
 	return answer, err
 }

@@ -1,6 +1,8 @@
 package lightgbm
 
 import (
+	"bytes"
+	"errors"
 	"slices"
 	"testing"
 
@@ -41,45 +43,106 @@ func TestProbingTellsSumsApartWhateverSizeTheyClaim(t *testing.T) {
 	}
 }
 
+// onThree runs a function with each of three ranks' Networks.
+func onThree(t *testing.T, plan func(rank int) Plan, run func(rank int, n *Network) error) {
+	t.Helper()
+	comms := commtest.Memory(3)
+	err := commtest.Each(3, func(rank int) error {
+		defer comms[rank].Close()
+		return run(rank, New(comms[rank], plan(rank)))
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func everywhere(plan Plan) func(int) Plan { return func(int) Plan { return plan } }
+
 func TestReduceScatterLeavesOnlyTheResultInABufferThatIsAlsoItsOutput(t *testing.T) {
 	blocks := Blocks{Starts: []int32{0, 8, 8}, Lengths: []int32{8, 0, 16}}
 	for name, c := range map[string]struct {
 		Reducer
 		want [3][]float64
 	}{
-		"sum":     {reducer(8, add[float64]), [3][]float64{{6, 0, 0, 0}, {0, 0, 0, 0}, {60, 600, 0, 0}}},
-		"unknown": {reducer(8, greater[float64]), [3][]float64{{3, 0, 0, 0}, {0, 0, 0, 0}, {30, 300, 0, 0}}},
+		"sum":    {reducer(8, add[float64]), [3][]float64{{6, 0, 0, 0}, {0, 0, 0, 0}, {60, 600, 0, 0}}},
+		"splits": {reducer(94, greater[float64]), [3][]float64{{3, 0, 0, 0}, {0, 0, 0, 0}, {30, 300, 0, 0}}},
 	} {
-		comms := commtest.Memory(3)
-		err := commtest.Each(3, func(rank int) error {
-			defer comms[rank].Close()
+		onThree(t, everywhere(Plan{}), func(rank int, n *Network) error {
 			v := float64(rank + 1)
 			values := []float64{v, 10 * v, 100 * v, 1000 * v}
-			err := New(comms[rank]).ReduceScatter(t.Context(), reduce.Bytes(values), reduce.Bytes(values), blocks, c.Reducer)
+			err := n.ReduceScatter(t.Context(), reduce.Bytes(values), reduce.Bytes(values), blocks, c.Reducer)
 			if !slices.Equal(values, c.want[rank]) {
 				t.Errorf("%s: rank %d has %v, want %v", name, rank, values, c.want[rank])
 			}
 			return err
 		})
-		if err != nil {
-			t.Fatal(err)
-		}
 	}
 }
 
 func TestAllgatherMovesItsInputBeforeOverwritingIt(t *testing.T) {
-	comms := commtest.Memory(3)
-	err := commtest.Each(3, func(rank int) error {
-		defer comms[rank].Close()
+	onThree(t, everywhere(Plan{OwnWay: true}), func(rank int, n *Network) error {
 		mine := []string{"ab", "", "cde"}[rank]
 		buf := []byte(mine + "......")[:6]
-		err := New(comms[rank]).Allgather(t.Context(), buf[:len(mine)], buf, Blocks{Starts: []int32{0, 2, 2}, Lengths: []int32{2, 0, 3}})
+		err := n.Allgather(t.Context(), buf[:len(mine)], buf, Blocks{Starts: []int32{0, 2, 2}, Lengths: []int32{2, 0, 3}})
 		if string(buf) != "abcde." {
 			t.Errorf("rank %d has %q", rank, buf)
 		}
 		return err
 	})
-	if err != nil {
-		t.Fatal(err)
+}
+
+// gather makes the call by which LightGBM sums a few bytes.
+func gather(t *testing.T, n *Network, in []byte) ([]byte, error) {
+	size := int32(len(in))
+	out := bytes.Repeat([]byte{0xff}, 3*len(in))
+	return out, n.Allgather(t.Context(), in, out, Blocks{Starts: []int32{0, size, 2 * size}, Lengths: []int32{size, size, size}})
+}
+
+func TestSmallSumsComeBackAsTheTotalAndZeros(t *testing.T) {
+	for _, reversed := range []bool{false, true} {
+		root := func(rows int32, gradient, hessian float64) []byte {
+			parts := [][]byte{reduce.Bytes([]int32{rows, 0x5a5a5a5a}), appendFloat(nil, gradient), appendFloat(nil, hessian)}
+			if reversed {
+				slices.Reverse(parts)
+			}
+			return slices.Concat(parts...)
+		}
+		plan := func(rank int) Plan { return Plan{Rows: 100, Empty: rank == 2, ReversedTuples: reversed} }
+		onThree(t, plan, func(rank int, n *Network) error {
+			count, err1 := gather(t, n, reduce.Bytes([]int32{int32(10 + rank)}))
+			weight, err2 := gather(t, n, appendFloat(nil, float64(rank)/2))
+			totals, err3 := gather(t, n, root(int32(50+rank), -1.5, float64(rank)+0.25))
+			wantTotals := append(bytes.ReplaceAll(root(101, -3, 1.5), []byte("ZZZZ"), make([]byte, 4)), make([]byte, 2*rootSize)...)
+			if !slices.Equal(reduce.Elements[int32](count), []int32{21, 0, 0}) ||
+				!slices.Equal(reduce.Elements[float64](weight), []float64{1.5, 0, 0}) || !bytes.Equal(totals, wantTotals) {
+				t.Errorf("rank %d has the count %x, the weight %x and the totals %x", rank, count, weight, totals)
+			}
+			return errors.Join(err1, err2, err3)
+		})
+	}
+}
+
+func TestWhatThePlanDoesNotAccountForIsRefusedBeforeItIsSent(t *testing.T) {
+	// The other ranks make no call, so one that was sent would not return.
+	comms := commtest.Memory(3)
+	for _, comm := range comms {
+		defer comm.Close()
+	}
+	plan := Plan{MaxCatThreshold: 32}
+	for size := 1; size < 600; size++ {
+		if size == countSize || size == floatSize {
+			continue
+		}
+		// As totals of a tree, these bytes count more rows than the rank has. As splits, they follow no histogram.
+		_, err := gather(t, New(comms[0], plan), bytes.Repeat([]byte{1}, size))
+		if !errors.Is(err, communicator.ErrUnsupported) {
+			t.Errorf("a gather of %d bytes gave %v", size, err)
+		}
+	}
+	values := reduce.Bytes(make([]float64, 3))
+	blocks := Blocks{Starts: []int32{0, 8, 16}, Lengths: []int32{8, 8, 8}}
+	err := New(comms[0], plan).ReduceScatter(t.Context(), values, values, blocks, reducer(8, greater[float64]))
+	if !errors.Is(err, communicator.ErrUnsupported) {
+		t.Errorf("a maximum gave %v", err)
 	}
 }

@@ -36,12 +36,10 @@ def borrowed(given: Sequence[Any]) -> Iterator[None]:
         yield
 
 
-def stand_ins(
-    table: Table, objective: Objective, totals: Totals, valid_sets: Sequence[lightgbm.Dataset]
-) -> dict[lightgbm.Dataset, lightgbm.Dataset]:
+def stand_ins(table: Table, objective: Objective, totals: Totals) -> dict[lightgbm.Dataset, lightgbm.Dataset]:
     """Return padding for each Dataset that holds nothing, since LightGBM needs rows. It counts in no sum."""
     found = {}
-    for valid in valid_sets:
+    for valid in table.valid_sets:
         if valid is not table.dataset and _weighs_nothing(valid):
             found[valid] = _padding(max(objective.classes, 2), table, objective, totals)
     if table.rows == 0:

@@ -86,28 +86,27 @@ def _class_counts(comm: Comm, y: Any) -> _categories.Counts:
     return _categories.pool(comm, "count the classes", ["y"], [own])[0]
 
 
-class _LabelEncoder:
-    """Answers LightGBM's one call of fit with scikit-learn's encoder, fitted on the classes of all ranks."""
+def _label_encoder(comm: Comm, y: Any) -> Any:
+    """Return what LightGBM takes for a new encoder. Whatever it is fitted on, it has the classes of all ranks."""
+    from sklearn.preprocessing import LabelEncoder
 
-    def __init__(self, comm: Comm) -> None:
-        self._comm = comm
-
-    def fit(self, y: Any) -> Any:
-        from sklearn.preprocessing import LabelEncoder
-
-        classes = list(_class_counts(self._comm, y))
-        has_text = any(isinstance(name, str) for name in classes)
-        return LabelEncoder().fit(np.array(classes, object if has_text else None))
+    classes = list(_class_counts(comm, y))
+    if not classes:
+        raise InvalidError("no rank has a row to train on; check how the data is loaded")
+    has_text = any(isinstance(name, str) for name in classes)
+    encoder = LabelEncoder().fit(np.array(classes, object if has_text else None))
+    return types.SimpleNamespace(fit=lambda _: encoder)
 
 
 class LGBMClassifier(lightgbm.LGBMClassifier, _Model):
     """lightgbm.LGBMClassifier, fitted on all ranks' rows, with their classes. See `train` for two more keywords."""
 
     @functools.wraps(lightgbm.LGBMClassifier.fit)
-    def fit(self, *arguments: Any, **keywords: Any) -> Any:
+    def fit(self, X: Any, y: Any, *arguments: Any, **keywords: Any) -> Any:
         with joined(None, {}) as comm:
-            fit = _rebound(lightgbm.LGBMClassifier.fit, _LGBMLabelEncoder=functools.partial(_LabelEncoder, comm))
-            return fit(self, *arguments, **keywords)
+            encoder = _label_encoder(comm, y)
+            fit = _rebound(lightgbm.LGBMClassifier.fit, _LGBMLabelEncoder=lambda: encoder)
+            return fit(self, X, y, *arguments, **keywords)
 
 
 class LGBMRegressor(lightgbm.LGBMRegressor, _Model):

@@ -23,7 +23,9 @@ class PooledMetrics:
         self.order = float("-inf")  # before all that read the results; LightGBM would override a class attribute
         self._comm, self._sets, self._padding = comm, sets, padding
         self._probabilities = objective.name in ("binary", "cross_entropy")
-        self._from_scores = {str(name).lower() for name in as_list(objective.params.get("metric", ""))} & {*_FROM_SCORES}
+        self._from_scores = {str(name).lower() for name in as_list(objective.params.get("metric", ""))} & {
+            *_FROM_SCORES
+        }
         self._scores: dict[int, Floats] = {}
         self.fevals = [self._keep_scores] if self._from_scores else []
 

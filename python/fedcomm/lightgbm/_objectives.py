@@ -90,6 +90,11 @@ class Objective:
         quantized = is_on(params.get("use_quantized_grad"))
         if quantized and not is_on(params.get("boost_from_average", True)):
             raise UnsupportedError("use_quantized_grad needs boost_from_average across ranks; leave that on")
+        if self.name == "mape" and (self.weights != 1).any():
+            raise UnsupportedError(
+                "with weights, mape would take each rank's first weight for the hessian of all its rows; "
+                "use l1, and divide the weights by the labels"
+            )
         if self.level is None:
             return
         # Each tree is grown twice, and must come out the same.

@@ -6,7 +6,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import lightgbm
 from lightgbm.basic import _LIB, _safe_call  # type: ignore[attr-defined]
 
 from .._agreement import checksum
@@ -29,7 +28,8 @@ def _spellings() -> dict[str, list[str]]:
 def _canonical(params: dict[str, Any] | None) -> dict[str, Any]:
     found = {key: value for key, value in (params or {}).items() if value is not None}
     for name, spellings in _spellings().items():
-        if given := [found.pop(spelling) for spelling in spellings if spelling in found]:
+        given = [found.pop(spelling) for spelling in spellings if spelling in found]
+        if given:
             found[name] = given[0]
     return found
 
@@ -50,11 +50,16 @@ def for_ranks(given: dict[str, Any], table: Table, size: int) -> dict[str, Any]:
     train_set = table.dataset
     train_set.params = _canonical(train_set.params)
     params = train_set.get_params() | _canonical(given)
+    for dataset in (train_set, *table.valid_sets):
+        dataset.params = _canonical(dataset.params)
+        dataset.params.pop("categorical_feature", None)
     learner = str(params.get("tree_learner", "data")).lower().removesuffix("_parallel")
     _check(params, learner, size)
+    if int(params.get("bagging_freq", 0)) > 0 and 0 < table.rows * float(params.get("bagging_fraction", 1)) < 1:
+        raise InvalidError("bagging_fraction leaves less than one row of train_set; raise it, or turn bagging off")
 
-    train_set.params.pop("categorical_feature", None)
-    if (listed := params.pop("categorical_feature", None)) is not None and not table.categorical:
+    listed = params.pop("categorical_feature", None)
+    if listed is not None and not table.categorical:
         if isinstance(listed, str):
             by_name = listed.startswith("name:")
             listed = as_list(listed.removeprefix("name:")) if by_name else [int(i) for i in as_list(listed)]

@@ -54,6 +54,7 @@ class Table:
 
     def __init__(self, train_set: lightgbm.Dataset, valid_sets: Sequence[lightgbm.Dataset]) -> None:
         self.dataset, self.data = train_set, _in_memory(train_set, "train_set")
+        self.valid_sets = valid_sets
         self.rows, width = self.data.shape
         if train_set.reference is not None:
             raise InvalidError("train_set has a reference, whose bins are not those of the other ranks; remove it")
@@ -66,6 +67,8 @@ class Table:
 
         given = train_set.feature_name
         self.names = list(given) if isinstance(given, list) else own_names or [f"Column_{i}" for i in range(width)]
+        if own_names and self.rows == 0:  # constructing it would tell an estimator that there are names
+            train_set.set_feature_name(self.names)
         # LightGBM replaces a pandas category by its place in a list, which must come to be the same on all ranks.
         self.categories: dict[int, list[Any]] = {}
         self.ordered: list[int] = []

@@ -41,7 +41,7 @@ def train(
     sets = [valid_sets] if isinstance(valid_sets, lightgbm.Dataset) else list(valid_sets or [])
     names = [valid_names] if isinstance(valid_names, str) else list(valid_names or [])
     names += ["training" if sets[i] is train_set else f"valid_{i}" for i in range(len(names), len(sets))]
-    arguments = {
+    arguments: dict[str, Any] = {
         "params": params,
         "train_set": train_set,
         "num_boost_round": num_boost_round,
@@ -54,15 +54,11 @@ def train(
     }
     with joined(comm, {}) as world, _datasets.borrowed([train_set, *sets]):
         if world.size == 1:
-            return _train(arguments)
+            return lightgbm.train(**arguments)
         table, objective = _agree(world, arguments, shared_bins, allow_peer_visible)
         booster = _train_together(world, arguments, table, objective, shared_bins)
         _agreement.agree_on_model(world, checksum(booster))
         return booster
-
-
-def _train(arguments: dict[str, Any]) -> lightgbm.Booster:
-    return lightgbm.train(**arguments | {"feval": arguments["feval"] or None})
 
 
 def _agree(comm: Comm, arguments: dict[str, Any], shared_bins: bool, consent: bool) -> tuple[Table, Objective]:
@@ -118,9 +114,9 @@ def _train_together(
     table.moments().refuse_standardised(comm, table.names.__getitem__)
     start = objective.starting_score(comm, totals) if shared_bins else None
 
-    stand_ins = _datasets.stand_ins(table, objective, totals, arguments["valid_sets"] or [])
+    stand_ins = _datasets.stand_ins(table, objective, totals)
     train_set = stand_ins.get(table.dataset, table.dataset)
-    sets = [stand_ins.get(valid, valid) for valid in arguments["valid_sets"] or []]
+    sets = [stand_ins.get(valid, valid) for valid in table.valid_sets]
     if shared_bins:
         train_set.reference = _bins.reference(comm, table, params, totals.rows)
     if table.rows == 0 and callable(params.get("objective")):
@@ -143,9 +139,9 @@ def _train_together(
         "MaxCatThreshold": int(params.get("max_cat_threshold", 32)),
     }
     with _datasets.passing_local_checks(table, objective, totals), _network.attached(comm, plan) as check_round:
-        changed = {"params": params, "train_set": train_set, "valid_sets": sets or None}
+        changed: dict[str, Any] = {"params": params, "train_set": train_set, "valid_sets": sets or None}
         changed |= {"feval": arguments["feval"] + metrics.fevals, "callbacks": [*callbacks, check_round]}
-        return _train(arguments | changed)
+        return lightgbm.train(**arguments | changed)
 
 
 def _no_gradients(scores: Any, _: lightgbm.Dataset) -> tuple[Any, Any]:

@@ -25,20 +25,20 @@ class SimpleImputer(_base.Transformer, sklearn.impute.SimpleImputer):  # type: i
         with joined(None, {}) as comm:
             names = _base.agree(comm, self, X)
             with _agreement.shared_failure(comm, "SimpleImputer"):
-                columns, dtype = self._present_values(X, len(names))
+                columns, own_dtype = self._present_values(X, len(names))
                 own = self._own_counts(names, columns)
-            dtypes = _agreement.agree(comm, "count the gaps", {}, shown=dtype)
+            dtypes = _agreement.agree(comm, "count the gaps", {}, shown=own_dtype)
             sums = np.array([[len(column), _base.rows_in(X) - len(column)] for column in columns], np.int64)
             comm.allreduce(sums)
             present, gaps = sums.T
             statistics = self._statistics(comm, names, columns, own, present)
 
         # One row holds the statistics. A second has a gap wherever a rank has one, for add_indicator.
-        dtype = np.result_type(*filter(None, dtypes)) if any(dtypes) else np.float64
+        dtype = np.result_type(*filter(None, dtypes)) if any(dtypes) else np.dtype(np.float64)
         rows = np.empty((2, len(names)), object)
         rows[:] = [value if count else self.missing_values for value, count in zip(statistics, present, strict=True)]
         rows[1, gaps > 0] = self.missing_values
-        is_number = np.dtype(dtype) != object and isinstance(self.missing_values, int | float | np.number)
+        is_number = dtype.kind != "O" and isinstance(self.missing_values, int | float | np.number)
         stand_in = _base.table_like(X, list(rows.T.astype(dtype if is_number else object)))
         super().fit(stand_in)
         self._finish_fit(X, stand_in)

@@ -111,8 +111,7 @@ class _Scorer:
     def _class_scores(self, estimator: Any, X: Any) -> Any:
         if self._name in _OF_PROBABILITIES:
             return estimator.predict_proba(X)
-        # With a custom objective, LightGBM gives raw scores in place of probabilities.
-        if hasattr(estimator, "predict_proba") and not callable(getattr(_last_step(estimator), "objective_", None)):
+        if self._name.startswith("roc_auc_ovr") or not hasattr(estimator, "decision_function"):
             return _scores.log_odds(estimator.predict_proba(X).astype(np.float64))
         scores = estimator.decision_function(X)
         return scores if scores.ndim == 2 else np.column_stack([-scores, scores])

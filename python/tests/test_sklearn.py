@@ -1,0 +1,257 @@
+"""The transformers, scorers and estimators on unlike sites, one of them empty, against the stock ones on the pooled rows."""
+
+import contextlib
+import pickle
+
+import jobs
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import sites
+import sklearn.impute
+import sklearn.metrics
+import sklearn.preprocessing
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, RidgeClassifier, TweedieRegressor
+
+import fedcomm
+from fedcomm import _quantiles
+
+
+def text(rank):
+    """Each site has wards and codes of its own. Site 1 has no region at all, which pandas reads as floats."""
+    rows = sites.ROWS[rank]
+    region = np.resize(np.array(["north", np.nan, "süd", "north"], object), rows)
+    columns = {
+        "ward": np.resize(list(sites.WARDS[rank]), rows).astype(object),
+        "region": np.full(rows, np.nan) if rank == 1 else region,
+        "grade": np.arange(rows) % (rank + 2) * (1.0 if rank else 1),
+        "postcode": np.where(np.arange(rows) % 9, 7, 7 if rank == 1 else 70_000 + rank),
+        "insured": np.arange(rows) % 5 < rank,
+    }
+    return pd.DataFrame(columns)
+
+
+def numbers(rank):
+    """The columns differ in scale by 18 orders. One is constant, one has a large mean, and only one site has gaps in it."""
+    x = sites.features(rank)[0].astype(np.float64) * [1e9, 1e-9, 1, 1]
+    late = 1e9 + np.arange(len(x), dtype=np.float64)
+    late[: 3 * (rank == 3)] = np.nan
+    return np.column_stack([x, np.full(len(x), 0.1), late])
+
+
+TABLES = {
+    "text": text,
+    "text array": lambda rank: text(rank)[["ward", "region"]].to_numpy(object),
+    "categories": lambda rank: text(rank)[["ward", "grade"]].astype({"ward": "category"}),
+    "codes": lambda rank: text(rank)[["grade"]].where(lambda frame: frame != 1),
+    "numbers": numbers,
+    "frame": lambda rank: pd.DataFrame(numbers(rank), columns=list("abcdef")).assign(never=np.nan),
+    "sparse": lambda rank: scipy.sparse.csr_matrix(numbers(rank)[:, 2:4]),
+}
+TRANSFORMERS = [
+    ("OrdinalEncoder", {}, "text"),
+    ("OrdinalEncoder", {"encoded_missing_value": -2, "max_categories": 3}, "text array"),
+    ("OrdinalEncoder", {"handle_unknown": "use_encoded_value", "unknown_value": -1}, "categories"),
+    ("OneHotEncoder", {}, "text"),
+    ("OneHotEncoder", {"min_frequency": 45, "sparse_output": False}, "text"),
+    ("OneHotEncoder", {"min_frequency": 0.2, "drop": "first"}, "categories"),
+    ("OneHotEncoder", {"categories": [list("eab"), [0, 1, 9]], "handle_unknown": "ignore"}, "categories"),
+    ("StandardScaler", {}, "numbers"),
+    ("StandardScaler", {"with_std": False}, "frame"),
+    ("StandardScaler", {"with_mean": False}, "sparse"),
+    ("SimpleImputer", {"add_indicator": True}, "numbers"),
+    ("SimpleImputer", {"strategy": "median"}, "frame"),
+    ("SimpleImputer", {"strategy": "median", "keep_empty_features": True}, "frame"),
+    ("SimpleImputer", {"strategy": "median", "add_indicator": True}, "sparse"),
+    ("SimpleImputer", {"strategy": "most_frequent"}, "text array"),
+    ("SimpleImputer", {"strategy": "most_frequent"}, "codes"),
+    ("SimpleImputer", {"strategy": "constant", "fill_value": "none"}, "text array"),
+    ("SimpleImputer", {"strategy": "constant", "add_indicator": True}, "frame"),
+]
+
+
+def whole(make):
+    parts = [make(rank) for rank in sites.EVERY if sites.ROWS[rank]]
+    if scipy.sparse.issparse(parts[0]):
+        return scipy.sparse.vstack(parts)
+    return pd.concat(parts) if isinstance(parts[0], pd.DataFrame) else np.concatenate(parts)
+
+
+def assert_same(found, expected):
+    found, expected = (table.toarray() if scipy.sparse.issparse(table) else table for table in (found, expected))
+    assert found.shape == expected.shape
+    if expected.dtype == object:
+        assert found.tolist() == expected.tolist()
+    else:
+        np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-12)
+
+
+def transforms(comm, name, options, table):
+    stock = getattr(sklearn.impute if name == "SimpleImputer" else sklearn.preprocessing, name)(**options)
+    ours = clone(getattr(fedcomm.sklearn, name)(**options))
+    rows = whole(TABLES[table])
+    expected = stock.fit_transform(rows)
+    start = sum(sites.ROWS[: comm.rank])
+    assert_same(ours.fit_transform(TABLES[table](comm.rank)), expected[start : start + sites.ROWS[comm.rank]])
+    assert_same(pickle.loads(pickle.dumps(ours)).transform(rows), expected)
+    assert list(ours.get_feature_names_out()) == list(stock.get_feature_names_out())
+
+
+def scales_in_weighted_batches(comm):
+    def weights(rank):
+        return np.arange(sites.ROWS[rank]) % 3 + rank / 2
+
+    ours = fedcomm.sklearn.StandardScaler().set_output(transform="pandas")
+    stock = sklearn.preprocessing.StandardScaler()
+    for shift in (0, 5):
+        ours.partial_fit(numbers(comm.rank)[:, :4] + shift, sample_weight=weights(comm.rank))
+        stock.partial_fit(whole(numbers)[:, :4] + shift, sample_weight=whole(weights))
+    for name in ("mean_", "var_", "scale_", "n_samples_seen_"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(stock, name), rtol=1e-7)
+    assert list(ours.transform(numbers(comm.rank)[:, :4]).columns) == ["x0", "x1", "x2", "x3"]
+
+
+def finds_random_quantiles(comm, seed):
+    random = np.random.default_rng(seed)
+    values = np.round(random.standard_cauchy(200), random.integers(0, 6)) * 10.0 ** random.integers(-30, 30)
+    groups, owners, level = random.integers(0, 5, 200), random.integers(0, 3, 200), random.random()
+    found = _quantiles.interpolated(comm, values[owners == comm.rank], groups[owners == comm.rank], 6, level)
+    expected = [np.quantile(values[groups == group], level) for group in range(5)]
+    np.testing.assert_allclose(found, [*expected, np.nan], rtol=1e-12)
+
+
+def labelled(rank, task):
+    rows = sites.site(rank, task)
+    names = {"binary": np.array(["no", "yes"]), "classes": np.array([10, 20, 70_000])}
+    return np.nan_to_num(rows["data"]), names[task][rows["label"]] if task in names else rows["label"]
+
+
+def pooled_rows(task):
+    return whole(lambda rank: labelled(rank, task)[0]), whole(lambda rank: labelled(rank, task)[1])
+
+
+def scores(comm, task, model, weighted):
+    """Return the names of the scorers that scikit-learn can apply here. Ours give the same."""
+    (x, y), (all_x, all_y) = labelled(comm.rank, task), pooled_rows(task)
+    if task == "binary":  # scikit-learn's scorers take 1 for the positive class
+        y, all_y = (y == "yes").astype(int), (all_y == "yes").astype(int)
+    model.fit(all_x, all_y)
+    own = {"sample_weight": np.arange(len(y)) % 4 + 1.0} if weighted else {}
+    everyones = {"sample_weight": whole(lambda rank: np.arange(sites.ROWS[rank]) % 4 + 1.0)} if weighted else {}
+    checked = set()
+    for name in fedcomm.sklearn.get_scorer_names():
+        try:
+            expected = sklearn.metrics.get_scorer(name)(model, all_x, all_y, **everyones)
+        except (ValueError, AttributeError):
+            continue
+        tolerance = 2e-3 if "roc_auc" in name or name == "average_precision" else 1e-6
+        found = fedcomm.sklearn.get_scorer(name)(model, x, y, **own)
+        assert found == pytest.approx(expected, rel=tolerance), (name, found, expected)
+        checked.add(name)
+    return checked
+
+
+SMALL = {
+    "n_estimators": 4,
+    "num_leaves": 4,
+    "n_jobs": 1,
+    "verbosity": -1,
+    "min_child_samples": 0,
+    "min_child_weight": 5,
+}
+
+
+def few_values(x):
+    """With a bin for each value, the pooled rows have the same bins by themselves."""
+    return np.round(x).clip(-2, 4)
+
+
+def classifies(comm, task, class_weight):
+    (x, y), (all_x, all_y) = labelled(comm.rank, task), pooled_rows(task)
+    models = []
+    for kind, rows, labels in (fedcomm.lightgbm, few_values(x), y), (lightgbm, few_values(all_x), all_y):
+        model = clone(kind.LGBMClassifier(class_weight=class_weight, min_data_in_bin=1, **SMALL))
+        evaluation = {"eval_set": [(rows.copy(), labels)], "eval_class_weight": [class_weight]}
+        with pytest.warns(Warning, match="eval_set"):
+            models.append(model.fit(rows, labels, sample_weight=abs(rows[:, 1]) + 1, **evaluation))
+    ours, stock = pickle.loads(pickle.dumps(models))
+    assert ours.classes_.tolist() == stock.classes_.tolist() and ours.get_params() == stock.get_params()
+    np.testing.assert_allclose(ours.predict_proba(few_values(all_x)), stock.predict_proba(few_values(all_x)), atol=1e-6)
+    assert ours.best_score_["valid_0"] == pytest.approx(stock.best_score_["valid_0"])
+
+
+def regresses_and_ranks(comm):
+    (x, y), (all_x, all_y) = labelled(comm.rank, "queries"), pooled_rows("queries")
+    for name in ("LGBMRegressor", "LGBMRanker"):
+        predictions = []
+        for kind, rows, labels in (fedcomm.lightgbm, x, y), (lightgbm, all_x, all_y):
+            queries = {"group": [10] * (len(rows) // 10)} if name == "LGBMRanker" else {}
+            model = getattr(kind, name)(min_data_in_bin=1, **SMALL)
+            model.fit(pd.DataFrame(few_values(rows), columns=list("abcd")), labels, **queries)
+            assert list(model.feature_names_in_) == list("abcd")
+            predictions.append(model.predict(pd.DataFrame(few_values(all_x), columns=list("abcd"))))
+        np.testing.assert_allclose(*predictions, atol=1e-6)
+
+
+def refuses_at_every_rank(comm):
+    odd, x = comm.rank == 1, numbers(comm.rank)
+    model = LogisticRegression().fit(*pooled_rows("binary"))
+    rows, labels = labelled(comm.rank, "binary")
+    mistakes = {
+        "south .* has False for 'with_mean'": lambda: fedcomm.sklearn.StandardScaler(with_mean=not odd).fit(x),
+        "south .* lacks the columns": lambda: fedcomm.sklearn.SimpleImputer().fit(x[:, odd:]),
+        "at south .*, StandardScaler raised ValueError": lambda: fedcomm.sklearn.StandardScaler().fit(
+            x + (np.inf if odd else 0)
+        ),
+        "use median for that column": lambda: fedcomm.sklearn.SimpleImputer(strategy="most_frequent").fit(x),
+        "a function as strategy": lambda: fedcomm.sklearn.SimpleImputer(strategy=np.max).fit(x),
+        "mix text and numbers": lambda: fedcomm.sklearn.OneHotEncoder().fit([["a" if odd else 1]]),
+        "south .* has 'r2' for 'the scorer'": lambda: fedcomm.sklearn.get_scorer("r2" if odd else "f1")(
+            model, rows, labels
+        ),
+        "at south .*, scoring by f1 raised ValueError": lambda: fedcomm.sklearn.get_scorer("f1")(
+            model, rows[:, odd:], labels
+        ),
+        "at south .*, a label is missing": lambda: fedcomm.lightgbm.LGBMClassifier().fit(x[:1], [np.nan if odd else 1]),
+        "no pooled scorer 'max_error'": lambda: fedcomm.sklearn.get_scorer("max_error"),
+    }
+    for words, mistake in mistakes.items():
+        with pytest.raises(fedcomm.Error, match=words):
+            mistake()
+
+
+SCORED = {
+    "binary": ("binary", LogisticRegression(), False),
+    "binary, weighted, by margins": ("binary", RidgeClassifier(), True),
+    "classes, weighted": ("classes", LogisticRegression(), True),
+    "numbers": ("positive", TweedieRegressor(power=1), False),
+    "numbers, weighted": ("positive", TweedieRegressor(power=1), True),
+}
+SCENARIOS = {
+    **{f"{name} {options} on {table}": (transforms, name, options, table) for name, options, table in TRANSFORMERS},
+    **{f"scores of {name}": (scores, *arguments) for name, arguments in SCORED.items()},
+    **{f"random quantiles {seed}": (finds_random_quantiles, seed) for seed in range(5)},
+    "balanced classes": (classifies, "classes", "balanced"),
+    "classes with names and weights": (classifies, "binary", {"yes": 3}),
+    **{f.__name__: (f,) for f in (scales_in_weighted_batches, regresses_and_ranks, refuses_at_every_rank)},
+}
+
+
+@pytest.fixture(scope="module")
+def played(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sklearn")
+    with contextlib.closing(jobs.Federation(folder, [*jobs.PARTIES, "east"])) as federation:
+        return sites.play(SCENARIOS, federation)
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_every_site_gets_the_result_of_the_pooled_rows(played, name):
+    sites.returned(played[name])
+
+
+def test_every_scorer_is_compared(played):
+    compared = [sites.returned(played[f"scores of {name}"])[0] for name in SCORED]
+    assert set.union(*compared) == set(fedcomm.sklearn.get_scorer_names())

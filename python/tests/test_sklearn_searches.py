@@ -1,0 +1,200 @@
+"""Searches and pipelines around both trainers: they choose alike at every site, or fail at every site."""
+
+import contextlib
+import io
+import pickle
+import runpy
+import warnings
+
+import joblib
+import jobs
+import lightgbm
+import numpy as np
+import optuna
+import pandas as pd
+import pytest
+import scipy.sparse
+import sites
+import sklearn.preprocessing
+import xgboost
+from joblib.externals.loky import get_reusable_executor
+from sklearn.compose import make_column_transformer
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import fedcomm
+
+EXAMPLE = runpy.run_path(jobs.ROOT / "examples/python/search.py")
+TRAINERS = ["lightgbm", "xgboost"]
+ADVICE = "score with fedcomm.sklearn.get_scorer"
+
+
+def loans(comm):
+    x, y = EXAMPLE["loans"]([comm.rank], 0)
+    return x[:300], y[:300]
+
+
+def numeric(comm):
+    x, y = loans(comm)
+    return x[["age", "income"]].to_numpy(), y
+
+
+def classifier(trainer, **options):
+    options = {"n_estimators": 2, "max_depth": 2, "n_jobs": 1} | options
+    if trainer == "xgboost":
+        return xgboost.XGBClassifier(**options)
+    return fedcomm.lightgbm.LGBMClassifier(verbosity=-1, **options)
+
+
+def pipeline(trainer, preprocessing):
+    columns = make_column_transformer(
+        (preprocessing.OrdinalEncoder(), ["purpose"]), (fedcomm.sklearn.StandardScaler(), ["age", "income"])
+    )
+    return make_pipeline(columns, classifier(trainer))
+
+
+def searches_agree(comm, trainer):
+    (x, y), scorer = loans(comm), fedcomm.sklearn.get_scorer("neg_log_loss")
+    model = pipeline(trainer, fedcomm.sklearn)
+    rate = f"{model.steps[-1][0]}__learning_rate"
+    scoring = {"loss": scorer, "f1": fedcomm.sklearn.get_scorer("f1")}
+    search = GridSearchCV(model, {rate: [0.01, 0.7]}, scoring=scoring, refit="loss", cv=2).fit(x, y)
+    assert search.best_params_ == {rate: 0.7}
+    saved = pickle.loads(pickle.dumps(search))
+
+    def objective(trial):
+        model = classifier(trainer, learning_rate=trial.suggest_float("rate", 0.01, 1))
+        return cross_val_score(model, *numeric(comm), scoring=scorer, cv=2).mean()
+
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=1, n_startup_trials=2))
+    study.optimize(objective, n_trials=4)
+    predicted = saved.predict_proba(EXAMPLE["loans"]([0, 1, 2], 1)[0])
+    return str([search.cv_results_["mean_test_f1"].tolist(), study.best_params, study.best_value, predicted.sum()])
+
+
+def own_scores_choose_differently(comm, trainer):
+    def own_taste(model, x, y):
+        return model.learning_rate * (-1 if comm.rank == 1 else 1)
+
+    search = GridSearchCV(classifier(trainer), {"learning_rate": [0.2, 0.3]}, scoring=own_taste, cv=2)
+    with pytest.raises(fedcomm.MismatchError, match=f"(?s)rank 1 has 0.2 .*{ADVICE}"):
+        search.fit(*numeric(comm))
+
+
+def unlike_searches_fail_as_a_whole(comm, trainer):
+    scorer, odd = fedcomm.sklearn.get_scorer("accuracy"), comm.rank == 1
+    grid = GridSearchCV(classifier(trainer), {"max_depth": [1, 2 + odd]}, scoring=scorer, cv=2)
+    draws = {"max_depth": range(1, 20)}
+    unseeded = RandomizedSearchCV(classifier(trainer), draws, n_iter=2, scoring=scorer, cv=2, random_state=comm.rank)
+    for search in grid, unseeded:
+        with pytest.raises(ValueError, match=f"(?s)All the 4 fits failed.*the search's candidates.*{ADVICE}"):
+            search.fit(*numeric(comm))
+
+
+def own_encoders_are_refused(comm, trainer):
+    with pytest.raises(fedcomm.MismatchError, match="codes of its own; use those in fedcomm.sklearn"):
+        pipeline(trainer, sklearn.preprocessing).fit(*loans(comm))
+
+
+def own_scaling_is_refused(comm, trainer):
+    x, y = numeric(comm)
+    x[::7, 0] = np.nan
+    frame = pd.DataFrame(x, columns=["age", "income"])
+    by_sklearn = sklearn.preprocessing.StandardScaler().fit_transform(x.astype(np.float32))
+    by_pandas = frame.assign(income=((frame["income"] - frame["income"].mean()) / frame["income"].std()).round(4))
+    for scaled in by_sklearn, scipy.sparse.csr_matrix(by_sklearn), by_pandas:
+        with pytest.raises(fedcomm.InvalidError, match="(0', .*1|'income)'] have a mean of 0.*sklearn.StandardScaler"):
+            classifier(trainer).fit(scaled, y)
+    # These only look alike: a balanced sign, a normal sample, and the scale of one site that all have taken.
+    incomes = EXAMPLE["loans"]([0], 0)[0]["income"][:300]
+    shared = (x[:, 1] - incomes.mean()) / incomes.std()
+    normal = np.random.default_rng(comm.rank).normal(size=300)
+    classifier(trainer).fit(np.column_stack([np.resize([-1, 1], 300), normal, shared]), y)
+
+
+def models_trained_alone_are_not_scored(comm, trainer):
+    x, y = numeric(comm)
+    stock = xgboost.XGBClassifier if trainer == "xgboost" else lightgbm.LGBMClassifier
+    with pytest.raises(fedcomm.InvalidError, match="each rank has trained a model of its own"):
+        fedcomm.sklearn.get_scorer("accuracy")(stock(n_estimators=2, n_jobs=1, verbosity=0).fit(x, y), x, y)
+
+
+def in_context(comm, scenario, trainer):
+    """Nothing is told of the communicator, which is that of the block around."""
+    with fedcomm.xgboost.CommunicatorContext() if trainer == "xgboost" else contextlib.nullcontext():
+        return scenario(comm, trainer)
+
+
+REFUSALS = [
+    own_scores_choose_differently,
+    unlike_searches_fail_as_a_whole,
+    own_encoders_are_refused,
+    own_scaling_is_refused,
+]
+
+
+@pytest.fixture(scope="module")
+def played():
+    scenarios = {
+        (scenario.__name__, trainer): (in_context, scenario, trainer)
+        for scenario in [searches_agree, *REFUSALS]
+        for trainer in TRAINERS
+    }
+    scenarios |= {("alone", trainer): (models_trained_alone_are_not_scored, trainer) for trainer in TRAINERS}
+    return sites.play(scenarios, jobs.tcp)
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_a_grid_search_and_a_seeded_study_choose_alike(played, trainer):
+    assert len(set(sites.returned(played["searches_agree", trainer]))) == 1
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+@pytest.mark.parametrize("name", [*(scenario.__name__ for scenario in REFUSALS), "alone"])
+def test_every_site_is_told(played, name, trainer):
+    sites.returned(played[name, trainer])
+
+
+def uses_workers(rank, trainer, backend):
+    x, y = EXAMPLE["loans"]([rank], 0)
+    search = GridSearchCV(classifier(trainer), {"max_depth": [1]}, cv=2, n_jobs=2 if rank == 0 else 1)
+    try:
+        context = fedcomm.xgboost.CommunicatorContext() if trainer == "xgboost" else fedcomm.connect()
+        with context, joblib.parallel_config(backend):
+            search.fit(x[["age"]], y)
+    finally:
+        get_reusable_executor().shutdown(kill_workers=True)
+
+
+@pytest.mark.parametrize(("backend", "worker"), [("loky", "process"), ("threading", "thread")])
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_a_search_with_workers_is_an_error(trainer, backend, worker):
+    own, other = jobs.outcomes(jobs.tcp(2), uses_workers, trainer, backend)
+    assert worker in str(own) and "n_jobs=1" in str(own), own
+    assert "rank 0 aborted the job" in str(other), other
+
+
+def runs_the_example(rank):
+    printed = io.StringIO()
+    with contextlib.redirect_stdout(printed), warnings.catch_warnings(action="error"):
+        for trainer in TRAINERS:
+            EXAMPLE["main"](trainer, [rank])
+    return printed.getvalue().splitlines()
+
+
+def stock_search_on_the_pooled_rows(trainer, monkeypatch):
+    monkeypatch.setattr(fedcomm.sklearn, "OneHotEncoder", sklearn.preprocessing.OneHotEncoder)
+    monkeypatch.setattr(fedcomm.sklearn, "get_scorer", sklearn.metrics.get_scorer)
+    monkeypatch.setattr(fedcomm.lightgbm, "LGBMClassifier", lightgbm.LGBMClassifier)
+    x, y = EXAMPLE["loans"]([0, 1, 2], seed=2)
+    return roc_auc_score(y, EXAMPLE["tune"](trainer, [0, 1, 2]).predict_proba(x)[:, 1])
+
+
+def test_the_example_gives_every_party_one_model_as_good_as_that_of_the_pooled_rows(monkeypatch):
+    first, *others = jobs.results(jobs.tcp(), runs_the_example)
+    assert others == [first] * 2
+    for trainer, line in zip(TRAINERS, first, strict=True):
+        expected = stock_search_on_the_pooled_rows(trainer, monkeypatch)
+        print(trainer, line, expected)
+        assert expected > 0.75 and float(line.split()[-1]) == pytest.approx(expected, abs=0.005)
