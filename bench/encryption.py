@@ -58,7 +58,9 @@ def main() -> None:
             for encryption, rounds in times.items():
                 rounds.append(microseconds(far.pid, encryption, options.seconds))
     plain, encrypted = ([statistics.median(each) for each in zip(*rounds, strict=True)] for rounds in times.values())
-    rows = [[size, f"{a:,.0f}", f"{b:,.0f}", f"{b / a:.2f}"] for size, a, b in zip(SIZES, plain, encrypted, strict=True)]
+    rows = [
+        [size, f"{a:,.0f}", f"{b:,.0f}", f"{b / a:.2f}"] for size, a, b in zip(SIZES, plain, encrypted, strict=True)
+    ]
     header = ["size", "plain", "encrypted", "ratio (target from 1 MiB: at most 2)"]
     print_table("Allreduce of float64 between two namespaces, microseconds", header, rows)
 

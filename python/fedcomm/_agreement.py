@@ -63,7 +63,7 @@ def shared_failure(comm: Comm, work: str) -> Iterator[None]:
 
 def agree(comm: Comm, step: str, terms: dict[str, Any], *, columns: Sequence[str] = (), shown: Any = None) -> list[Any]:
     """Raise unless all ranks are at one step, with equal terms and columns. Return what each rank has shown."""
-    terms = terms | _callers.search_progress()
+    terms = terms | _search_terms()
     cards = _announce(comm, {"step": step, "terms": terms, "columns": list(columns), "shown": shown})
     names = sorted({name for card in cards for name in card["terms"]})
     differences = (
@@ -83,10 +83,19 @@ def agree(comm: Comm, step: str, terms: dict[str, Any], *, columns: Sequence[str
     return [card["shown"] for card in cards]
 
 
+def _search_terms() -> dict[str, Any]:
+    """A search takes a failed fit for a bad candidate and goes on. With these terms, unlike searches fail as a whole."""
+    candidates, folds = _callers.search_progress()
+    if not candidates:
+        return {}
+    described = f"{len(candidates)} with the checksum {checksum(_text(candidates).encode())}"
+    return {"the search's candidates": described, "the search's fold": folds}
+
+
 def pipeline_terms() -> dict[str, Any]:
     """Return the terms by which ranks find that the encoders before their trainer differ."""
     categories = _callers.pipeline_categories()
-    return {_ENCODERS: checksum(json.dumps(_comparable(categories)).encode())} if categories else {}
+    return {_ENCODERS: checksum(_text(categories).encode())} if categories else {}
 
 
 def agree_on_model(comm: Comm, digest: str) -> None:
@@ -136,13 +145,19 @@ def _printable(text: str) -> str:
 
 def _outliers(values: list[Any]) -> tuple[int, list[int]]:
     """Return the first rank that has the commonest value, and the ranks that have another."""
-    texts = [json.dumps(_comparable(value), sort_keys=True) for value in values]
+    texts = [_text(value) for value in values]
     usual = collections.Counter(texts).most_common(1)[0][0]
     return texts.index(usual), [rank for rank, text in enumerate(texts) if text != usual]
 
 
+def _text(value: Any) -> str:
+    return json.dumps(_comparable(value), sort_keys=True)
+
+
 def _comparable(value: Any) -> Any:
     """Spell 1.0 as 1."""
+    if isinstance(value, dict):
+        return {name: _comparable(part) for name, part in value.items()}
     if isinstance(value, list):
         return [_comparable(part) for part in value]
     return int(value) if isinstance(value, int | float) and float(value).is_integer() else value

@@ -21,18 +21,16 @@ def in_search() -> bool:
     return any(_frames(_SEARCHES))
 
 
-def search_progress() -> dict[str, Any]:
-    """Return what the running searches try, and how far they are.
-
-    A search takes a failed fit for a bad candidate and goes on. If ranks compare these, unlike searches fail as a whole.
-    """
+def search_progress() -> tuple[list[Any], list[str]]:
+    """Return the candidates of the running searches, and the folds that they are at."""
     candidates, folds = [], []
     for name, variables in _frames(_SEARCHES):
         if name == "evaluate_candidates":
-            candidates.append(plain(variables.get("candidate_params")))
+            candidates += plain(list(variables.get("candidate_params", ())))
         elif name == "_fit_and_score" and variables.get("split_progress"):
-            folds.append("{} of {}".format(*variables["split_progress"]))
-    return {"the search's candidates": candidates, "the search's fold, from 0": folds} if candidates else {}
+            fold, count = variables["split_progress"]
+            folds.append(f"{fold + 1} of {count}")
+    return candidates, folds
 
 
 def plain(value: Any) -> Any:

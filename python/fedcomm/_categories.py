@@ -16,6 +16,7 @@ CODE_BITS = 16
 # NaN equals nothing, so all of them are replaced by this one, which a dict finds by its identity.
 NAN = float("nan")
 _MISSING = (None, NAN)
+_NAMES, _FLOATS, _INTEGERS = range(CODE_BITS + 1, CODE_BITS + 4)
 
 
 def count(column: str, values: Any) -> Counts:
@@ -41,29 +42,27 @@ def canonical(column: str, value: Any) -> Any:
 
 def are_codes(counts: Counts) -> bool:
     """Report whether the categories are small whole numbers, which sums can find."""
-    return all(not isinstance(name, str) and 0 <= name < 2**CODE_BITS and name % 1 == 0 for name in _present(counts))
+    return all(map(_is_code, _present(counts)))
 
 
 def pool(comm: Comm, step: str, columns: Sequence[str], own: Sequence[Counts]) -> list[Counts]:
     """Return each column's counts over all ranks, sorted by category, with None and NaN last.
 
-    Ranks show the names that they have, unless those are codes. Then nobody learns which rank lacks which.
+    Ranks show the names that they have, unless all have codes. Then nobody learns which rank lacks which.
     """
-    mine = [_card(counts) for counts in own]
-    cards = list(zip(*_agreement.agree(comm, step, {"the number of columns": len(own)}, shown=mine), strict=True))
-    coded = [i for i, column in enumerate(cards) if not any(card["names"] for card in column)]
-    bounds = dict(zip(coded, _code_bounds(comm, [own[i] for i in coded]), strict=True))
-    mixed = [i for i in range(len(own)) if i not in bounds and any(card["codes"] for card in cards[i])]
-    names = {i: [card["names"] for card in column] for i, column in enumerate(cards)}
-    if mixed:
-        shown = _agreement.agree(comm, step, {}, shown=[_present(own[i]) for i in mixed])
-        names |= dict(zip(mixed, map(list, zip(*shown, strict=True)), strict=True))
+    _agreement.agree(comm, step, {"the number of columns": len(own)})
+    kinds = np.array([_kinds(counts) for counts in own], np.int64)
+    comm.allreduce(kinds)
+    named = np.flatnonzero(kinds[:, _NAMES]).tolist()
+    shown = _agreement.agree(comm, step, {}, shown=[_present(own[i]) for i in named]) if named else []
+    names = dict(zip(named, zip(*shown, strict=True), strict=True))
 
     candidates = []
     for i, column in enumerate(columns):
-        found = range(bounds[i]) if i in bounds else sorted(_agreement.category_union(column, names[i]))
-        kind = _number_type({kind for card in cards[i] for kind in card["types"]})
-        candidates.append([*(name if isinstance(name, str) else kind(name) for name in found), *_MISSING])
+        bits = int(np.flatnonzero(kinds[i, :_NAMES]).max(initial=0))
+        found = sorted(_agreement.category_union(column, names[i])) if i in names else range(2**bits)
+        number = float if kinds[i, _FLOATS] else int if kinds[i, _INTEGERS] else bool
+        candidates.append([*(name if isinstance(name, str) else number(name) for name in found), *_MISSING])
     rows = [counts.get(name, 0) for counts, listed in zip(own, candidates, strict=True) for name in listed]
     sums = np.array(rows, np.int64)
     comm.allreduce(sums)
@@ -74,29 +73,20 @@ def pool(comm: Comm, step: str, columns: Sequence[str], own: Sequence[Counts]) -
     ]
 
 
+def _kinds(counts: Counts) -> list[int]:
+    """Return this rank's rows with a code of each length in bits, and then those of the three kinds after these."""
+    rows = [0] * (_INTEGERS + 1)
+    for name in _present(counts):
+        rows[int(name).bit_length() if _is_code(name) else _NAMES] += counts[name]
+        rows[_FLOATS] += counts[name] * (type(name) is float)
+        rows[_INTEGERS] += counts[name] * (type(name) is int)
+    return rows
+
+
+def _is_code(name: Any) -> bool:
+    return not isinstance(name, str) and 0 <= name < 2**CODE_BITS and name % 1 == 0
+
+
 def _present(counts: Counts) -> list[Any]:
     present = [name for name in counts if name not in _MISSING]
     return sorted(present, key=lambda name: (isinstance(name, str), name))  # the order of the rows is private
-
-
-def _card(counts: Counts) -> dict[str, Any]:
-    present = _present(counts)
-    coded = are_codes(counts)
-    types = sorted({type(name).__name__ for name in present})
-    return {"names": [] if coded else present, "codes": coded and bool(present), "types": types}
-
-
-def _number_type(names: set[str]) -> type:
-    return float if "float" in names else bool if names == {"bool"} else int
-
-
-def _code_bounds(comm: Comm, own: list[Counts]) -> list[int]:
-    """Return a power of two above each column's codes."""
-    if not own:
-        return []
-    widths = np.zeros((len(own), CODE_BITS + 1), np.int64)
-    for column, counts in zip(widths, own, strict=True):
-        for code in _present(counts):
-            column[int(code).bit_length()] += counts[code]
-    comm.allreduce(widths)
-    return [2 ** int(np.flatnonzero(column).max(initial=0)) for column in widths]

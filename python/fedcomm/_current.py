@@ -22,7 +22,7 @@ _lock = threading.Lock()
 def enter(comm: "Comm") -> None:
     with _lock:
         _blocks.append((threading.current_thread(), comm))
-        os.environ[_MARK] = str(os.getpid())
+        os.environ.setdefault(_MARK, "1")
 
 
 def leave(comm: "Comm") -> None:

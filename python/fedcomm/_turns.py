@@ -22,17 +22,18 @@ class Turns:
 
     def take(self, abort: Callable[[str], None], call: Callable[..., None], *arguments: object) -> None:
         """Make a collective call, unless another thread is making one. That ends the job."""
-        if self._lock.locked():
+        free = self._lock.acquire(blocking=False)
+        if not free:
             self._clashed = True
             abort(_CLASH)
             raise InvalidError(_CLASH)
-        with self._lock:
+        try:
             if not hasattr(self._thread, "known"):
                 self._thread.known = True
                 time.sleep(_FIRST_CALL_SECONDS)
-            try:
-                if not self._clashed:
-                    call(*arguments)
-            finally:
-                if self._clashed:
-                    raise InvalidError(_CLASH)
+            if not self._clashed:
+                call(*arguments)
+        finally:
+            self._lock.release()
+            if self._clashed:
+                raise InvalidError(_CLASH)

@@ -341,6 +341,15 @@ def test_ranks_that_end_with_different_models_all_fail():
         assert isinstance(error, fedcomm.MismatchError) and "another model" in str(error)
 
 
+def turns_on_sampling(rank):
+    ours(rank, {"objective": "l1"}, callbacks=[lightgbm.reset_parameter(feature_fraction=lambda _: 0.3)])
+
+
+def test_pooled_leaves_are_never_given_to_another_tree():
+    for error in jobs.outcomes(jobs.tcp(2), turns_on_sampling):
+        assert isinstance(error, fedcomm.UnsupportedError) and "two different trees" in str(error)
+
+
 def loses_its_network(rank):
     def free(env):
         lightgbm.basic._LIB.LGBM_NetworkFree()

@@ -196,5 +196,4 @@ def test_the_example_gives_every_party_one_model_as_good_as_that_of_the_pooled_r
     assert others == [first] * 2
     for trainer, line in zip(TRAINERS, first, strict=True):
         expected = stock_search_on_the_pooled_rows(trainer, monkeypatch)
-        print(trainer, line, expected)
         assert expected > 0.75 and float(line.split()[-1]) == pytest.approx(expected, abs=0.005)

@@ -160,7 +160,7 @@ func (n *Network) startingScore() (answer []byte) {
 
 func (n *Network) leafValues(count int) (answer []byte, err error) {
 	if len(n.leaves) != 0 && len(n.leaves) != count {
-		return nil, n.unsupported("LightGBM grew two different trees from the same sums; set deterministic=True")
+		return nil, n.unsupported("LightGBM grew two different trees from the same rows; set deterministic=True, and let no callback turn on sampling")
 	}
 	for _, value := range n.leaves {
 		answer = appendFloat(answer, value)

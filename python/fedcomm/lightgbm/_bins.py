@@ -54,7 +54,7 @@ def reference(comm: Comm, table: Table, params: dict[str, Any], all_rows: int) -
         for column in table.categorical:
             if 0 <= column - start < len(values):
                 _count_categories(comm, table.names[column], values[column - start], stand_ins[column - start])
-        columns += [column[~(abs(column) <= _ZERO)].astype(np.float64) for column in stand_ins]
+        columns += _without_zeros(stand_ins)
 
     plain = {name: value for name, value in params.items() if not callable(value)}
     binning = lightgbm.Dataset(np.empty((0, 0)), params=plain).get_params()
@@ -67,6 +67,16 @@ def reference(comm: Comm, table: Table, params: dict[str, Any], all_rows: int) -
     dataset.categorical_feature = list(table.categorical)
     dataset.pandas_categorical = table.dataset.pandas_categorical
     return dataset
+
+
+def _without_zeros(stand_ins: npt.NDArray[np.float32]) -> list[Floats]:
+    """Return the columns as parts of one array, which takes far fewer page faults than an array for each."""
+    kept = ~((stand_ins >= -_ZERO) & (stand_ins <= _ZERO))
+    ends = np.cumsum([np.count_nonzero(column) for column in kept])
+    columns = np.split(np.empty(ends[-1]), ends[:-1])
+    for column, values, wanted in zip(columns, stand_ins, kept, strict=True):
+        column[:] = values[wanted]
+    return columns
 
 
 def _binned(columns: list[Floats], sampled: int, all_rows: int, params: dict[str, Any]) -> lightgbm.Dataset:

@@ -1,5 +1,6 @@
 """One call of lightgbm.train, in step with the other ranks."""
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -127,7 +128,11 @@ def _train_together(
     callbacks = [*arguments["callbacks"], metrics]
     pools_leaves = shared_bins and objective.level is not None
     if pools_leaves:
-        callbacks.append(PooledLeaves(comm, objective, table, totals.weighted))
+        leaves = PooledLeaves(comm, objective, table, totals.weighted)
+        callbacks += [
+            leaves,
+            functools.partial(leaves.check_tree),
+        ]  # LightGBM sets an attribute, which a method refuses
     plan = {
         "OwnWay": not shared_bins,
         "Voting": params["tree_learner"] == "voting",
