@@ -19,6 +19,11 @@ _PROTOCOL = 3
 _MOST_DIFFERENCES = 8
 _LONGEST_VALUE = 200
 _ENCODERS = "the checksum of the pipeline's categories"
+# Where scikit-learn's transformers keep what they learn. Even a checksum of these could give away a rank's own values.
+_STATISTICS = {
+    *("mean_", "scale_", "center_", "statistics_", "initial_imputer_", "_fit_X", "quantiles_", "lambdas_"),
+    *("bin_edges_", "bsplines_", "encodings_", "components_", "cluster_centers_", "idf_", "scores_", "variances_"),
+}
 _ENCODER_ADVICE = "an encoder fitted on one rank's rows has codes of its own; use those in fedcomm.sklearn"
 _SEARCH_ADVICE = (
     "in a search, give every rank the same candidates, folds and seed, and score with fedcomm.sklearn.get_scorer, "
@@ -93,8 +98,16 @@ def _search_terms() -> dict[str, Any]:
 
 
 def pipeline_terms() -> dict[str, Any]:
-    """Return the terms by which ranks find that the encoders before their trainer differ."""
-    categories = _callers.pipeline_categories()
+    """Return the terms by which ranks find that the encoders before their trainer differ, or refuse another step."""
+    steps = _callers.pipeline_steps()
+    for step in steps:
+        learnt = _STATISTICS & getattr(step, "__dict__", {}).keys()
+        if learnt and not hasattr(step, "_pooled") and getattr(step, "strategy", None) != "constant":
+            raise InvalidError(
+                f"the pipeline's {type(step).__name__} has learnt from this rank's rows alone, so its output means "
+                "another thing at each rank; drop it, or use fedcomm.sklearn.StandardScaler, SimpleImputer or an encoder"
+            )
+    categories = [_callers.plain(step.categories_) for step in steps if hasattr(step, "categories_")]
     return {_ENCODERS: checksum(_text(categories).encode())} if categories else {}
 
 

@@ -29,6 +29,8 @@ PROCESSES.set_forkserver_preload(
         "sklearn.metrics",
         "sklearn.compose",
         "sklearn.impute",
+        "sklearn.linear_model",
+        "sklearn.model_selection",
         "optuna",
         "xgboost",
         "xgboost.sklearn",

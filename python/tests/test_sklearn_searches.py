@@ -19,6 +19,8 @@ import sklearn.preprocessing
 import xgboost
 from joblib.externals.loky import get_reusable_executor
 from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -97,6 +99,16 @@ def own_encoders_are_refused(comm, trainer):
         pipeline(trainer, sklearn.preprocessing).fit(*loans(comm))
 
 
+def own_statistics_are_refused(comm, trainer):
+    x, y = numeric(comm)
+    for step in sklearn.preprocessing.MinMaxScaler(), sklearn.preprocessing.StandardScaler(), SimpleImputer():
+        inner = make_column_transformer((make_pipeline(step), [1]))
+        with pytest.raises(fedcomm.InvalidError, match=f"{type(step).__name__} has learnt from this rank's rows alone"):
+            make_pipeline(inner, classifier(trainer)).fit(x, y)
+    shared = FrozenEstimator(sklearn.preprocessing.MinMaxScaler().fit([[18, 0], [80, 1e6]]))
+    make_pipeline(SimpleImputer(strategy="constant"), shared, classifier(trainer)).fit(x, y)
+
+
 def own_scaling_is_refused(comm, trainer):
     x, y = numeric(comm)
     x[::7, 0] = np.nan
@@ -130,6 +142,7 @@ REFUSALS = [
     own_scores_choose_differently,
     unlike_searches_fail_as_a_whole,
     own_encoders_are_refused,
+    own_statistics_are_refused,
     own_scaling_is_refused,
 ]
 

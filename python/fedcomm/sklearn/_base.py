@@ -40,6 +40,7 @@ def table_like(X: Any, columns: list[Any]) -> Any:
 class Transformer:
     """Lets a rank with no rows transform them, which scikit-learn refuses."""
 
+    _pooled = True  # which lets it stand before a trainer in a pipeline
     _stand_in_row: Any
 
     def _finish_fit(self, X: Any, stand_in: Any) -> None:

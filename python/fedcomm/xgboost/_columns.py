@@ -33,7 +33,8 @@ class Columns:
 
 def agree(comm: Comm, step: str, own: Columns, terms: dict[str, Any]) -> Columns:
     """Compare the columns and some terms, and return the columns with all ranks' categories."""
-    terms = terms | _agreement.pipeline_terms()
+    with _agreement.shared_refusal(comm):
+        terms = terms | _agreement.pipeline_terms()
     terms |= {
         "the number of columns": own.count,
         "the use of column names": own.names is not None,
