@@ -6,6 +6,7 @@ import traceback
 import jobs
 import numpy as np
 import pandas as pd
+import pytest
 import xgboost
 
 import fedcomm
@@ -112,7 +113,9 @@ def _play(rank, spare_jobs, scenarios):
             try:
                 found[name] = function(comm, *arguments)
                 comm.barrier()
-            except Exception as error:  # noqa: BLE001 (the test inspects it)
+            except (Exception, pytest.fail.Exception) as failure:  # noqa: BLE001 (the test inspects it)
+                # pytest's own cannot be pickled.
+                error = failure if isinstance(failure, Exception) else AssertionError(str(failure))
                 error.add_note(traceback.format_exc())
                 found[name] = error
                 comm.abort(f"{name} failed")

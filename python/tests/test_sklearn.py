@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+import warnings
 
 import jobs
 import lightgbm
@@ -175,7 +176,7 @@ def classifies(comm, task, class_weight):
     for kind, rows, labels in (fedcomm.lightgbm, few_values(x), y), (lightgbm, few_values(all_x), all_y):
         model = clone(kind.LGBMClassifier(class_weight=class_weight, min_data_in_bin=1, **SMALL))
         evaluation = {"eval_set": [(rows.copy(), labels)], "eval_class_weight": [class_weight]}
-        with pytest.warns(Warning, match="eval_set"):
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # LightGBM now prefers eval_X
             models.append(model.fit(rows, labels, sample_weight=abs(rows[:, 1]) + 1, **evaluation))
     ours, stock = pickle.loads(pickle.dumps(models))
     assert ours.classes_.tolist() == stock.classes_.tolist() and ours.get_params() == stock.get_params()

@@ -85,7 +85,7 @@ class Objective:
     def check_pooling(self) -> None:
         """Refuse the options under which the starting score or the leaves would be means of the ranks' own."""
         params = self.params
-        if self._dataset.position is not None:
+        if getattr(self._dataset, "position", None) is not None:  # from LightGBM 4.1
             raise UnsupportedError("position would have each rank estimate its own position bias; leave it out")
         quantized = is_on(params.get("use_quantized_grad"))
         if quantized and not is_on(params.get("boost_from_average", True)):
