@@ -7,15 +7,31 @@ import collections
 import contextlib
 import hashlib
 import json
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from . import _callers
 from ._comm import Comm
-from ._errors import InvalidError, MismatchError, UnsupportedError
+from ._errors import Error, InvalidError, MismatchError, UnsupportedError
 
-_PROTOCOL = 2
+_PROTOCOL = 3
 _MOST_DIFFERENCES = 8
 _LONGEST_VALUE = 200
+_ENCODERS = "the checksum of the pipeline's categories"
+# Where scikit-learn's transformers keep what they learn. Even a checksum of these could give away a rank's own values.
+_STATISTICS = {
+    *("mean_", "scale_", "center_", "statistics_", "initial_imputer_", "_fit_X", "quantiles_", "lambdas_"),
+    *("bin_edges_", "bsplines_", "encodings_", "components_", "cluster_centers_", "idf_", "scores_", "variances_"),
+}
+_ENCODER_ADVICE = "an encoder fitted on one rank's rows has codes of its own; use those in fedcomm.sklearn"
+_SEARCH_ADVICE = (
+    "in a search, give every rank the same candidates, folds and seed, and score with fedcomm.sklearn.get_scorer, "
+    "since a rank's own scores lead it to other parameters"
+)
+
+# Once a communicator has trained a model, the parameters of the next may be the choice of a search.
+_trained: "weakref.WeakSet[Comm]" = weakref.WeakSet()
 
 
 def checksum(content: bytes) -> str:
@@ -34,8 +50,25 @@ def shared_refusal(comm: Comm) -> Iterator[None]:
     _announce(comm, card)
 
 
+@contextlib.contextmanager
+def shared_failure(comm: Comm, work: str) -> Iterator[None]:
+    """Like `shared_refusal`, for another library's work. The other ranks learn only the type of its exception."""
+    try:
+        with shared_refusal(comm):
+            yield
+    except Error:
+        raise
+    except Exception as error:  # noqa: BLE001 (it becomes the cause of the shared one)
+        problem = f"{work} raised {type(error).__name__}; see that rank's own output"
+        try:
+            _announce(comm, {"problem": problem, "unsupported": False})
+        except Error as shared:
+            raise shared from error
+
+
 def agree(comm: Comm, step: str, terms: dict[str, Any], *, columns: Sequence[str] = (), shown: Any = None) -> list[Any]:
     """Raise unless all ranks are at one step, with equal terms and columns. Return what each rank has shown."""
+    terms = terms | _search_terms()
     cards = _announce(comm, {"step": step, "terms": terms, "columns": list(columns), "shown": shown})
     names = sorted({name for card in cards for name in card["terms"]})
     differences = (
@@ -47,8 +80,35 @@ def agree(comm: Comm, step: str, terms: dict[str, Any], *, columns: Sequence[str
         lines = [f"{comm.describe(rank)} {how}" for rank, how in differences[:_MOST_DIFFERENCES]]
         if len(differences) > _MOST_DIFFERENCES:
             lines.append(f"and {len(differences) - _MOST_DIFFERENCES} more differences")
+        if _term_differences(comm, _ENCODERS, cards):
+            lines.append(_ENCODER_ADVICE)
+        elif comm in _trained or _callers.in_search():
+            lines.append(_SEARCH_ADVICE)
         raise MismatchError("\n".join(lines), comm.world_ranks[differences[0][0]])
     return [card["shown"] for card in cards]
+
+
+def _search_terms() -> dict[str, Any]:
+    """A search takes a failed fit for a bad candidate and goes on. With these terms, unlike searches fail as a whole."""
+    candidates, folds = _callers.search_progress()
+    if not candidates:
+        return {}
+    described = f"{len(candidates)} with the checksum {checksum(_text(candidates).encode())}"
+    return {"the search's candidates": described, "the search's fold": folds}
+
+
+def pipeline_terms() -> dict[str, Any]:
+    """Return the terms by which ranks find that the encoders before their trainer differ, or refuse another step."""
+    steps = _callers.pipeline_steps()
+    for step in steps:
+        learnt = _STATISTICS & getattr(step, "__dict__", {}).keys()
+        if learnt and not hasattr(step, "_pooled") and getattr(step, "strategy", None) != "constant":
+            raise InvalidError(
+                f"the pipeline's {type(step).__name__} has learnt from this rank's rows alone, so its output means "
+                "another thing at each rank; drop it, or use fedcomm.sklearn.StandardScaler, SimpleImputer or an encoder"
+            )
+    categories = [_callers.plain(step.categories_) for step in steps if hasattr(step, "categories_")]
+    return {_ENCODERS: checksum(_text(categories).encode())} if categories else {}
 
 
 def agree_on_model(comm: Comm, digest: str) -> None:
@@ -60,6 +120,7 @@ def agree_on_model(comm: Comm, digest: str) -> None:
             "trusted; check that their callbacks change parameters alike",
             comm.world_ranks[others[0]],
         )
+    _trained.add(comm)
 
 
 def category_union(column: str, lists: Sequence[list[Any]]) -> list[Any]:
@@ -97,13 +158,19 @@ def _printable(text: str) -> str:
 
 def _outliers(values: list[Any]) -> tuple[int, list[int]]:
     """Return the first rank that has the commonest value, and the ranks that have another."""
-    texts = [json.dumps(_comparable(value), sort_keys=True) for value in values]
+    texts = [_text(value) for value in values]
     usual = collections.Counter(texts).most_common(1)[0][0]
     return texts.index(usual), [rank for rank, text in enumerate(texts) if text != usual]
 
 
+def _text(value: Any) -> str:
+    return json.dumps(_comparable(value), sort_keys=True)
+
+
 def _comparable(value: Any) -> Any:
     """Spell 1.0 as 1."""
+    if isinstance(value, dict):
+        return {name: _comparable(part) for name, part in value.items()}
     if isinstance(value, list):
         return [_comparable(part) for part in value]
     return int(value) if isinstance(value, int | float) and float(value).is_integer() else value
