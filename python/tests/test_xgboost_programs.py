@@ -136,15 +136,30 @@ def the_script_makes_its_own_calls(comm, route):
         train(xgboost.DMatrix(**site(comm.rank)))
 
 
+def weights_can_be_cleared_between_rounds(comm, route):
+    def trained(rows):
+        matrix = xgboost.DMatrix(**rows, weight=1 + 9 * (rows["label"] > 0))
+        booster = xgboost.Booster(sites.PARAMS, [matrix])
+        booster.update(matrix, 0)
+        matrix.set_weight(np.empty(0))
+        booster.update(matrix, 1)
+        return booster
+
+    with context(comm=comm, route=route):
+        booster = trained(coarse(site(comm.rank)))
+    everything = coarse(pooled(site))
+    close(booster.inplace_predict(everything["data"]), trained(everything).inplace_predict(everything["data"]))
+
+
 def xgboost_is_left_as_it_was(comm, route):
     def state():
         owners = xgboost.DMatrix, xgboost.QuantileDMatrix, xgboost.Booster, xgboost.XGBClassifier, xgboost.callback
         alone = train(xgboost.DMatrix(**site(0)), {"colsample_bynode": 0.5, "seed": 3}).save_raw()
         return [dict(vars(owner)) for owner in owners], xgboost.get_config(), alone
 
+    before = state()
     with context(comm=comm, route=route):
         train(xgboost.DMatrix(**site(comm.rank)))
-    before = state()
     with pytest.raises(fedcomm.UnsupportedError), context(comm=comm, route=route):
         train(xgboost.DMatrix(**site(comm.rank)), {"objective": "survival:cox"})
     assert state() == before and not xgboost.collective.is_distributed()
@@ -201,6 +216,7 @@ ON_DIRECT = [
     a_regressor_with_categories_is_continued,
     a_context_with_no_round_warns,
     rows_are_sampled,
+    weights_can_be_cleared_between_rounds,
     an_evaluation_set_takes_its_bins_from_a_plain_matrix,
     bins_depend_on_the_rows_alone_and_hold_every_value,
 ]

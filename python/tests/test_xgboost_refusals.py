@@ -51,6 +51,23 @@ class SwitchesToCox(xgboost.callback.TrainingCallback):
         model.set_param("objective", "survival:cox")
 
 
+class KeepsOneTree(xgboost.callback.TrainingCallback):
+    def after_training(self, model):
+        return model[:1]
+
+
+def evaluates(more):
+    """Site ODD gives its evaluation set what that function returns."""
+    return lambda rank, _: train(matrix(rank), evals=[(matrix(rank, **more(rank) if rank == ODD else {}), "valid")])
+
+
+def undefined_at_one_site(rank, _):
+    def metric(predictions, matrix):
+        return "own", np.nan if rank == ODD else 1.0
+
+    train(matrix(rank), evals=[(matrix(rank), "valid")], custom_metric=metric)
+
+
 def differs(usual, odd):
     """Site ODD makes the second call."""
     return lambda rank, made: (odd if rank == ODD else usual)(rank, made)
@@ -108,6 +125,24 @@ OF_ONE_SITE = {
         InvalidError,
         lambda rank, _: xgboost.XGBClassifier().fit(np.ones((2, 1)), [0, 0.5 if rank == ODD else 1]),
     ),
+    "'the EarlyStopping callbacks'": (
+        MismatchError,
+        lambda rank, _: train(matrix(rank), callbacks=[xgboost.callback.EarlyStopping(rounds=2, maximize=rank == ODD)]),
+    ),
+    "has 3 for 'the number of columns in valid'": (
+        MismatchError,
+        lambda rank, _: train(unnamed(rank), evals=[(unnamed(rank, 4 - (rank == ODD)), "valid")]),
+    ),
+    "has 1 for 'the base margins of a row in valid'": (
+        MismatchError,
+        evaluates(lambda rank: {"base_margin": site(rank)["label"]}),
+    ),
+    "has 1 for 'the use of query groups in valid'": (
+        MismatchError,
+        evaluates(lambda rank: {"qid": np.arange(sites.ROWS[rank]) // 10}),
+    ),
+    "'the checksum of the model'": (MismatchError, lambda rank, made: made["models"][rank == ODD].eval(matrix(rank))),
+    "neither can be trusted": (MismatchError, changes(callbacks=[KeepsOneTree()])),
     "ended with another model": (
         MismatchError,
         changes(callbacks=[xgboost.callback.LearningRateScheduler(lambda i: 0.3 if i < 2 else 0.1)]),
@@ -132,6 +167,12 @@ OF_ALL_SITES = {
             matrix(rank, task="queries", weight=np.ones(sites.ROWS[rank] // 10)), {"objective": "rank:ndcg"}
         ),
     ),
+    "the custom metric own is NaN": (InvalidError, undefined_at_one_site),
+    "rows of 'valid' for one query": (
+        InvalidError,
+        lambda rank, _: train(matrix(rank), {"eval_metric": "map"}, evals=[(matrix(rank, task="binary"), "valid")]),
+    ),
+    "drop qid": (InvalidError, all_use({"objective": "reg:squarederror"}, "queries")),
     "no rank has a row": (InvalidError, lambda rank, _: train(matrix(2))),
     "mix text and numbers": (MismatchError, lambda rank, _: train(ward_matrix(rank, ord if rank == ODD else str))),
     "column split (data_split_mode)": (UnsupportedError, lambda rank, _: train(column_split(rank))),

@@ -36,8 +36,8 @@ class Evaluation:
             _parameters.check_metrics(settings["eval_metric"])
             for matrix, name in evals:
                 _matrices.check_bins(matrix)
-                if matrix.num_row() == 0 and not route.sums_only:
-                    _check_not_by_query(name, settings["eval_metric"])
+                if comm.size > 1 and _by_query(settings["eval_metric"]):
+                    _check_queries(matrix, name, route)
                 if columns is not None:
                     _matrices.fill_in_categories(comm, route, matrix, columns)
                     _check_categories(matrix, name, columns)
@@ -46,7 +46,10 @@ class Evaluation:
             "eval_metric": settings["eval_metric"],
             "the use of a custom metric": custom is not None,
         }
+        if columns is None:  # a model in training is compared at its start and its end
+            terms["the checksum of the model"] = _parameters.model_checksum(booster)
         _agreement.agree(comm, "evaluate a model", terms)
+        _agree_on_layouts(comm, evals)
 
     def covers(self, evals: Evals, custom: Any) -> bool:
         return evals == self._evals and (custom is None) == (self._custom is None)
@@ -94,6 +97,7 @@ class Evaluation:
         labels = matrix.get_label().astype(np.float64).reshape(rows, -1).T
         if self._objective.startswith("multi:"):
             scores = _scores.log_odds(scipy.special.softmax(scores, axis=0))
+        scores = np.arcsinh(scores)  # the order stays, and a few extreme scores no longer decide the bins
         if len(labels) < len(scores):
             labels = (labels == np.arange(len(scores))[:, None]).astype(np.float64)
         weights = matrix.get_weight().astype(np.float64)
@@ -111,6 +115,11 @@ class Evaluation:
                 if metric in own.get(name, {}):
                     sums[i, j] = own[name][metric] * matrix.num_row(), matrix.num_row()
         self._comm.allreduce(sums)
+        for i, j in np.argwhere(np.isnan(sums[..., 0])):
+            raise InvalidError(
+                f"the custom metric {names[j]} is NaN on some rank's rows of {self._evals[i][1]!r}, as where a rank "
+                "lacks a class; use a built-in metric such as auc, which is that of the pooled rows"
+            )
         with np.errstate(invalid="ignore"):
             means = (sums[..., 0] / sums[..., 1]).ravel().tolist()
         labels = [f"{name}-{metric}" for _, name in self._evals for metric in names]
@@ -139,6 +148,43 @@ def _check_categories(matrix: xgboost.DMatrix, name: str, columns: Columns) -> N
             )
 
 
-def _check_not_by_query(name: str, metrics: list[str]) -> None:
-    if any(metric.partition("@")[0].removesuffix("-") in ("ndcg", "map", "pre") for metric in metrics):
+def _by_query(metrics: list[str]) -> bool:
+    return any(metric.partition("@")[0].removesuffix("-") in ("ndcg", "map", "pre") for metric in metrics)
+
+
+def _check_queries(matrix: xgboost.DMatrix, name: str, route: Route) -> None:
+    if matrix.num_row() == 0 and not route.sums_only:
         raise InvalidError(f"XGBoost would count the empty evaluation set {name!r} as a query; use the direct route")
+    if matrix.num_row() > 0 and len(matrix.get_uint_info("group_ptr")) == 0:
+        raise InvalidError(
+            f"ndcg, map and pre would take each rank's rows of {name!r} for one query; give qid, or use auc or aucpr"
+        )
+
+
+def _layout(matrix: xgboost.DMatrix) -> dict[str, int]:
+    info, rows = _matrices.info_of(matrix), max(matrix.num_row(), 1)
+    return {
+        "the number of columns": matrix.num_col(),
+        "the labels of a row": len(info["label"]) // rows,
+        "the base margins of a row": len(info["base_margin"]) // rows,
+        "the use of query groups": int(len(info["group"]) > 0),
+    }
+
+
+def _agree_on_layouts(comm: Comm, evals: Evals) -> None:
+    """Compare the sets that have rows. Sums show whether they differ, without showing which ranks have none."""
+    layouts = [_layout(matrix) for matrix, _ in evals]
+    held = np.array([[matrix.num_row() > 0] for matrix, _ in evals])
+    own = np.array([list(layout.values()) for layout in layouts], np.int64)
+    sums = np.stack([held * own**power for power in range(3)])
+    comm.allreduce(sums)
+    holders, totals, squares = sums
+    if (holders * squares == totals**2).all():
+        return
+    values = np.where(held, own, np.rint(totals / holders.clip(1)).astype(np.int64))
+    terms = {
+        f"{what} in {name}": value
+        for (_, name), layout, row in zip(evals, layouts, values.tolist(), strict=True)
+        for what, value in zip(layout, row, strict=True)
+    }
+    _agreement.agree(comm, "compare the evaluation sets", terms)

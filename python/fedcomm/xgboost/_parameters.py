@@ -59,7 +59,8 @@ def of_train(arguments: dict[str, Any], route: Route) -> dict[str, Any]:
         "early_stopping_rounds": int(arguments["early_stopping_rounds"] or 0),
         "maximize": str(arguments["maximize"]),
         "the EarlyStopping callbacks": [
-            str((found.rounds, found.metric_name, found.data, found.save_best, found._min_delta)) for found in stoppers
+            str((found.rounds, found.metric_name, found.data, found.maximize, found.save_best, found._min_delta))
+            for found in stoppers
         ],
         "the evaluation sets": [name for _, name in arguments["evals"]],
         "the use of a custom metric": arguments["custom_metric"] is not None,

@@ -96,10 +96,13 @@ class Session:
             training.evaluation = evaluation
         return evaluation
 
-    def finish(self, booster: xgboost.Booster) -> None:
+    def finish(self, booster: xgboost.Booster, kept: xgboost.Booster | None = None) -> None:
+        """Compare a Booster that has trained, or the model that a callback has kept in its place."""
         self._unfinished.pop(booster, None)
+        kept = booster if kept is None else kept
+        digest = f"{_parameters.model_checksum(kept)}, best at {kept.attr('best_iteration')}"
         with _stopping_together():
-            _agreement.agree_on_model(self.comm, _parameters.model_checksum(booster))
+            _agreement.agree_on_model(self.comm, digest)
 
     def refuse(self, problem: str) -> None:
         with _agreement.shared_refusal(self.comm):

@@ -98,6 +98,9 @@ class Training:
             now = _matrices.info_of(self.matrix)
             changed = {name: values for name, values in now.items() if values.tobytes() != self._info[name].tobytes()}
             _matrices.set_info(self.agreed, changed)
+            for name, values in changed.items():
+                if len(values) == 0:
+                    self.agreed.set_info(**{name: values})
             self._info = now
         if not self._needs_weights or len(self.agreed.get_weight()):
             yield
@@ -132,7 +135,7 @@ class Training:
         settings = _parameters.settings(self._booster)
         with _agreement.shared_refusal(self._comm):
             _parameters.check(settings, self._route)
-            _check_rows(shape, settings["objective"])
+            _check_rows(shape, settings["objective"], custom_objective)
             self._keep_the_models_categories(own)
         terms = settings | shape.terms()
         terms["num_target"] = max(settings["num_target"], shape.labels)
@@ -188,10 +191,14 @@ def _checksum(*arrays: Any) -> str:
     return _agreement.checksum(b"".join(array.tobytes() for array in arrays))
 
 
-def _check_rows(shape: _Shape, objective: str) -> None:
+def _check_rows(shape: _Shape, objective: str, custom_objective: bool) -> None:
     if shape.rows == 0:
         raise InvalidError("no rank has a row to train on; check how the data is loaded")
     if objective.startswith("rank:") and not shape.grouped:
         raise InvalidError(f"{objective} would take each rank's rows for one query; give qid or group")
+    if shape.grouped and shape.empty_ranks and not objective.startswith("rank:") and not custom_objective:
+        raise InvalidError(
+            f"{objective} cannot train on query groups while a rank has no rows; drop qid, which it ignores"
+        )
     if objective.startswith("rank:") and shape.weighted:
         raise UnsupportedError(f"{objective} would scale the queries' weights within each rank; drop the weights")

@@ -190,8 +190,9 @@ def _before_training(session: Session, original: Function, callbacks: Any, model
 
 @_wraps(CallbackContainer, "after_training")
 def _after_training(session: Session, original: Function, callbacks: Any, model: Any) -> Any:
-    session.finish(model)
-    return original(callbacks, model)
+    kept = original(callbacks, model)
+    session.finish(model, kept)
+    return kept
 
 
 @_wraps(xgboost.XGBClassifier, "fit")
