@@ -88,9 +88,9 @@ func (p *party) enter(parent context.Context, limit time.Duration) error {
 	} else if err != nil {
 		return err
 	}
-	// A message is worth waiting out an outage for, which a silent link takes a while to show.
+	// A result or a message is worth waiting out an outage for, which a silent link takes a while to show.
 	p.deliveryLimit = min(max(greeting.Grace, 0), longestDelivery) + hubwire.PingInterval + hubwire.PingTimeout
-	p.info.Linger = p.deliveryLimit + closeLimit
+	p.info.Linger = p.deliveryLimit + 3*briefly
 	go p.maintain(greeting, limit)
 	absent, err := p.awaitStart(ctx)
 	if err == nil {

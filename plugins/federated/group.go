@@ -154,6 +154,11 @@ func (g *group) discard(below uint64) {
 	}
 }
 
+// settled reports whether no member can need this one's pieces. A failed group's results no longer matter.
+func (g *group) settled() bool {
+	return g.first >= g.have || g.cause != nil && g.cause.Code != communicator.ErrPeerLeft
+}
+
 func (g *group) wake() {
 	select {
 	case g.arrived <- struct{}{}:

@@ -20,8 +20,6 @@ import (
 const (
 	// briefly bounds waits that only guard against further mishap.
 	briefly = 3 * time.Second
-	// closeLimit bounds Close while the hub may still need what this party holds.
-	closeLimit = 15 * time.Second
 	// longestDelivery caps the hub's grace period, where Close waits for that.
 	longestDelivery = 30 * time.Minute
 
@@ -145,32 +143,23 @@ func (p *party) Abort(cause *communicator.Error) {
 }
 
 // Close stays until the others have all that it sent, so that it can still refill a restarted hub.
+// That takes a round trip, unless a link is down, and such a link gets the whole grace period.
 func (p *party) Close() error {
-	began := time.Now()
-	ctx, cancel := context.WithTimeout(context.Background(), briefly)
-	defer cancel()
 	p.mu.Lock()
-	limit := briefly
-	if p.await(ctx, &p.changed, p.settled) != nil && p.failure == nil {
-		// With a link, the hub keeps what a slow party lacks. Without one, it may have lost it.
-		ctx, cancel := context.WithTimeout(context.Background(), closeLimit-2*briefly)
-		defer cancel()
-		if p.link == nil {
-			_ = p.await(ctx, &p.changed, p.settled) // the receipt below decides
-		}
-		limit = closeLimit - time.Since(began)
+	p.awaitFor(briefly, p.settled)
+	// Not for subgroups: after a restart, two parties may each hold one that the other has forgotten.
+	if p.failure == nil && !p.worldSettled() {
+		p.log.Info("staying until every party has its last result; this party's own are complete", "limit", p.deliveryLimit.String())
+		p.awaitFor(p.deliveryLimit, p.worldSettled)
 	}
 	leaving, unsent := p.failure == nil, p.unacknowledged()
-	if leaving && len(unsent) > 0 {
-		limit = p.deliveryLimit
-	}
 	if leaving {
 		p.fail(communicator.Closed())
 		p.farewell = hubwire.Frame{Kind: hubwire.KindLeft}
 		p.post(p.farewell)
 	}
 	p.mu.Unlock()
-	if p.awaitReceipt(limit) || !leaving && !p.hubLost.Load() {
+	if p.awaitReceipt(briefly) || !leaving && !p.hubLost.Load() {
 		return nil
 	}
 	if len(unsent) > 0 {
@@ -183,15 +172,26 @@ func (p *party) Close() error {
 	return nil
 }
 
-// settled reports whether the others have every result and message. A failed
-// group's results no longer matter.
+// awaitFor is await with a limit in place of a context. Its caller looks at the state afterwards.
+func (p *party) awaitFor(limit time.Duration, ready func() bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	_ = p.await(ctx, &p.changed, ready)
+}
+
+// settled reports whether the others have every result that this party has, and its messages.
 func (p *party) settled() bool {
 	for _, g := range p.groups {
-		if g.pieces.len() > 0 && (g.cause == nil || g.cause.Code == communicator.ErrPeerLeft) {
+		if !g.settled() {
 			return false
 		}
 	}
 	return len(p.unacknowledged()) == 0
+}
+
+func (p *party) worldSettled() bool {
+	world := p.groups[0]
+	return (world == nil || world.settled()) && len(p.unacknowledged()) == 0
 }
 
 func (p *party) unacknowledged() (ranks []int) {

@@ -59,15 +59,18 @@ func TestARestartedHubGivesTheResultToThePartyThatMissedIt(t *testing.T) {
 	}
 }
 
-func TestTheHubKeepsTheLastResultForAPartyThatReturnsAfterTheOthersLeft(t *testing.T) {
+func TestAPartyThatHasFinishedStaysUntilTheOthersHaveTheLastResult(t *testing.T) {
 	t.Parallel()
-	ctx := bounded(t)
-	comms, relays := joinRelayed(t, start(t, 2), wanlink.Link{})
+	s, ctx := newServer(t, 2, hub.Limits{}), bounded(t)
+	comms, relays := joinRelayed(t, s.Files, wanlink.Link{})
 	relays[1].After(wanlink.Down, 1000, relays[1].Drop)
 	late := background(func() error { return sum(ctx, comms[1], 5000, 1) })
-	must(t, errors.Join(sum(ctx, comms[0], 5000, 1), comms[0].Close()))
+	must(t, sum(ctx, comms[0], 5000, 1))
+	closed := background(comms[0].Close)
+	time.Sleep(4 * time.Second) // longer than Close waits before it says why
+	s.restart()
 	relays[1].Cut()
-	must(t, late())
+	must(t, errors.Join(late(), closed()))
 }
 
 func TestARestartedHubDoesNotWaitForAPartyThatHadLeft(t *testing.T) {

@@ -167,6 +167,8 @@ func (w *storm) strike(rank int, p phase, k kind, random *rand.Rand) {
 func TestFaultsAtRandomMomentsNeverChangeTheModel(t *testing.T) {
 	t.Parallel()
 	s := newStudy(t)
+	// A restarted hub waits this long for parties that left just before, and so does one that has yet to leave.
+	s.grace = map[bool]string{false: "20s", true: "3m"}[*slow]
 	calm := newStorm(t, s, 0, [phases]float64{})
 	clean := calm.train()
 	var odds [phases]float64

@@ -38,6 +38,7 @@ func check(t *testing.T, err error) {
 
 // study is the files that jobs share: the command, keys, a roster and each party's rows.
 type study struct {
+	grace string // the hub's, unless it is the default
 	localhub.Files
 	fedcomm, dir string
 	rounds       int
@@ -136,6 +137,9 @@ func (j *job) redirect(target string) {
 // listen starts the hub, and returns its address.
 func (j *job) listen(at string) (string, error) {
 	hub := exec.Command(j.fedcomm, "hub", "--roster", j.Roster, "--key", j.HubKey, "--listen", at)
+	if j.grace != "" {
+		hub.Args = append(hub.Args, "--grace", j.grace)
+	}
 	stderr, err := hub.StderrPipe()
 	if err == nil {
 		err = hub.Start()

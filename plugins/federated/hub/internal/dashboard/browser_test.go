@@ -25,18 +25,27 @@ type browser struct {
 
 type object = map[string]any
 
-func open(t *testing.T, url string) *browser {
-	chromium, driver := testenv.Program(t, "chromium"), exec.Command(testenv.Program(t, "chromedriver"), "--port=0")
+// startDriver returns the driver's URL, or "" if it has ended. It picks a port that is free for IPv6, which may be taken for IPv4.
+func startDriver(t *testing.T) string {
+	driver := exec.Command(testenv.Program(t, "chromedriver"), "--port=0")
 	driver.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	out, err := driver.StdoutPipe()
 	check(t, err)
 	check(t, driver.Start())
 	t.Cleanup(func() { _, _ = syscall.Kill(-driver.Process.Pid, syscall.SIGKILL), driver.Wait() })
-	b := &browser{t: t}
-	for lines := bufio.NewScanner(out); b.url == "" && lines.Scan(); {
+	for lines := bufio.NewScanner(out); lines.Scan(); {
 		if port := regexp.MustCompile(`successfully on port (\d+)`).FindStringSubmatch(lines.Text()); port != nil {
-			b.url = "http://127.0.0.1:" + port[1] + "/session"
+			return "http://127.0.0.1:" + port[1] + "/session"
 		}
+		t.Log(lines.Text())
+	}
+	return ""
+}
+
+func open(t *testing.T, url string) *browser {
+	chromium, b := testenv.Program(t, "chromium"), &browser{t: t}
+	for try := 0; try < 3 && b.url == ""; try++ {
+		b.url = startDriver(t)
 	}
 	args := strings.Fields("--headless --disable-gpu --disable-quic --disable-dev-shm-usage --no-first-run --no-proxy-server " +
 		"--disable-background-networking --disable-component-update --disable-sync")
