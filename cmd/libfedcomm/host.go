@@ -129,7 +129,8 @@ func goAlloc(handle C.fedcomm_comm, bytes C.size_t, result *C.uintptr_t) C.int {
 			return errNoResult
 		}
 		var a allocation
-		if a.buffer, err = communicator.Alloc[uint64](c.Comm, int(bytes/8+1)); err != nil {
+		a.buffer, err = communicator.Alloc[uint64](c.Comm, int(bytes/8+1))
+		if err != nil {
 			return err
 		}
 		first := &a.buffer.Slice()[0]

@@ -83,7 +83,8 @@ func read(ctx context.Context, file source, path string, spec Spec) (*Table, err
 
 func (r *reader) readFormat(ctx context.Context, file source) error {
 	charset, err := r.spec.charset()
-	if err = cmp.Or(err, r.spec.checkRename()); err != nil {
+	err = cmp.Or(err, r.spec.checkRename())
+	if err != nil {
 		return err
 	}
 	size, err := file.Seek(0, io.SeekEnd)

@@ -109,7 +109,8 @@ func askCell[T any](r *reader, book *workbook, field, line int, ask func(sheet, 
 	}
 	column, err := excelize.ColumnNumberToName(field + 1)
 	answer, askErr := ask(r.sheet, column+strconv.Itoa(line))
-	if err = cmp.Or(err, askErr); err != nil {
+	err = cmp.Or(err, askErr)
+	if err != nil {
 		return answer, r.damagedWorkbook(err)
 	}
 	return answer, nil

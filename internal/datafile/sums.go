@@ -57,6 +57,15 @@ func nearTotal(value, sum float64) bool { return near(value, sum) || near(2*valu
 // exact allows only for float32.
 func exact(value, sum float64) bool { return math.Abs(value-sum) <= 3e-7*math.Abs(sum) }
 
+// rounding is half a unit of a fraction's last digit, and 0 for a whole number.
+func rounding(value float64) float64 {
+	_, digits, isFraction := strings.Cut(strconv.FormatFloat(value, 'f', -1, 32), ".")
+	if !isFraction {
+		return 0
+	}
+	return 0.5 * math.Pow10(-len(digits))
+}
+
 // evidence weighs a value that is near the sum. Real rows such as 1, 2, 3 or 1, 1, 2, 4 give none.
 func (t tally) evidence(value float64) (bits float64) {
 	if ratio := math.Abs(value) / t.largest; ratio > 2 {
@@ -120,7 +129,7 @@ func (r *reader) compare(row, from, to int) (m comparison) {
 			m.evidence += math.Log2(math.Abs(value) / rest.largest)
 		case math.Abs(value-rest.sum) <= 1e-3*rest.largest && (rest.count > 1 || value == 0): // a sum that a real row could be
 		case value == mean && math.Abs(value) == rest.largest && rest.count > 1: // a constant
-		case math.Abs(value-mean) <= 0.01*math.Abs(mean):
+		case math.Abs(value-mean) <= max(0.01*math.Abs(mean), rounding(value)):
 			m.means++
 		default:
 			m.others++
@@ -137,5 +146,5 @@ func (m comparison) suspect() bool { return m.sums > m.others && m.evidence >= s
 
 // summary reports a row that bears out a marker: it has a clear sum, or holds averages, or totals of other rows than the file's.
 func (m comparison) summary() bool {
-	return m.evidence >= suspectEvidence || m.means >= 2 && m.others == 0 || 2*(m.sums+m.large) > m.sums+m.others
+	return m.evidence >= suspectEvidence || m.means >= 2 && m.means > 2*m.others || 2*(m.sums+m.large) > m.sums+m.others
 }

@@ -11,7 +11,7 @@ import (
 // A marker only lowers the evidence that the numbers must give.
 var totalsWord = regexp.MustCompile(`^\W*((grand|sub)[ -]?)?(totals?|totale?|totaal|totalt|totaux|totales|sum|summe|summa|suma|soma|somme|` +
 	`(ins)?gesamt(summe|ergebnis)?|total g[eé]n[eé]ral|total geral|totale complessivo|eindtotaal|i alt|yhteensä|razem|celkem|` +
-	`összesen|toplam|σύνολο|итого|всего|合计|总计|合計|総計|總計|합계|average|mean)[\s:*]*$`)
+	`összesen|toplam|σύνολο|итого|всего|合计|总计|合計|総計|總計|합계|average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|gemiddelde)[\s:*]*$`)
 
 const likelyTotals = "looks like a row of totals, which would spoil the result; delete it and any others"
 

@@ -176,3 +176,16 @@ func TestRandomTablesRaiseNoAlarmAndTheirTotalsAreNeverRead(t *testing.T) {
 		}
 	}
 }
+
+func TestAMarkedRowOfRoundedAveragesIsRefused(t *testing.T) {
+	text := "id,age,smoker,rare,label\n"
+	for i := range 303 {
+		text += fmt.Sprintf("p%d,%d,%d,%d,%d\n", i, 30+i%50, min(i%3, 1), 1-min(i%7, 1), i%2)
+	}
+	for _, last := range []string{"Average,54.27,0.67,0.15,0.5", "Mittelwert,54.3,0.7,0.1,0.5"} {
+		_, err := readText(t, text+last, Spec{Columns: map[string]Kind{"label": NumberOrText}, Ignore: []string{"id"}})
+		if !strings.Contains(fmt.Sprint(err), "line 305: looks like a row of totals") {
+			t.Errorf("%s: %v", last, err)
+		}
+	}
+}

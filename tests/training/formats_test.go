@@ -52,6 +52,18 @@ func TestACheckpointWithTheFirstDefaultsKeepsItsTreesAndFinishes(t *testing.T) {
 	d.contains(log, `--max-depth was "6" and is now "3"`)
 }
 
+// The first release took this file's index for a feature, and its labels, such as 5%, for words.
+func TestAFileIsReadAsItsCheckpointAndModelReadIt(t *testing.T) {
+	d := desk{t, t.TempDir()}
+	if err := os.CopyFS(d.dir, os.DirFS("testdata/format-1-reading")); err != nil {
+		t.Fatal(err)
+	}
+	_, log := d.run(0, "train --data rows.parquet --label y --rounds 2 --checkpoint . --model m")
+	d.contains(log, "resuming after round 2", "2 features")
+	out, _ := d.run(0, "evaluate --data rows.parquet --model m")
+	d.contains(out, "accuracy 1.0000")
+}
+
 func TestAStoredModelWithASchemaPredicts(t *testing.T) {
 	d := desk{t, "testdata/model-2"}
 	if got, _ := d.run(0, "predict --data rows.csv --model model.json"); got != d.read("predictions.csv") {

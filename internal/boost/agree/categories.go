@@ -79,22 +79,32 @@ func rowsByName(c *frame.Column) map[string]int64 {
 	return rows
 }
 
-// identifies reports whether most of a party's rows have a name that hardly another row has anywhere.
+// identifies reports whether most of a party's rows have a name that hardly another row has anywhere,
+// or whether it has many names and shares none, as with patients who each have many rows.
 func (s *sketch) identifies(own map[string]int64) bool {
-	const fewRows, leastEvidence = 2, 20
-	var rare, all int64
+	const fewRows, leastEvidence, leastOthers = 2, 20, 50
+	var rare, shared, all, others int64
 	for name, n := range own {
 		all += n
-		if s.rows(name) <= fewRows {
+		rows := s.rows(name)
+		if rows <= fewRows {
 			rare += n
 		}
+		if rows > n {
+			shared += n
+		}
 	}
-	return rare >= leastEvidence && 2*rare > all
+	for _, n := range s[0] {
+		others += n
+	}
+	others -= all
+	// A few names may seem shared, by a collision.
+	return rare >= leastEvidence && 2*rare > all || len(own) >= leastEvidence && others >= leastOthers && 30*shared < all
 }
 
 func identifierError(f *frame.Frame, column string, p params.Params) error {
-	return &frame.Error{Source: f.Source, Column: column, Problem: p.Text("looks like an identifier, since most of its categories have " +
-		"one or two rows; leave it out with {ignore}, or to show every name to the other parties, give {min-category-rows} 1")}
+	return &frame.Error{Source: f.Source, Column: column, Problem: p.Text("looks like an identifier, since its categories have " +
+		"one or two rows each, or are many and all this party's own; leave it out with {ignore}, or to show every name to the other parties, give {min-category-rows} 1")}
 }
 
 // CheckIdentifier refuses a categorical column as training would, if no other party had rows.

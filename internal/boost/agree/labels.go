@@ -117,6 +117,9 @@ func (party *Party) unionOfClasses(ctx context.Context, label *frame.Column) ([]
 	if !ok {
 		return nil, party.Aggregator.Fail(TooManyClasses(party.Train, party.Params))
 	}
+	if err := party.refuseIdentifiers(label); err != nil {
+		return nil, err
+	}
 	all, err := aggregate.Announce(ctx, party.Aggregator, mine)
 	if err != nil {
 		return nil, err

@@ -12,6 +12,19 @@ func (party *Party) infersClasses() bool {
 	return party.Params.Objective == "" && party.earlier == nil
 }
 
+// refuseIdentifiers keeps a column of names, given as the label by mistake, from being announced.
+func (party *Party) refuseIdentifiers(label *frame.Column) error {
+	if !party.infersClasses() || label.Kind != frame.Text {
+		return nil
+	}
+	own := rowsByName(label)
+	if !sketchOf(own).identifies(own) {
+		return nil
+	}
+	return party.Aggregator.Fail(&frame.Error{Source: party.Train.Source, Column: label.Name, Problem: party.Params.Text(
+		"looks like an identifier, since most of its labels have one or two rows; check {label}, or if they are classes, give {objective}")})
+}
+
 const unlikeLabelsRemedy = "spell the classes alike, or if they are all different classes, give {objective}"
 
 // checkSharedNames refuses parties whose announced classes fall into groups with none in common.

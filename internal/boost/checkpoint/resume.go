@@ -50,6 +50,19 @@ func Open(agg *aggregate.Aggregator, p params.Params, store Store) (*Job, error)
 	return j, nil
 }
 
+// Model returns a checkpoint's model, or nil if there is none that can be read.
+func Model(store Store) *model.Model {
+	content, err := store.Load()
+	if err != nil {
+		return nil
+	}
+	saved, err := decode(content)
+	if err != nil {
+		return nil
+	}
+	return saved.model
+}
+
 // Earlier is for [boost.Options].
 func (j *Job) Earlier() *agree.Earlier {
 	if j.saved == nil {

@@ -16,9 +16,8 @@ func Repeated(train, valid *block.Set) (repeated int, tooMany bool) {
 		hashes = append(hashes, b.Hashes...)
 	}
 	slices.Sort(hashes)
-	twins := 0
-	for i, h := range hashes {
-		twins += exactmath.Bit(i > 0 && h == hashes[i-1] || i+1 < len(hashes) && h == hashes[i+1])
+	if len(hashes) == 0 {
+		return 0, false
 	}
 	rows := 0.0
 	for _, b := range valid.Blocks {
@@ -29,11 +28,32 @@ func Repeated(train, valid *block.Set) (repeated int, tooMany bool) {
 		}
 	}
 	// A new row repeats a training row about as often as one training row repeats another.
-	n := float64(len(hashes))
-	chance := (float64(twins) + 1) / (n + 2)
+	twins, n := countTwins(hashes)
+	chance := (twins + 1) / (n + 2)
 	excess := float64(repeated)/rows - chance
 	deviation := math.Sqrt(chance * (1 - chance) * (1/rows + 2/n))
 	return repeated, excess > (1-chance)/2 && excess > 5*deviation
+}
+
+// countTwins counts the sorted rows, and those that are equal to another. A table that was written out several times counts once.
+func countTwins(hashes []uint64) (twins, rows float64) {
+	distinctWith := map[int]int{} // by number of copies
+	for start, end := 0, 0; start < len(hashes); start = end {
+		for end < len(hashes) && hashes[end] == hashes[start] {
+			end++
+		}
+		distinctWith[end-start]++
+	}
+	distinct, times := 0, len(hashes)
+	for copies, n := range distinctWith {
+		distinct += n
+		times = min(times, copies)
+	}
+	const fewDistinct = 100 // so few may well be all that the columns allow
+	if distinct < fewDistinct || 2*distinctWith[times] < distinct {
+		times = 1
+	}
+	return float64(len(hashes)/times - distinctWith[times]), float64(len(hashes) / times)
 }
 
 // WorseThanChance reports whether a model's scores clearly fall where this party's labels rise.

@@ -44,7 +44,8 @@ func (r Reducer) sums(t communicator.Type) bool {
 		src, dst := probe(random, t), probe(random, t)
 		want := make([]byte, len(dst))
 		communicator.Sum.Kernel(t)(want, dst, src)
-		if r.Fold(src, dst); !bytes.Equal(dst, want) {
+		r.Fold(src, dst)
+		if !bytes.Equal(dst, want) {
 			return false
 		}
 	}

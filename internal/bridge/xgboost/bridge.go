@@ -74,7 +74,8 @@ func Start(ctx context.Context, parent *communicator.Comm, options Options) (*Br
 	b := &Bridge{comm: comm, options: options}
 	b.route, err = agree(ctx, comm, options)
 	if err == nil {
-		if err = b.listen(); err != nil {
+		err = b.listen()
+		if err != nil {
 			comm.Abort(err)
 		}
 	}
@@ -91,10 +92,12 @@ func Start(ctx context.Context, parent *communicator.Comm, options Options) (*Br
 }
 
 func (b *Bridge) listen() (err error) {
-	if b.server, err = listenFederated(b.options); err != nil {
+	b.server, err = listenFederated(b.options)
+	if err != nil {
 		return err
 	}
-	if b.tracker, err = net.Listen("tcp", loopback+":0"); err != nil {
+	b.tracker, err = net.Listen("tcp", loopback+":0")
+	if err != nil {
 		_ = b.server.Close()
 		return fmt.Errorf("cannot listen as XGBoost's tracker: %w; check that loopback is up, and this process's limit on open files", err)
 	}
@@ -141,7 +144,8 @@ func (b *Bridge) begin(route Route) error {
 	if rabit, other := slices.Index(byRabit, 1), slices.Index(byRabit, 0); rabit >= 0 && other >= 0 {
 		return blame(b.comm, communicator.ErrMismatch, rabit, "the XGBoost of %s came by the rabit route, but that of %s by the federated route; give all the same dmlc_communicator", b.comm.Describe(other))
 	}
-	if b.starts++; b.starts == 1 {
+	b.starts++
+	if b.starts == 1 {
 		b.comm.Options().Logger.Info(b.whoSeesWhat(route))
 	}
 	b.finished.Store(nil)

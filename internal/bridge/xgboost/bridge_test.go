@@ -116,7 +116,8 @@ func beside(t *testing.T, hello string, use func(b *Bridge) error, played func(c
 	_ = commtest.Each(2, func(rank int) error { // rank 1 may fail with rank 0
 		if rank == 0 {
 			var b *Bridge
-			if b, result = Start(t.Context(), comms[0], Options{}); result == nil {
+			b, result = Start(t.Context(), comms[0], Options{})
+			if result == nil {
 				result = errors.Join(use(b), b.Close())
 			}
 			return nil

@@ -95,7 +95,8 @@ func readCommand(conn io.ReadWriter) (c command, err error) {
 		return c, errors.Join(errors.New("it did not greet as rabit does"), err)
 	}
 	// The first message says who the worker is, and a bridge has only one.
-	if err = readMessage(conn, &struct{}{}); err == nil {
+	err = readMessage(conn, &struct{}{})
+	if err == nil {
 		err = readMessage(conn, &c)
 	}
 	if err == nil && c.Cmd == startCommand && (c.Port < 1 || c.Port > math.MaxUint16) {

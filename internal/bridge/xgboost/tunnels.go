@@ -209,7 +209,8 @@ func (t *tunnels) send(conn net.Conn, peer, tag, greeting int) {
 		if n == 0 {
 			break
 		}
-		if greeting -= n; greeting < 0 {
+		greeting -= n
+		if greeting < 0 {
 			t.training.Store(true)
 		}
 		if t.sent.Add(int64(n)) > leastTraining {

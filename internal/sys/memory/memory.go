@@ -12,6 +12,9 @@ import (
 	"github.com/prometheus/procfs"
 )
 
+// slack is taken to be there, so that small jobs need not ask.
+const slack = 16 << 20
+
 // Free returns the least that the machine, the container and the process's limits leave.
 // Where the system does not say, there is no limit.
 func Free() int64 {
@@ -38,16 +41,17 @@ func Free() int64 {
 		leave(limit, used.RssAnon, heap.HeapIdle-heap.HeapReleased)
 	}
 	if limits, err := self.Limits(); err == nil {
-		leave(limits.AddressSpace, used.VmSize, heap.HeapIdle)
-		leave(limits.DataSize, used.VmData, heap.HeapIdle)
+		// Go maps its heap 64 MiB at a time, and each new thread maps a stack and may map an arena of the C library.
+		const mapping = 64 << 20
+		leave(limits.AddressSpace, used.VmSize+4*mapping, heap.HeapIdle)
+		leave(limits.DataSize, used.VmData+mapping, heap.HeapIdle)
 	}
-	return max(free, 1)
+	return max(free, slack)
 }
 
 // Check returns an error with both amounts if that many more bytes are not free.
 func Check(bytes int64) error {
-	const slack = 16 << 20 // small jobs need not ask
-	if bytes < slack || bytes <= Free() {
+	if bytes <= slack || bytes <= Free() {
 		return nil
 	}
 	runtime.GC()

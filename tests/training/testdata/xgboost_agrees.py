@@ -133,11 +133,13 @@ def check_same_trees(objective, theirs):
 
 def check_the_manuals_recipe():
     """It serves a file with untidy headings, rare and odd categories, and codes for missing values."""
-    rows = table("binary", ["Zürich", "Bern", "東京"]).rename(columns={"a": "resting  bp", "Dose (µg)": "dose\nin µg"})
+    rows = table("binary", ["Zürich", "New  York", "東京", "None", "TRUE", "007", "250.10"]).rename(
+        columns={"a": "resting  bp", "Dose (µg)": "dose\nin µg"}
+    )
     rows.loc[:3, "ward"] = "rare"
     rows["code"] = rows["code"].where(rows.index % 5 > 0)  # pandas then reads the codes as floats
     rows["gone"] = rows["gone"].astype(object).where(rows.index > 2, "once")
-    rows["resting  bp"] = rows["resting  bp"].fillna(-9)
+    rows["resting  bp"] = rows["resting  bp"].fillna(-9).astype(object).where(rows.index % 9 > 0, "?")
     rows.drop(columns="w").to_csv("rows.csv", index=False)
     with open("study.toml", "w") as schema:
         schema.write('[columns]\n"resting  bp" = { missing = [-9] }\nward = {}\ncode = {}\ngone = {}\n')

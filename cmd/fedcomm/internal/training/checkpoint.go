@@ -41,6 +41,17 @@ func (c *checkpointFile) Load() ([]byte, error) {
 	return content, err
 }
 
+// checkpointedModel returns the model of any rank's checkpoint in a folder, or nil. Resuming reports what is wrong with one.
+func checkpointedModel(folder string) *model.Model {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == ".checkpoint" {
+			return checkpoint.Model(&checkpointFile{folder: folder, name: entry.Name()})
+		}
+	}
+	return nil
+}
+
 // try makes the folder, and fails if it cannot be written.
 func (c *checkpointFile) try() error {
 	err := os.MkdirAll(c.folder, 0o700)

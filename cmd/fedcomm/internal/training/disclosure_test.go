@@ -101,6 +101,20 @@ func TestAnIdentifierIsRefusedBeforeAnyNameLeaves(t *testing.T) {
 	}
 }
 
+func TestPatientsWithManyRowsEachOrAsTheLabelAreRefusedToo(t *testing.T) {
+	for column, rowsPerName := range map[int]int{wardColumn: 12, labelColumn: 1} {
+		var parties []*party
+		for rank := range 3 {
+			name := func(row int, _ string) string { return fmt.Sprint("Patient ", rank, "-", row/rowsPerName) }
+			parties = append(parties, &party{data: file(withCell(rowsFor(model.Binary, 25*rowsPerName, 1), column, name)), params: plainParams()})
+		}
+		mustRefuse(t, recorded(parties), "looks like an identifier")
+		if sentBy(parties, "Patient") {
+			t.Errorf("a name of column %d left", column)
+		}
+	}
+}
+
 func TestManySmallPartiesIdentifiersDoNotPassForCommonNames(t *testing.T) {
 	testenv.Slow(t)
 	var parties []*party

@@ -3,6 +3,7 @@ package training
 import (
 	"context"
 	"slices"
+	"strconv"
 
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
@@ -26,6 +27,8 @@ type Source struct {
 	Data, Valid, SchemaFile string // the last two may be empty
 	Ignore                  []string
 	Reading
+
+	earlier *model.Model // of a checkpoint, if the job resumes
 }
 
 // Flag spells a parameter as the command does.
@@ -35,7 +38,7 @@ func Flag(name string) string { return "--" + name }
 func (r Reading) readTable(ctx context.Context, path string, spec datafile.Spec, schema *study.Schema, label string) (*datafile.Table, error) {
 	spec.Decimal, spec.Rename = r.Decimal, r.Rename
 	spec.Sheet, spec.Encoding = r.Sheet, r.Encoding
-	spec.Threads, spec.Memory = r.Threads, memory.Free()
+	spec.Threads, spec.Memory = r.Threads, memory.Free()/3*2 // the rest is for garbage, and then for bins
 	if schema != nil {
 		spec.Missing = map[string][]string{}
 		for _, c := range schema.Columns {
@@ -79,7 +82,7 @@ func load(ctx context.Context, source Source, p params.Params) (_ *loaded, err e
 	for _, c := range l.train.Columns {
 		spec.Columns[c.Name] = c.Kind
 	}
-	spec.Columns[l.train.Column(p.Label).Name] = labelKind(p.Objective, p.Schema)
+	spec.Columns[l.train.Column(p.Label).Name] = source.labelKind(p)
 	l.valid, err = source.readTable(ctx, source.Valid, spec, p.Schema, p.Label)
 	if err != nil {
 		return nil, err
@@ -90,18 +93,26 @@ func load(ctx context.Context, source Source, p params.Params) (_ *loaded, err e
 // spec says which columns of the training file to read, and as what.
 func (s Source) spec(p params.Params) datafile.Spec {
 	spec := datafile.Spec{Columns: map[string]datafile.Kind{}, Ignore: s.Ignore}
-	spec.Columns[p.Label] = labelKind(p.Objective, p.Schema)
+	spec.Columns[p.Label] = s.labelKind(p)
 	if p.Weight != "" {
 		spec.Columns[p.Weight] = frame.Number
 	}
 	for _, name := range p.Categorical {
 		spec.Columns[name] = frame.Text
 	}
+	named := slices.Concat(p.Categorical, s.Ignore, []string{p.Label, p.Weight})
+	if p.Schema == nil && s.earlier != nil {
+		// Its features are read even where they would now be skipped, as a data frame's index is.
+		for _, f := range s.earlier.Features {
+			if !f.Categorical && frame.Find(named, f.Name) < 0 {
+				spec.Columns[f.Name] = frame.Number
+			}
+		}
+	}
 	if p.Schema == nil {
 		return spec
 	}
 	spec.Others = datafile.Skip
-	named := slices.Concat(p.Categorical, s.Ignore, []string{p.Label, p.Weight})
 	for _, c := range p.Schema.Columns {
 		switch {
 		case frame.Find(named, c.Name) >= 0:
@@ -115,11 +126,28 @@ func (s Source) spec(p params.Params) datafile.Spec {
 }
 
 // labelKind says how to read the label column.
-func labelKind(objective model.Objective, schema *study.Schema) datafile.Kind {
+func (s Source) labelKind(p params.Params) datafile.Kind {
 	switch {
-	case objective == model.Regression:
+	case p.Objective == model.Regression:
 		return frame.Number
-	case schema != nil && schema.Classes != nil:
+	case p.Schema != nil && p.Schema.Classes != nil:
+		return frame.Text
+	case s.earlier != nil:
+		return labelKindOf(s.earlier)
+	}
+	return datafile.NumberOrText
+}
+
+// labelKindOf reads labels as a model's were read. A class such as 5% is a word there.
+func labelKindOf(m *model.Model) datafile.Kind {
+	isWord := func(class string) bool {
+		_, err := strconv.ParseFloat(class, 64)
+		return err != nil
+	}
+	switch {
+	case m.Objective == model.Regression:
+		return frame.Number
+	case slices.ContainsFunc(m.Classes, isWord):
 		return frame.Text
 	}
 	return datafile.NumberOrText

@@ -113,7 +113,7 @@ func (s Scoring) Evaluate(ctx context.Context, label, weight string, asJSON bool
 	if frame.Key(weight) == frame.Key(label) {
 		return errors.New("--weight and --label name the same column")
 	}
-	columns := map[string]datafile.Kind{label: labelKind(m.Objective, m.Schema)}
+	columns := map[string]datafile.Kind{label: labelKindOf(m)}
 	if weight != "" {
 		columns[weight] = frame.Number
 	}

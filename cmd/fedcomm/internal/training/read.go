@@ -16,6 +16,7 @@ type rows struct {
 
 func (t Training) read(ctx context.Context) rows {
 	started := time.Now()
+	t.earlier = checkpointedModel(t.Checkpoint)
 	data, err := load(ctx, t.Source, t.Params)
 	return rows{data, time.Since(started), err}
 }
@@ -24,7 +25,7 @@ func (t Training) read(ctx context.Context) rows {
 // the outcome, or nil if their paths depend on the rank. The others can be told of a mistake
 // only once all have joined, which may take an hour, so it warns this party's user at once.
 func (t Training) readAhead(ctx context.Context, joined <-chan struct{}) (outcome func() rows) {
-	if strings.Contains(t.Data+t.Valid+t.SchemaFile, "{rank}") {
+	if strings.Contains(t.Data+t.Valid+t.SchemaFile+t.Checkpoint, "{rank}") {
 		return nil
 	}
 	outcome = sync.OnceValue(func() rows { return t.read(ctx) })

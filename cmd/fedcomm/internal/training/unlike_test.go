@@ -114,6 +114,8 @@ func TestValidationRowsThatMostlyRepeatTrainingRowsAreRefused(t *testing.T) {
 	parties := hospitals(model.Binary, 5, 1, func([]string) []string { return rows })
 	parties[1].valid = file(slices.Concat(rows[:60], fresh[:40]))
 	mustRefuse(t, parties, "valid-1", "mostly repeats the training rows")
+	parties[1].data = file(slices.Concat(rows, rows))
+	mustRefuse(t, parties, "mostly repeats the training rows")
 	parties[1].valid = file(slices.Concat(rows[:10], fresh))
 	mustTrain(t, parties...)
 
