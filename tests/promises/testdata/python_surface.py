@@ -36,7 +36,7 @@ def describe(prefix, node):
     elif isinstance(node, ast.ClassDef) and public(node.name):
         name = f"{prefix}.{node.name}"
         yield name
-        yield from (f"{name} derives from {ast.unparse(base)}" for base in node.bases)
+        yield from (f"{name} derives from {ast.unparse(base)}" for base in node.bases if ast.unparse(base)[0] != "_")
         for member in node.body:
             yield from describe(name, member)
         for part in ast.walk(node):
@@ -51,17 +51,30 @@ def statements(path):
     return ast.parse(path.read_text(encoding="utf-8")).body
 
 
-def surface():
-    for node in statements(PACKAGE / "__init__.py"):
-        if isinstance(node, ast.ImportFrom) and node.level:
-            names = {alias.name for alias in node.names}
-            for definition in statements(PACKAGE / f"{node.module}.py"):
+def imported(module, path):
+    """Describe the names that a package takes from its own private modules."""
+    for node in statements(path):
+        if isinstance(node, ast.ImportFrom) and node.level == 1 and node.module:
+            names = {alias.name for alias in node.names} & exported(path)
+            for definition in statements(path.parent / f"{node.module}.py"):
                 if getattr(definition, "name", None) in names:
-                    yield from describe("fedcomm", definition)
+                    yield from describe(module, definition)
+
+
+def exported(path):
+    lists = [node for node in statements(path) if isinstance(node, ast.Assign)]
+    return {
+        name for node in lists if ast.unparse(node.targets[0]) == "__all__" for name in ast.literal_eval(node.value)
+    }
+
+
+def surface():
+    yield from imported("fedcomm", PACKAGE / "__init__.py")
     for path in [*PACKAGE.glob("[!_]*.py"), *PACKAGE.glob("[!_]*/__init__.py")]:
-        module = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        module = "fedcomm." + path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        yield from imported(module, path)
         for node in statements(path):
-            yield from describe(f"fedcomm.{module}", node)
+            yield from describe(module, node)
 
 
 print(*surface(), sep="\n")
