@@ -3,7 +3,7 @@
 fedcomm run -n 3 python examples/python/search.py lightgbm {rank}
 fedcomm run -n 3 python examples/python/search.py xgboost {rank}
 
-Give the banks as 0 1 2 to one process, with no `fedcomm run`, for the same search on the pooled rows.
+The same search on the pooled rows: COMMUNICATOR=local python examples/python/search.py lightgbm 0 1 2
 """
 
 import hashlib

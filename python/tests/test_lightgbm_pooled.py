@@ -24,7 +24,14 @@ def squared_error(scores, dataset):
 
 def site(rank, task, weighted=False, seed=0):
     """Return the arguments of a site's Dataset. Site 1 has only zeros, or lacks a class. Only site 0 has weights."""
-    rows = (sites.weighted if weighted else sites.site)(rank, {"counts": "positive"}.get(task, task), seed)
+    if task == "wards":
+        return {name: sites.wards(rank, seed)[name] for name in ("data", "label")}
+    kind = {"counts": "positive", "offsets": "classes", "unweighed": "binary"}.get(task, task)
+    rows = (sites.weighted if weighted else sites.site)(rank, kind, seed)
+    if task == "offsets":
+        rows["init_score"] = np.nan_to_num(rows["data"][:, 1:]).astype(np.float64) / 4
+    if task == "unweighed":
+        rows["weight"] = np.full(sites.ROWS[rank], float(rank != 1))
     if task == "counts":
         rows["label"] = np.round(rows["label"]) * (rank != 1)
     if task == "queries":
@@ -65,6 +72,9 @@ CASES = {
     "l1 from zero": ("number", {"objective": "l1", "boost_from_average": False}, False),
     "l1 with no split": ("number", {"objective": "l1", "min_gain_to_split": 1e9}, False),
     "no split, from zero": ("number", {"min_gain_to_split": 1e9, "boost_from_average": False}, False),
+    "categories": ("wards", {"objective": "l1", "min_data_per_group": 1}, False),
+    "init_score": ("offsets", {"objective": "multiclass", "num_class": 3}, False),
+    "a site with no weight": ("unweighed", {"objective": "cross_entropy"}, False),
     "square roots": ("positive", {"reg_sqrt": True}, True),
     "dart": ("number", {"boosting": "dart", "drop_rate": 0.5, "skip_drop": 0}, False),
     "forest": ("counts", {"objective": "poisson", "boosting": "rf", "feature_fraction": 0.5}, False),

@@ -14,7 +14,6 @@ from .._errors import UnsupportedError
 from . import _base
 
 _BATCH_COLUMNS = 64  # whose medians are found at a time
-_NO_GAP = 101  # stands for the values of a column under strategy="constant", and is nobody's mark for a gap
 
 
 class SimpleImputer(_base.Transformer, sklearn.impute.SimpleImputer):  # type: ignore[misc]
@@ -35,11 +34,12 @@ class SimpleImputer(_base.Transformer, sklearn.impute.SimpleImputer):  # type: i
 
         # One row holds the statistics. A second has a gap wherever a rank has one, for add_indicator.
         dtype = np.result_type(*filter(None, dtypes)) if any(dtypes) else np.dtype(np.float64)
+        is_number = isinstance(self.missing_values, int | float | np.number)
+        gap = self.missing_values if is_number or dtype.kind == "O" else np.nan  # floats cannot hold pandas.NA
         rows = np.empty((2, len(names)), object)
-        rows[:] = [value if count else self.missing_values for value, count in zip(statistics, present, strict=True)]
-        rows[1, gaps > 0] = self.missing_values
-        is_number = dtype.kind != "O" and isinstance(self.missing_values, int | float | np.number)
-        stand_in = _base.table_like(X, list(rows.T.astype(dtype if is_number else object)))
+        rows[:] = [value if count else gap for value, count in zip(statistics, present, strict=True)]
+        rows[1, gaps > 0] = gap
+        stand_in = _base.table_like(X, list(rows.T.astype(dtype)))
         super().fit(stand_in)
         self._finish_fit(X, stand_in)
         return self
@@ -78,7 +78,7 @@ class SimpleImputer(_base.Transformer, sklearn.impute.SimpleImputer):  # type: i
         if self.strategy == "most_frequent":  # of equally frequent values the first, which is the least
             pooled = _categories.pool(comm, "count the values", names, own)
             return [max(counts, key=counts.__getitem__, default=None) for counts in pooled]
-        return [_NO_GAP] * len(names)
+        return [int(str(self.missing_values) in ("0", "0.0"))] * len(names)  # for constant, any value that is no gap
 
 
 def _medians(comm: Comm, columns: list[Any]) -> Any:
