@@ -45,7 +45,7 @@ func goConnect(pairs, environment **C.char, result *C.fedcomm_comm, token C.fedc
 	for i, pair := range goStrings(pairs) {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok {
-			return status(invalid("settings[%d] has no =; write it as KEY=VALUE", i))
+			return status(communicator.Invalidf("settings[%d] has no =; write it as KEY=VALUE", i))
 		}
 		settings[key] = value
 	}
@@ -63,7 +63,7 @@ func goGroup(handle C.fedcomm_comm, name *C.char, ranks *C.int, count C.size_t, 
 			return errNoResult
 		}
 		if ranks == nil || count > C.size_t(c.Size()) {
-			return invalid("a group lists from 1 to %d ranks, each once", c.Size())
+			return communicator.Invalidf("a group lists from 1 to %d ranks, each once", c.Size())
 		}
 		var members []int
 		for _, rank := range unsafe.Slice(ranks, count) {

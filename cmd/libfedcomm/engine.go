@@ -8,6 +8,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/engine"
 )
 
@@ -26,7 +27,7 @@ func goEngineNew(handle C.fedcomm_comm, given C.fedcomm_engine_options, result *
 		if seconds := float64(given.cycle_time); seconds >= 0 && seconds < 1e9 {
 			options.CycleTime = time.Duration(math.Ceil(seconds * float64(time.Second)))
 		} else if seconds != engine.Off {
-			return invalid("the cycle time is %g seconds; give up to 60, 0 to tune it, or FEDCOMM_OFF", seconds)
+			return communicator.Invalidf("the cycle time is %g seconds; give up to 60, 0 to tune it, or FEDCOMM_OFF", seconds)
 		}
 		if given.negotiation != 0 {
 			other, ok := comms.objects.Load(given.negotiation)

@@ -18,10 +18,10 @@ const mostElements = 1 << 40
 // bytesIn returns the size of count elements.
 func bytesIn(count C.size_t, element C.int) (int, error) {
 	if element < 0 || element > math.MaxUint8 || communicator.Type(element).Size() == 0 {
-		return 0, invalid("there is no type %d; use a fedcomm_type", element)
+		return 0, communicator.Invalidf("there is no type %d; use a fedcomm_type", element)
 	}
 	if count > mostElements {
-		return 0, invalid("%d elements are past the limit of 1 TiB a call; check the count", count)
+		return 0, communicator.Invalidf("%d elements are past the limit of 1 TiB a call; check the count", count)
 	}
 	return int(count) * communicator.Type(element).Size(), nil
 }
@@ -32,9 +32,9 @@ func hostBytes(buffer unsafe.Pointer, count C.size_t, element C.int) ([]byte, er
 	case err != nil || n == 0:
 		return nil, err
 	case buffer == nil:
-		return nil, invalid("the buffer is NULL; pass one of %d elements", count)
+		return nil, communicator.Invalidf("the buffer is NULL; pass one of %d elements", count)
 	case uintptr(buffer)%uintptr(communicator.Type(element).Size()) != 0:
-		return nil, invalid("the buffer is not aligned for %v; pass an aligned copy", communicator.Type(element))
+		return nil, communicator.Invalidf("the buffer is not aligned for %v; pass an aligned copy", communicator.Type(element))
 	}
 	return unsafe.Slice((*byte)(buffer), n), nil
 }
@@ -43,13 +43,13 @@ func hostBytes(buffer unsafe.Pointer, count C.size_t, element C.int) ([]byte, er
 func callOf(given C.glue_call, size int) (call communicator.Call, count C.size_t, err error) {
 	call = communicator.Call{Kind: communicator.Kind(given.kind), Type: communicator.Type(given.element), Operator: communicator.Operator(given.op), Root: int(given.root)}
 	if C.int(call.Operator) != given.op {
-		return call, 0, invalid("there is no operator %d; use a fedcomm_operator", given.op)
+		return call, 0, communicator.Invalidf("there is no operator %d; use a fedcomm_operator", given.op)
 	}
 	if call.Kind != communicator.KindReduceScatter && call.Kind != communicator.KindAllgatherv {
 		return call, given.count, nil
 	}
 	if given.counts == nil {
-		return call, 0, invalid("counts is NULL; pass one count for each of the %d ranks", size)
+		return call, 0, communicator.Invalidf("counts is NULL; pass one count for each of the %d ranks", size)
 	}
 	call.Counts = make([]int, size)
 	for rank, n := range unsafe.Slice(given.counts, size) {
@@ -145,7 +145,7 @@ func goAlloc(handle C.fedcomm_comm, bytes C.size_t, result *C.uintptr_t) C.int {
 func goFree(address C.uintptr_t) C.int {
 	found, ok := allocations.LoadAndDelete(address)
 	if !ok {
-		return status(invalid("this memory is not from fedcomm_alloc, or is freed already; free each allocation once"))
+		return status(communicator.Invalidf("this memory is not from fedcomm_alloc, or is freed already; free each allocation once"))
 	}
 	a := found.(*allocation)
 	a.pin.Unpin()

@@ -38,11 +38,7 @@ func status(err error) C.int {
 	return C.FEDCOMM_FAILED + C.int(e.Code)
 }
 
-func invalid(format string, args ...any) error {
-	return communicator.Errorf(communicator.ErrInvalid, communicator.NoRank, format, args...)
-}
-
-var errNoResult = invalid("the pointer for the result is NULL; pass the address of a variable")
+var errNoResult = communicator.Invalidf("the pointer for the result is NULL; pass the address of a variable")
 
 // give stores a result for the caller.
 func give[T any](result *T, value T) error {
