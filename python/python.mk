@@ -1,4 +1,4 @@
-.PHONY: lib python test-python test-python-gpu test-xgboost-releases
+.PHONY: lib python test-python test-install test-python-gpu test-xgboost-releases
 
 # The library starts the command that lies beside it.
 lib: build
@@ -23,6 +23,9 @@ test-python: programs python $(VENV)/ready $(NEWEST)/ready
 	$(PYTHON) -m pytest -q --durations 10 || status=$$?; \
 	wait $$! || status=$$?; \
 	cat $$log; rm $$log; exit $$status
+
+test-install: programs python $(VENV)/ready
+	$(PYTHON) -m pytest -q -m slow
 
 # The newest XGBoost needs Python 3.12. Where no interpreter on PATH or in pyenv is that new, conda-forge has one.
 $(NEWEST)/ready: requirements.txt

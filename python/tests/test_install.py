@@ -20,8 +20,12 @@ def wheel(folder):
     return built
 
 
+def git(_):
+    return f"git+file://{jobs.ROOT}"
+
+
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("source", [wheel, lambda _: f"git+file://{jobs.ROOT}"], ids=["wheel", "git"])
+@pytest.mark.parametrize("source", [wheel, pytest.param(git, marks=pytest.mark.slow)])
 def test_an_install_has_all_that_a_job_needs(source, tmp_path):
     scripts = tmp_path / "venv" / "bin"
     run(sys.executable, "-m", "venv", "--without-pip", scripts.parent)

@@ -323,6 +323,9 @@ def mistakes(rank):
             fedcomm.lightgbm.train({"objective": "tweedie"}, frame(rank, labels=0))
         with pytest.raises(fedcomm.UnsupportedError, match="use scale_pos_weight"):
             fedcomm.lightgbm.train(BASE | {"neg_bagging_fraction": 0.5}, frame(rank, labels=rank))
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(fedcomm.UnsupportedError, match="4.7 or later"):
+            patch.setattr("fedcomm.lightgbm._objectives._RELEASE", (4, 6))
+            fedcomm.lightgbm.train({"objective": "mape"}, frame(rank))
         # Spellings and threads may differ.
         params = BASE | ({"eta": 0.2, "num_threads": 2} if rank else {"learning_rate": 0.2})
         return fedcomm.lightgbm.train(params, frame(rank), 2, comm=comm).num_trees()

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import lightgbm
 import numpy as np
 
 from .. import _agreement
@@ -37,6 +38,7 @@ LOGARITHMIC = ("poisson", "gamma", "tweedie")
 _RANKING = ("lambdarank", "rank_xendcg")
 # LightGBM finds their starting score from sums, or they have none.
 _POOLED_ALREADY = ("binary", "multiclass", "multiclassova", *_RANKING, "custom")
+_RELEASE = tuple(int(part) for part in lightgbm.__version__.split(".")[:2])
 _EPSILON = float(np.float32(1e-15))  # LightGBM's bound on a probability
 _MOST_QUANTILE_LEAVES = 511  # from 512, their sum looks like a histogram
 
@@ -97,6 +99,12 @@ class Objective:
             )
         if self.level is None:
             return
+        first = (4, 7) if self.name == "mape" or (self.weights != 1).any() else (4, 6)
+        if _RELEASE < first:
+            raise UnsupportedError(
+                f"LightGBM {lightgbm.__version__} interpolates the quantiles of {self.name} otherwise than fedcomm; "
+                "install LightGBM 4.7 or later, or use the objective huber"
+            )
         # Each tree is grown twice, and must come out the same.
         options = {
             "bagging": int(params.get("bagging_freq", 0)) > 0 and float(params.get("bagging_fraction", 1)) < 1,
