@@ -85,7 +85,7 @@ func (b *backend) Close() error {
 	b.mesh.close()
 	b.acceptor.close()
 	b.tasks.stop()
-	b.groups.release()
+	b.release()
 	return nil
 }
 
