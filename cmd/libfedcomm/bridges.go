@@ -92,12 +92,12 @@ func goStandIns(handle C.fedcomm_comm, values *C.float, columns, rows, total C.s
 	})
 }
 
-var censuses handles[*binning.Census]
+var censuses handles[*binning.Finder]
 
 //export goCensusNew
 func goCensusNew(handle C.fedcomm_comm, columns C.size_t, total C.int64_t, bins C.int, result *C.uint64_t) C.int {
 	return comms.use(handle, func(c *comm) error {
-		return give(result, censuses.add(binning.NewCensus(c.Comm, int(columns), int64(total), int(bins))))
+		return give(result, censuses.add(binning.NewFinder(c.Comm, int(columns), int64(total), int(bins))))
 	})
 }
 
@@ -109,7 +109,7 @@ func goCensusCount(handle C.uint64_t, values *C.float, starts *C.int64_t, column
 	for i := range parts {
 		parts[i] = all[bounds[i]:bounds[i+1]]
 	}
-	return censuses.use(handle, func(c *binning.Census) error {
+	return censuses.use(handle, func(c *binning.Finder) error {
 		c.Count(parts)
 		return nil
 	})
@@ -117,7 +117,7 @@ func goCensusCount(handle C.uint64_t, values *C.float, starts *C.int64_t, column
 
 //export goCensusSum
 func goCensusSum(handle C.uint64_t, again *C.int, token C.fedcomm_token) C.int {
-	return censuses.use(handle, func(c *binning.Census) error {
+	return censuses.use(handle, func(c *binning.Finder) error {
 		more, err := c.Sum(contextOf(token))
 		*again = 0
 		if more {
@@ -129,7 +129,7 @@ func goCensusSum(handle C.uint64_t, again *C.int, token C.fedcomm_token) C.int {
 
 //export goCensusEdges
 func goCensusEdges(handle C.uint64_t, column C.size_t, edges *C.float, count *C.size_t) C.int {
-	return censuses.use(handle, func(c *binning.Census) error {
+	return censuses.use(handle, func(c *binning.Finder) error {
 		copied := copy(unsafe.Slice((*float32)(edges), *count), c.Edges(int(column)))
 		return give(count, C.size_t(copied))
 	})
@@ -137,5 +137,5 @@ func goCensusEdges(handle C.uint64_t, column C.size_t, edges *C.float, count *C.
 
 //export goCensusClose
 func goCensusClose(handle C.uint64_t) C.int {
-	return censuses.end(handle, func(*binning.Census) error { return nil })
+	return censuses.end(handle, func(*binning.Finder) error { return nil })
 }

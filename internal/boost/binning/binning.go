@@ -109,18 +109,18 @@ func (b *Binner) binNumbers(ctx context.Context, batch []int) error {
 	for i, f := range batch {
 		columns[i] = b.Train.Frame.Column(b.Features[f].Name).Chunks
 	}
-	census := newCensus(b.Aggregator, len(batch), b.Train.Total, bins, b.Threads)
-	if err := census.complete(ctx, columns); err != nil {
+	finder := newFinder(b.Aggregator, len(batch), b.Train.Total, bins, b.Threads)
+	if err := finder.complete(ctx, columns); err != nil {
 		return err
 	}
 	parallel.For(b.Threads, len(batch), func(_, i int) {
-		edges, rows := census.grids[i].cut(bins)
+		edges, rows := finder.grids[i].cut(bins)
 		missing := b.Train.Total
 		for _, n := range rows {
 			missing -= n
 		}
 		b.bins[batch[i]] = Bins{Edges: edges, Rows: append(rows, missing)}
-		b.assign(batch[i], census.grids[i].assign)
+		b.assign(batch[i], finder.grids[i].assign)
 	})
 	return nil
 }

@@ -18,11 +18,11 @@ func Synthesise(ctx context.Context, comm *communicator.Comm, columns, synthetic
 	if len(columns) == 0 {
 		return nil
 	}
-	census := NewCensus(comm, len(columns), int64(len(synthetic[0])), bins)
-	if err := census.complete(ctx, inChunks(columns)); err != nil {
+	finder := NewFinder(comm, len(columns), int64(len(synthetic[0])), bins)
+	if err := finder.complete(ctx, inChunks(columns)); err != nil {
 		return err
 	}
-	for i, g := range census.grids {
+	for i, g := range finder.grids {
 		rest := synthetic[i]
 		fill := func(n int64, value float32) {
 			part := rest[:min(max(n, 0), int64(len(rest)))]
