@@ -16,7 +16,11 @@ CODE_BITS = 16
 # NaN equals nothing, so all of them are replaced by this one, which a dict finds by its identity.
 NAN = float("nan")
 _MISSING = (None, NAN)
-_NAMES, _FLOATS, _INTEGERS = range(CODE_BITS + 1, CODE_BITS + 4)
+# What ranks sum of a column before they show any of it. The places before these count the codes by their bits.
+_NAMES, _FLOATS, _INTEGERS, _HOLDERS, _OBJECTORS = range(CODE_BITS + 1, CODE_BITS + 6)
+_RARE_ROWS = 2  # a value with no more rows than this points to them
+_LEAST_IDENTIFIERS = 20
+_MOST_FRACTIONS = 20
 
 
 def count(column: str, values: Any) -> Counts:
@@ -45,22 +49,30 @@ def are_codes(counts: Counts) -> bool:
     return all(map(_is_code, _present(counts)))
 
 
-def pool(comm: Comm, step: str, columns: Sequence[str], own: Sequence[Counts]) -> list[Counts]:
+def pool(
+    comm: Comm, step: str, columns: Sequence[str], own: Sequence[Counts], remedy: str, known: Sequence[Any] = ()
+) -> list[Counts]:
     """Return each column's counts over all ranks, sorted by category, with None and NaN last.
 
-    Ranks show the names that they have, unless all have codes. Then nobody learns which rank lacks which.
+    Ranks show the names that they have, unless all have codes. Then nobody learns which rank lacks which. Nor do they
+    show the `known` categories of each column, which all ranks list alike. Values of single rows are refused.
     """
     _agreement.agree(comm, step, {"the number of columns": len(own)})
-    kinds = np.array([_kinds(counts) for counts in own], np.int64)
+    known = [_present(dict.fromkeys(listed, 0)) for listed in known] or [[] for _ in own]
+    new = [_without(counts, listed) for counts, listed in zip(own, known, strict=True)]
+    kinds = np.array([_kinds(counts, unknown) for counts, unknown in zip(own, new, strict=True)], np.int64)
     comm.allreduce(kinds)
+    if comm.size > 1:
+        _refuse_single_rows(comm, step, columns, new, kinds, remedy)
     named = np.flatnonzero(kinds[:, _NAMES]).tolist()
-    shown = _agreement.agree(comm, step, {}, shown=[_present(own[i]) for i in named]) if named else []
+    shown = _agreement.agree(comm, step, {}, shown=[_present(new[i]) for i in named]) if named else []
     names = dict(zip(named, zip(*shown, strict=True), strict=True))
 
     candidates = []
     for i, column in enumerate(columns):
-        bits = int(np.flatnonzero(kinds[i, :_NAMES]).max(initial=0))
-        found = sorted(_agreement.category_union(column, names[i])) if i in names else range(2**bits)
+        bits = np.flatnonzero(kinds[i, :_NAMES]).tolist()
+        codes = list(range(2 ** max(bits))) if bits else []
+        found = sorted(_agreement.category_union(column, [known[i], *names.get(i, [codes])]))
         number = float if kinds[i, _FLOATS] else int if kinds[i, _INTEGERS] else bool
         candidates.append([*(name if isinstance(name, str) else number(name) for name in found), *_MISSING])
     rows = [counts.get(name, 0) for counts, listed in zip(own, candidates, strict=True) for name in listed]
@@ -73,14 +85,53 @@ def pool(comm: Comm, step: str, columns: Sequence[str], own: Sequence[Counts]) -
     ]
 
 
-def _kinds(counts: Counts) -> list[int]:
-    """Return this rank's rows with a code of each length in bits, and then those of the three kinds after these."""
-    rows = [0] * (_INTEGERS + 1)
+def _without(counts: Counts, known: list[Any]) -> Counts:
+    left_out = {*known, *_MISSING}
+    return {name: rows for name, rows in counts.items() if name not in left_out}
+
+
+def _kinds(counts: Counts, new: Counts) -> list[int]:
+    """Return this rank's terms of the sums that say how a column's categories can be found."""
+    terms = [0] * (_OBJECTORS + 1)
+    for name, rows in new.items():
+        terms[int(name).bit_length() if _is_code(name) else _NAMES] += rows
     for name in _present(counts):
-        rows[int(name).bit_length() if _is_code(name) else _NAMES] += counts[name]
-        rows[_FLOATS] += counts[name] * (type(name) is float)
-        rows[_INTEGERS] += counts[name] * (type(name) is int)
-    return rows
+        terms[_FLOATS] += counts[name] * (type(name) is float)
+        terms[_INTEGERS] += counts[name] * (type(name) is int)
+    terms[_HOLDERS] = bool(new)
+    terms[_OBJECTORS] = bool(_objection(new))
+    return terms
+
+
+def _objection(counts: Counts) -> str | None:
+    """Say what these values are, if they are not categories."""
+    fractions = [rows for name, rows in counts.items() if isinstance(name, float) and not name.is_integer()]
+    rare_fractions = sum(rows <= _RARE_ROWS for rows in fractions)
+    if len(fractions) > _MOST_FRACTIONS or 2 * rare_fractions > len(fractions):
+        return "continuous numbers"
+    rare_rows = sum(rows for rows in counts.values() if rows <= _RARE_ROWS)
+    if rare_rows >= _LEAST_IDENTIFIERS and 2 * rare_rows > sum(counts.values()):
+        return "values that look like identifiers"
+    return None
+
+
+def _refuse_single_rows(
+    comm: Comm, step: str, columns: Sequence[str], new: list[Counts], kinds: Any, remedy: str
+) -> None:
+    """Raise before any rank shows a value, since one with few rows cannot tell identifiers from categories."""
+    # Codes are only summed, so a small rank may have each of them once.
+    tolerated = np.where(kinds[:, _NAMES], 0, kinds[:, _HOLDERS] // 2)
+    refused = np.flatnonzero(kinds[:, _OBJECTORS] > tolerated).tolist()
+    if not refused:
+        return
+    with _agreement.shared_refusal(comm):
+        objection = _objection(new[refused[0]])
+        if objection:
+            raise InvalidError(
+                f"{columns[refused[0]]!r} holds {objection}, and taking them for categories would show the other "
+                f"ranks the values of single rows; {remedy}"
+            )
+    _agreement.agree(comm, step, {})
 
 
 def _is_code(name: Any) -> bool:

@@ -49,6 +49,9 @@ TABLES = {
     "categories": lambda rank: text(rank)[["ward", "grade"]].astype({"ward": "category"}),
     "codes": lambda rank: text(rank)[["grade"]].where(lambda frame: frame != 1),
     "nullable": lambda rank: TABLES["codes"](rank).astype("Int64"),
+    "halves": lambda rank: text(rank)[["grade"]] + 0.5,
+    "measures": lambda rank: np.arange(sites.ROWS[rank])[:, None] + 0.25 + rank,
+    "codes that are rare at one site": lambda rank: np.arange(sites.ROWS[rank])[:, None] % 30,
     "numbers": numbers,
     "frame": lambda rank: pd.DataFrame(numbers(rank), columns=list("abcdef")).assign(never=np.nan),
     "sparse": lambda rank: scipy.sparse.csr_matrix(numbers(rank)[:, 2:4]),
@@ -61,6 +64,13 @@ TRANSFORMERS = [
     ("OneHotEncoder", {"min_frequency": 45, "sparse_output": False}, "text"),
     ("OneHotEncoder", {"min_frequency": 0.2, "drop": "first"}, "categories"),
     ("OneHotEncoder", {"categories": [list("eab"), [0, 1, 9]], "handle_unknown": "ignore"}, "categories"),
+    (
+        "OneHotEncoder",
+        {"categories": [[0.25, 1.25, 7.25]], "handle_unknown": "ignore", "min_frequency": 0.005},
+        "measures",
+    ),
+    ("OneHotEncoder", {}, "halves"),
+    ("OrdinalEncoder", {}, "codes that are rare at one site"),
     ("StandardScaler", {}, "numbers"),
     ("StandardScaler", {"with_std": False}, "frame"),
     ("StandardScaler", {"with_mean": False}, "sparse"),
@@ -226,6 +236,44 @@ def refuses_at_every_rank(comm):
             mistake()
 
 
+def keeps_the_values_of_single_rows(comm):
+    x, y = labelled(comm.rank, "number")
+    # Site 1 has too few rows to tell that its own are identifiers.
+    names = np.array([[f"patient {comm.rank}-{i}"] for i in range(5 if comm.rank == 1 else len(y))], object)
+    names = names.reshape(-1, 1)
+    regressor = TweedieRegressor().fit(*pooled_rows("number"))
+    mistakes = [
+        ("continuous numbers.*LGBMRegressor", fedcomm.lightgbm.LGBMClassifier().fit, x, y),
+        ("continuous numbers", fedcomm.lightgbm.LGBMRegressor(class_weight="balanced").fit, x, y),
+        ("continuous numbers.*categories=", fedcomm.sklearn.OrdinalEncoder().fit, y[:3, None]),
+        ("continuous numbers.*r2", fedcomm.sklearn.get_scorer("accuracy"), regressor, x, y),
+        ("identifiers", fedcomm.lightgbm.LGBMClassifier().fit, x, np.arange(len(y))),
+        ("identifiers", fedcomm.sklearn.OneHotEncoder().fit, names),
+        ("identifiers.*constant", fedcomm.sklearn.SimpleImputer(strategy="most_frequent").fit, names),
+        ("does not list", fedcomm.sklearn.OneHotEncoder(categories=[["nobody"]]).fit, names),
+    ]
+    with announcements() as sent:
+        for words, function, *arguments in mistakes:
+            with pytest.raises(fedcomm.InvalidError, match=f"at north .*{words}"):
+                function(*arguments)
+        fedcomm.sklearn.OneHotEncoder(categories=[["nobody"]], handle_unknown="ignore").fit(names)
+    assert sent and not any(str(value) in "".join(sent) for value in [*y.tolist(), "patient"])
+
+
+@contextlib.contextmanager
+def announcements():
+    """Collect what this rank sends unmasked."""
+    sent, exchange = [], fedcomm.Comm.exchange
+
+    def recording(comm, data):
+        sent.append(data.decode())
+        return exchange(comm, data)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fedcomm.Comm, "exchange", recording)
+        yield sent
+
+
 SCORED = {
     "binary": ("binary", LogisticRegression(), False),
     "binary, weighted, by margins": ("binary", RidgeClassifier(), True),
@@ -237,6 +285,7 @@ SCENARIOS = {
     **{f"{name} {options} on {table}": (transforms, name, options, table) for name, options, table in TRANSFORMERS},
     **{f"scores of {name}": (scores, *arguments) for name, arguments in SCORED.items()},
     **{f"random quantiles {seed}": (finds_random_quantiles, seed) for seed in range(5)},
+    "values of single rows": (keeps_the_values_of_single_rows,),
     "balanced classes": (classifies, "classes", "balanced"),
     "classes with names and weights": (classifies, "binary", {"yes": 3}),
     **{f.__name__: (f,) for f in (scales_in_weighted_batches, regresses_and_ranks, refuses_at_every_rank)},

@@ -173,6 +173,10 @@ OF_ALL_SITES = {
         lambda rank, _: train(matrix(rank), {"eval_metric": "map"}, evals=[(matrix(rank, task="binary"), "valid")]),
     ),
     "drop qid": (InvalidError, all_use({"objective": "reg:squarederror"}, "queries")),
+    "look like identifiers": (
+        InvalidError,
+        lambda rank, _: xgboost.XGBClassifier().fit(site(rank)["data"], np.arange(sites.ROWS[rank])),
+    ),
     "no rank has a row": (InvalidError, lambda rank, _: train(matrix(2))),
     "mix text and numbers": (MismatchError, lambda rank, _: train(ward_matrix(rank, ord if rank == ODD else str))),
     "column split (data_split_mode)": (UnsupportedError, lambda rank, _: train(column_split(rank))),

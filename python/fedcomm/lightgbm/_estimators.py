@@ -38,7 +38,7 @@ class _Model(lightgbm.LGBMModel):
             fit = _rebound(
                 lightgbm.LGBMModel.fit,
                 train=functools.partial(train, comm=comm, **options),
-                _LGBMComputeSampleWeight=functools.partial(_class_weights, comm),
+                _LGBMComputeSampleWeight=functools.partial(_class_weights, comm, range(self._n_classes)),
                 _LGBMValidateData=_for_any_rows("_LGBMValidateData"),
                 _LGBMCheckXY=_for_any_rows("_LGBMCheckXY"),  # its name before LightGBM 4.6
                 _LGBMCheckSampleWeight=_check_weights,
@@ -59,14 +59,14 @@ def _check_weights(weights: Any, rows: Any, **keywords: Any) -> Any:
     return vars(lightgbm.sklearn)["_LGBMCheckSampleWeight"](weights, rows, **keywords) if rows.shape[0] else None
 
 
-def _class_weights(comm: Comm, class_weight: Any, y: Any) -> Any:
+def _class_weights(comm: Comm, known: range, class_weight: Any, y: Any) -> Any:
     """Return each row's weight, which "balanced" takes from all ranks' counts of its class."""
     with _agreement.shared_refusal(comm):
         if not isinstance(class_weight, dict) and class_weight != "balanced":
             raise InvalidError(f'class_weight is {class_weight!r}; give "balanced", a dict or None')
     _agreement.agree(comm, "weigh the classes", {"class_weight": _term(class_weight)})
     if not isinstance(class_weight, dict):
-        counts = _class_counts(comm, y)
+        counts = _class_counts(comm, y, known)
         class_weight = {name: sum(counts.values()) / (len(counts) * rows) for name, rows in counts.items()}
     classes, codes = np.unique(np.ravel(y), return_inverse=True)
     return np.array([class_weight.get(name, 1.0) for name in classes.tolist()], np.float64)[codes]
@@ -78,12 +78,13 @@ def _term(class_weight: Any) -> Any:
     return sorted([str(name), float(weight)] for name, weight in class_weight.items())
 
 
-def _class_counts(comm: Comm, y: Any) -> _categories.Counts:
+def _class_counts(comm: Comm, y: Any, known: range = range(0)) -> _categories.Counts:
     with _agreement.shared_refusal(comm):
         own = _categories.count("y", y)
         if None in own or _categories.NAN in own:
             raise InvalidError("a label is missing; drop that row")
-    return _categories.pool(comm, "count the classes", ["y"], [own])[0]
+    remedy = "use LGBMRegressor without class_weight, or number the classes from 0 alike at every rank"
+    return _categories.pool(comm, "count the classes", ["y"], [own], remedy, [known])[0]
 
 
 def _label_encoder(comm: Comm, y: Any) -> Any:

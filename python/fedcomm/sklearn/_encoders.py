@@ -11,8 +11,12 @@ from .._comm import joined
 from .._errors import InvalidError
 from . import _base
 
+_REMEDY = "leave that column out of the encoder, or give every rank the same list as categories="
+
 
 class _Encoder(_base.Transformer):
+    categories: Any
+    handle_unknown: str
     categories_: list[Any]
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -22,16 +26,38 @@ class _Encoder(_base.Transformer):
             table = X if hasattr(X, "shape") else np.asarray(X, object)
             with _agreement.shared_refusal(comm):
                 own = [_categories.count(name, _safe_indexing(table, i, axis=1)) for i, name in enumerate(names)]
-            self._counts = _categories.pool(comm, "count the categories", names, own)
-        if not all(self._counts):
+                listed = self._listed_categories(names)
+                if listed:
+                    own = [self._only_listed(*column) for column in zip(names, own, listed, strict=True)]
+            self._counts = _categories.pool(comm, "count the categories", names, own, _REMEDY, listed)
+            self._rows = np.array([_base.rows_in(X)])
+            comm.allreduce(self._rows)
+        if not self._rows[0]:
             raise InvalidError("no rank has a row to fit on; check how the data is loaded")
-        rows = max(map(len, self._counts))
-        stand_in = _base.table_like(X, [np.resize(_as_array(list(counts)), rows) for counts in self._counts])
+        found = [list(counts) or listed[i] for i, counts in enumerate(self._counts)]
+        rows = max(map(len, found))
+        stand_in = _base.table_like(X, [np.resize(_as_array(categories), rows) for categories in found])
         vars(self).pop("categories_", None)
         super().fit(stand_in)  # type: ignore[misc]
-        del self._counts
+        del self._counts, self._rows
         self._finish_fit(X, stand_in)
         return self
+
+    def _listed_categories(self, names: list[str]) -> list[list[Any]]:
+        """Return each column's categories as the caller gave them, or nothing for "auto"."""
+        if isinstance(self.categories, str):
+            return []
+        if len(self.categories) != len(names):
+            raise InvalidError("categories does not have one list for each column; give as many as there are columns")
+        by_column = zip(names, self.categories, strict=True)
+        return [[_categories.canonical(name, value) for value in values] for name, values in by_column]
+
+    def _only_listed(self, name: str, counts: _categories.Counts, listed: list[Any]) -> _categories.Counts:
+        """Leave out the other values, which the encoder does not need, so that they stay at this rank."""
+        kept = {value: counts[value] for value in listed if value in counts}
+        if len(kept) < len(counts) and self.handle_unknown == "error":
+            raise InvalidError(f"{name!r} holds a value that categories does not list; add it, or set handle_unknown")
+        return kept
 
     def _fit_infrequent_category_mapping(self, n_samples: int, category_counts: Any, missing_indices: Any) -> None:
         """Replace the stand-in's counts by the pooled ones, for min_frequency and max_categories."""
@@ -39,8 +65,7 @@ class _Encoder(_base.Transformer):
             np.array([counts.get(_categories.canonical("categories", name), 0) for name in categories])
             for counts, categories in zip(self._counts, self.categories_, strict=True)
         ]
-        rows = sum(self._counts[0].values())
-        super()._fit_infrequent_category_mapping(rows, pooled, missing_indices)  # type: ignore[misc]
+        super()._fit_infrequent_category_mapping(self._rows[0], pooled, missing_indices)  # type: ignore[misc]
 
     def _check_X(self, X: Any, *arguments: Any, **keywords: Any) -> Any:
         """A column of text comes as floats where a rank has only gaps in it, and scikit-learn could not compare those."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .. import _categories, _quantiles, _scores
+from .. import _agreement, _categories, _quantiles, _scores
 from .._comm import Comm
 from .._errors import InvalidError
 from .._scores import Floats
@@ -72,9 +72,11 @@ def of_confusion(metric: Callable[..., float]) -> Metric:
     """Pool a metric of labels and predictions. It gets one row for each pair of classes, weighted by all ranks' rows."""
 
     def pooled(comm: Comm, rows: Rows) -> float:
-        own = _categories.count("y", [*rows.labels.tolist(), *rows.response.tolist()])
-        (counts,) = _categories.pool(comm, "count the classes", ["y"], [own])
-        classes = np.array(list(counts))
+        columns = {"y": rows.labels, "the predictions": rows.response}
+        own = [_categories.count(name, values) for name, values in columns.items()]
+        remedy = "score a regressor with a score such as r2"
+        counts = _categories.pool(comm, "count the classes", list(columns), own, remedy, [rows.classes] * 2)
+        classes = np.array(_agreement.category_union("y", [list(found) for found in counts]))
         pairs = _codes(rows.labels, classes) * len(classes) + _codes(rows.response, classes)
         weights, seen = _quantiles.totals(comm, pairs, [rows.weights, np.ones(len(pairs))], len(classes) ** 2)
         if not weights.any():

@@ -44,5 +44,5 @@ def _all_classes(comm: Comm, labels: npt.NDArray[Any]) -> npt.NDArray[np.intp]:
                 f"XGBClassifier's labels are not whole numbers from 0 to {2**_categories.CODE_BITS - 1}; "
                 "encode them alike at every rank"
             )
-    (pooled,) = _categories.pool(comm, "fit an XGBClassifier", ["y"], [own])
+    (pooled,) = _categories.pool(comm, "fit an XGBClassifier", ["y"], [own], "use XGBRegressor, or merge rare classes")
     return np.array(list(pooled), np.intp)
