@@ -326,6 +326,9 @@ def mistakes(rank):
         with pytest.MonkeyPatch.context() as patch, pytest.raises(fedcomm.UnsupportedError, match="4.7 or later"):
             patch.setattr("fedcomm.lightgbm._objectives._RELEASE", (4, 6))
             fedcomm.lightgbm.train({"objective": "mape"}, frame(rank))
+        with pytest.raises(fedcomm.InvalidError, match="the custom metric own is NaN on some rank's rows of 'valid_0'"):
+            own = ("own", np.nan if rank else 1.0, True)
+            fedcomm.lightgbm.train(BASE, frame(rank), 2, [frame(rank)], feval=lambda *_: own)
         # Spellings and threads may differ.
         params = BASE | ({"eta": 0.2, "num_threads": 2} if rank else {"learning_rate": 0.2})
         return fedcomm.lightgbm.train(params, frame(rank), 2, comm=comm).num_trees()

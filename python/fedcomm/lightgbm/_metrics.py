@@ -1,5 +1,6 @@
 """Replaces each rank's evaluation results by those of all ranks' rows, so that early stopping agrees."""
 
+import functools
 from typing import Any
 
 import lightgbm
@@ -7,6 +8,7 @@ import numpy as np
 
 from .. import _scores
 from .._comm import Comm
+from .._errors import InvalidError
 from .._scores import Floats
 from ._objectives import Objective
 from ._parameters import as_list
@@ -18,7 +20,12 @@ class PooledMetrics:
     """A training callback. Only sums leave a rank."""
 
     def __init__(
-        self, comm: Comm, objective: Objective, sets: dict[str, lightgbm.Dataset], padding: set[lightgbm.Dataset]
+        self,
+        comm: Comm,
+        objective: Objective,
+        sets: dict[str, lightgbm.Dataset],
+        padding: set[lightgbm.Dataset],
+        custom: list[Any],
     ) -> None:
         self.order = float("-inf")  # before all that read the results; LightGBM would override a class attribute
         self._comm, self._sets, self._padding = comm, sets, padding
@@ -27,7 +34,15 @@ class PooledMetrics:
             *_FROM_SCORES
         }
         self._scores: dict[int, Floats] = {}
-        self.fevals = [self._keep_scores] if self._from_scores else []
+        self._custom_names: set[str] = set()
+        self.fevals: list[Any] = [functools.partial(self._call_custom, function) for function in custom]
+        if self._from_scores:
+            self.fevals.append(self._keep_scores)
+
+    def _call_custom(self, function: Any, scores: Floats, dataset: lightgbm.Dataset) -> Any:
+        found = function(scores, dataset)
+        self._custom_names.update(result[0] for result in (found if isinstance(found, list) else [found]))
+        return found
 
     def _keep_scores(self, scores: Floats, dataset: lightgbm.Dataset) -> list[Any]:
         self._scores[id(dataset)] = scores
@@ -40,6 +55,11 @@ class PooledMetrics:
         parts = np.array([self._part(self._sets[result[0]], result[1], result[2]) for result in results])
         self._comm.allreduce(parts)
         for i, (result, sums) in enumerate(zip(results, parts, strict=True)):
+            if result[1] in self._custom_names and np.isnan(sums[1]):
+                raise InvalidError(
+                    f"the custom metric {result[1]} is NaN on some rank's rows of {result[0]!r}, as where a rank "
+                    "lacks a class; use a built-in metric such as auc, which is that of the pooled rows"
+                )
             with np.errstate(divide="ignore", invalid="ignore"):
                 value = float(self._whole(self._sets[result[0]], result[1], sums))
             fields = (*result[:2], value, *result[3:])

@@ -124,7 +124,7 @@ def _train_together(
         params = params | {"objective": _no_gradients}
 
     named_sets = dict(zip(arguments["valid_names"] or [], sets, strict=False))
-    metrics = PooledMetrics(comm, objective, named_sets, set(stand_ins.values()))
+    metrics = PooledMetrics(comm, objective, named_sets, set(stand_ins.values()), arguments["feval"])
     callbacks = [*arguments["callbacks"], metrics]
     pools_leaves = shared_bins and objective.level is not None
     if pools_leaves:
@@ -145,7 +145,7 @@ def _train_together(
     }
     with _datasets.passing_local_checks(table, objective, totals), _network.attached(comm, plan) as check_round:
         changed: dict[str, Any] = {"params": params, "train_set": train_set, "valid_sets": sets or None}
-        changed |= {"feval": arguments["feval"] + metrics.fevals, "callbacks": [*callbacks, check_round]}
+        changed |= {"feval": metrics.fevals, "callbacks": [*callbacks, check_round]}
         return lightgbm.train(**arguments | changed)
 
 
