@@ -18,13 +18,6 @@ from ._errors import Error, InvalidError, MismatchError, UnsupportedError
 _PROTOCOL = 3
 _MOST_DIFFERENCES = 8
 _LONGEST_VALUE = 200
-_ENCODERS = "the checksum of the pipeline's categories"
-# Where scikit-learn's transformers keep what they learn. Even a checksum of these could give away a rank's own values.
-_STATISTICS = {
-    *("mean_", "scale_", "center_", "statistics_", "initial_imputer_", "_fit_X", "quantiles_", "lambdas_"),
-    *("bin_edges_", "bsplines_", "encodings_", "components_", "cluster_centers_", "idf_", "scores_", "variances_"),
-}
-_ENCODER_ADVICE = "an encoder fitted on one rank's rows has codes of its own; use those in fedcomm.sklearn"
 _SEARCH_ADVICE = (
     "in a search, give every rank the same candidates, folds and seed, and score with fedcomm.sklearn.get_scorer, "
     "since a rank's own scores lead it to other parameters"
@@ -36,6 +29,11 @@ _trained: "weakref.WeakSet[Comm]" = weakref.WeakSet()
 
 def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+def checksum_of(value: Any) -> str:
+    """Hash a value of JSON's types."""
+    return checksum(_text(value).encode())
 
 
 @contextlib.contextmanager
@@ -66,8 +64,19 @@ def shared_failure(comm: Comm, work: str) -> Iterator[None]:
             raise shared from error
 
 
-def agree(comm: Comm, step: str, terms: dict[str, Any], *, columns: Sequence[str] = (), shown: Any = None) -> list[Any]:
-    """Raise unless all ranks are at one step, with equal terms and columns. Return what each rank has shown."""
+def agree(
+    comm: Comm,
+    step: str,
+    terms: dict[str, Any],
+    *,
+    columns: Sequence[str] = (),
+    shown: Any = None,
+    advice: dict[str, str] | None = None,
+) -> list[Any]:
+    """Raise unless all ranks are at one step, with equal terms and columns. Return what each rank has shown.
+
+    `advice` says what to do when a term differs, by its name.
+    """
     terms = terms | _search_terms()
     cards = _announce(comm, {"step": step, "terms": terms, "columns": list(columns), "shown": shown})
     names = sorted({name for card in cards for name in card["terms"]})
@@ -80,8 +89,9 @@ def agree(comm: Comm, step: str, terms: dict[str, Any], *, columns: Sequence[str
         lines = [f"{comm.describe(rank)} {how}" for rank, how in differences[:_MOST_DIFFERENCES]]
         if len(differences) > _MOST_DIFFERENCES:
             lines.append(f"and {len(differences) - _MOST_DIFFERENCES} more differences")
-        if _term_differences(comm, _ENCODERS, cards):
-            lines.append(_ENCODER_ADVICE)
+        remedies = [remedy for name, remedy in (advice or {}).items() if _term_differences(comm, name, cards)]
+        if remedies:
+            lines += remedies
         elif comm in _trained or _callers.in_search():
             lines.append(_SEARCH_ADVICE)
         raise MismatchError("\n".join(lines), comm.world_ranks[differences[0][0]])
@@ -93,22 +103,8 @@ def _search_terms() -> dict[str, Any]:
     candidates, folds = _callers.search_progress()
     if not candidates:
         return {}
-    described = f"{len(candidates)} with the checksum {checksum(_text(candidates).encode())}"
+    described = f"{len(candidates)} with the checksum {checksum_of(candidates)}"
     return {"the search's candidates": described, "the search's fold": folds}
-
-
-def pipeline_terms() -> dict[str, Any]:
-    """Return the terms by which ranks find that the encoders before their trainer differ, or refuse another step."""
-    steps = _callers.pipeline_steps()
-    for step in steps:
-        learnt = _STATISTICS & getattr(step, "__dict__", {}).keys()
-        if learnt and not hasattr(step, "_pooled") and getattr(step, "strategy", None) != "constant":
-            raise InvalidError(
-                f"the pipeline's {type(step).__name__} has learnt from this rank's rows alone, so its output means "
-                "another thing at each rank; drop it, or use fedcomm.sklearn.StandardScaler, SimpleImputer or an encoder"
-            )
-    categories = [_callers.plain(step.categories_) for step in steps if hasattr(step, "categories_")]
-    return {_ENCODERS: checksum(_text(categories).encode())} if categories else {}
 
 
 def agree_on_model(comm: Comm, digest: str) -> None:

@@ -46,16 +46,6 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, int | str | None) else getattr(value, "__name__", type(value).__name__)
 
 
-def pipeline_steps() -> list[Any]:
-    """Return the transformers that the running pipelines have fitted, and those inside them."""
-    pipelines = [variables["self"] for name, variables in _frames("sklearn.pipeline") if name == "fit"]
-    return list(_with_parts([step for pipeline in pipelines for _, step in getattr(pipeline, "steps", [])[:-1]]))
-
-
-def _with_parts(steps: list[Any]) -> Iterator[Any]:
-    for step in steps:
-        yield step
-        # A FrozenEstimator was fitted elsewhere. It forwards attributes, but has none of its own.
-        own = getattr(step, "__dict__", {})
-        for attribute in ("steps", "transformer_list", "transformers_"):
-            yield from _with_parts([part[1] for part in own.get(attribute, [])])
+def fitting_estimators() -> list[Any]:
+    """Return scikit-learn's estimators whose fit is running, such as pipelines."""
+    return [variables["self"] for name, variables in _frames("sklearn.") if name == "fit" and "self" in variables]

@@ -18,11 +18,13 @@ import sites
 import sklearn.preprocessing
 import xgboost
 from joblib.externals.loky import get_reusable_executor
-from sklearn.compose import make_column_transformer
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, TunedThresholdClassifierCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import fedcomm
@@ -47,6 +49,12 @@ def classifier(trainer, **options):
     if trainer == "xgboost":
         return xgboost.XGBClassifier(**options)
     return fedcomm.lightgbm.LGBMClassifier(verbosity=-1, **options)
+
+
+def regressor(trainer):
+    if trainer == "xgboost":
+        return xgboost.XGBRegressor(n_estimators=2, max_depth=2, n_jobs=1)
+    return fedcomm.lightgbm.LGBMRegressor(n_estimators=2, max_depth=2, n_jobs=1, verbosity=-1)
 
 
 def pipeline(trainer, preprocessing):
@@ -109,6 +117,37 @@ def own_statistics_are_refused(comm, trainer):
     make_pipeline(SimpleImputer(strategy="constant"), shared, classifier(trainer)).fit(x, y)
 
 
+def own_counts_and_words_are_refused(comm, trainer):
+    x, y = loans(comm)
+    encoder = sklearn.preprocessing.OneHotEncoder(max_categories=2)
+    with pytest.raises(fedcomm.InvalidError, match="at rank 0, OneHotEncoder has learnt.*encoder in fedcomm.sklearn"):
+        make_pipeline(encoder, classifier(trainer)).fit(x[["age"]] // 30, y)
+    with pytest.raises(fedcomm.InvalidError, match="CountVectorizer has learnt.*vocabulary="):
+        make_pipeline(CountVectorizer(dtype=float), classifier(trainer)).fit(x["purpose"], y)
+    with pytest.raises(fedcomm.InvalidError, match="TfidfTransformer has learnt"):
+        make_pipeline(TfidfVectorizer(vocabulary=["car", "home"]), classifier(trainer)).fit(x["purpose"], y)
+    make_pipeline(CountVectorizer(dtype=float, vocabulary=["car", "home"]), classifier(trainer)).fit(x["purpose"], y)
+
+
+def own_wrappers_are_refused(comm, trainer):
+    x, y = numeric(comm)
+    for wrapper in CalibratedClassifierCV, TunedThresholdClassifierCV:
+        with pytest.raises(fedcomm.InvalidError, match=f"at rank 0, {wrapper.__name__} would learn.*get_scorer"):
+            wrapper(classifier(trainer), cv=2).fit(x, y)
+
+    def predictions(**transform):
+        model = TransformedTargetRegressor(regressor(trainer), **transform).fit(x[:, :1], x[:, 1])
+        return model.predict(np.array([[20.0], [70.0]])).tobytes()
+
+    with pytest.raises(fedcomm.InvalidError, match="StandardScaler has learnt.*fedcomm.sklearn.StandardScaler"):
+        predictions(transformer=sklearn.preprocessing.StandardScaler())
+    frozen = FrozenEstimator(sklearn.preprocessing.MinMaxScaler().fit([[0], [1e6]]))
+    found = predictions(func=np.log, inverse_func=np.exp)
+    found += predictions(transformer=frozen)
+    found += predictions(transformer=fedcomm.sklearn.StandardScaler())
+    assert len(set(comm.exchange(found))) == 1
+
+
 def own_scaling_is_refused(comm, trainer):
     x, y = numeric(comm)
     x[::7, 0] = np.nan
@@ -143,6 +182,8 @@ REFUSALS = [
     unlike_searches_fail_as_a_whole,
     own_encoders_are_refused,
     own_statistics_are_refused,
+    own_counts_and_words_are_refused,
+    own_wrappers_are_refused,
     own_scaling_is_refused,
 ]
 

@@ -8,7 +8,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from .. import _agreement
+from .. import _agreement, _pipelines
 from .._comm import Comm, joined
 from .._errors import UnsupportedError
 from . import _bins, _datasets, _network, _parameters
@@ -71,7 +71,7 @@ def _agree(comm: Comm, arguments: dict[str, Any], shared_bins: bool, consent: bo
         if shared_bins:
             objective.check_pooling()
         _check_visible(comm, params, table, shared_bins, consent)
-        terms = _parameters.shared(params) | _agreement.pipeline_terms()
+        terms = _parameters.shared(params) | _pipelines.terms()
         terms |= {
             "num_boost_round": int(arguments["num_boost_round"]),
             "shared_bins": shared_bins,
@@ -84,7 +84,8 @@ def _agree(comm: Comm, arguments: dict[str, Any], shared_bins: bool, consent: bo
             "the columns of dtype category": [table.names[i] for i in table.categories],
             "the ordered categories": [table.categories[i] for i in table.ordered],
         }
-    shown = _agreement.agree(comm, "train LightGBM", terms, columns=table.names, shown=list(table.categories.values()))
+    own = list(table.categories.values())
+    shown = _agreement.agree(comm, "train LightGBM", terms, columns=table.names, shown=own, advice=_pipelines.ADVICE)
     by_column = zip(table.categories, zip(*shown, strict=True), strict=True)
     table.set_categories({i: _agreement.category_union(table.names[i], lists) for i, lists in by_column})
     return table, objective

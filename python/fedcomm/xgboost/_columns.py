@@ -5,7 +5,7 @@ from typing import Any
 
 import xgboost
 
-from .. import _agreement
+from .. import _agreement, _pipelines
 from .._comm import Comm
 from .._errors import MismatchError
 from ._categories import Categories, goes_by_name
@@ -34,7 +34,7 @@ class Columns:
 def agree(comm: Comm, step: str, own: Columns, terms: dict[str, Any]) -> Columns:
     """Compare the columns and some terms, and return the columns with all ranks' categories."""
     with _agreement.shared_refusal(comm):
-        terms = terms | _agreement.pipeline_terms()
+        terms = terms | _pipelines.terms()
     terms |= {
         "the number of columns": own.count,
         "the use of column names": own.names is not None,
@@ -42,7 +42,7 @@ def agree(comm: Comm, step: str, own: Columns, terms: dict[str, Any]) -> Columns
         "the columns whose categories have names": [own.label(i) for i in own.categories],
     }
     mine = {"types": own.types, "categories": list(own.categories.values())}
-    shown = _agreement.agree(comm, step, terms, columns=own.names or (), shown=mine)
+    shown = _agreement.agree(comm, step, terms, columns=own.names or (), shown=mine, advice=_pipelines.ADVICE)
     by_column = zip(own.categories, zip(*(card["categories"] for card in shown), strict=True), strict=True)
     categories = {i: _union(comm, own.label(i), lists) for i, lists in by_column}
     return Columns(own.count, own.names, _common_types([card["types"] for card in shown]), categories)

@@ -1,0 +1,84 @@
+"""Refuses the pipelines and wrappers around a trainer that would leave each rank with another predictor."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from . import _agreement, _callers
+from ._errors import InvalidError
+
+_ENCODERS = "the checksum of the pipeline's categories"
+ADVICE = {_ENCODERS: "an encoder fitted on one rank's rows has codes of its own; use those in fedcomm.sklearn"}
+
+# Where scikit-learn's transformers keep what they learn. Even a checksum of these could give away a rank's own values.
+_STATISTICS = {
+    *("mean_", "scale_", "center_", "statistics_", "initial_imputer_", "_fit_X", "quantiles_", "lambdas_"),
+    *("bin_edges_", "bsplines_", "encodings_", "components_", "cluster_centers_", "idf_", "scores_", "variances_"),
+}
+# These learn from the trainer's predictions, once it has been fitted.
+_WRAPPERS = {
+    "CalibratedClassifierCV": (
+        "use the classifier's own predict_proba, and tune it with fedcomm.sklearn.get_scorer('neg_log_loss')"
+    ),
+    "TunedThresholdClassifierCV": (
+        "use FixedThresholdClassifier, and search for its threshold with fedcomm.sklearn.get_scorer"
+    ),
+}
+
+
+def terms() -> dict[str, Any]:
+    """Return the terms by which ranks find that the encoders before their trainer differ, or refuse another step."""
+    fitting = _callers.fitting_estimators()
+    for estimator in fitting:
+        _check_wrapper(estimator)
+    steps = [part for estimator in fitting for step in _fitted_steps(estimator) for part in _with_parts(step)]
+    for step in steps:
+        remedy = _remedy(step)
+        if remedy:
+            raise InvalidError(
+                f"{type(step).__name__} has learnt from this rank's rows alone, so its output means another thing at "
+                f"each rank; {remedy}, or give every rank one fitted copy in a FrozenEstimator"
+            )
+    codes = [getattr(step, name) for step in steps for name in ("categories_", "vocabulary_") if hasattr(step, name)]
+    return {_ENCODERS: _agreement.checksum_of(_callers.plain(codes))} if codes else {}
+
+
+def _check_wrapper(estimator: Any) -> None:
+    for kind in type(estimator).__mro__:
+        if kind.__name__ in _WRAPPERS:
+            raise InvalidError(
+                f"{kind.__name__} would learn from this rank's rows alone, so each rank would predict otherwise; "
+                f"{_WRAPPERS[kind.__name__]}"
+            )
+
+
+def _fitted_steps(estimator: Any) -> list[Any]:
+    """Return what a pipeline has fitted on the columns, or a TransformedTargetRegressor on the labels."""
+    own = vars(estimator)
+    if "transformer_" in own:
+        return [own["transformer_"]]
+    return [step for _, step in own.get("steps", [])[:-1]]
+
+
+def _with_parts(step: Any) -> Iterator[Any]:
+    yield step
+    # A FrozenEstimator was fitted elsewhere. It forwards attributes, but has none of its own.
+    own = getattr(step, "__dict__", {})
+    for attribute in ("steps", "transformer_list", "transformers_"):
+        for part in own.get(attribute, []):
+            yield from _with_parts(part[1])
+    if "_tfidf" in own:
+        yield own["_tfidf"]
+
+
+def _remedy(step: Any) -> str | None:
+    """Say what to use in place of a step, if it has learnt from one rank's rows."""
+    own = getattr(step, "__dict__", {})
+    if hasattr(step, "_pooled") or own.get("strategy") == "constant":
+        return None
+    if own.get("fixed_vocabulary_") is False:
+        return "use HashingVectorizer, or CountVectorizer with the same vocabulary= everywhere"
+    if "categories_" in own and (own.get("max_categories") or own.get("min_frequency")):
+        return "use the encoder in fedcomm.sklearn, which counts all ranks' rows"
+    if _STATISTICS & own.keys():
+        return "drop it, use fedcomm.sklearn.StandardScaler, SimpleImputer or an encoder"
+    return None
