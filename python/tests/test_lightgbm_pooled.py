@@ -153,6 +153,23 @@ def four_rows_with_bagging(comm):
     return np.mean((booster.predict(whole["data"]) - whole["label"]) ** 2) / whole["label"].var()
 
 
+def close_values(comm):
+    """Float32 merges neighbours in all but the last column. Sites have odd or even steps alone."""
+
+    def rows(rank):
+        steps = np.arange(sites.ROWS[rank]) % 5 * 2 + rank % 2
+        far = np.where(steps < 5, -1.6e12, 1.7e12)
+        return np.column_stack([20240101 + steps, 1.7e9 + 5 * steps, far + steps, steps / 10]), np.sin(steps)
+
+    x, y = rows(comm.rank)
+    all_x, all_y = map(np.concatenate, zip(*map(rows, sites.EVERY), strict=True))
+    params = EXACT | {"num_leaves": 12, "max_bin": 255}
+    for i in range(4):
+        ours = fedcomm.lightgbm.train(params, lightgbm.Dataset(x[:, [i]], y), 2)
+        stock = lightgbm.train(params, lightgbm.Dataset(all_x[:, [i]], all_y), 2)
+        np.testing.assert_allclose(ours.predict(all_x[:, [i]]), stock.predict(all_x[:, [i]]), rtol=0, atol=TOLERANCE)
+
+
 def nothing_to_split(comm):
     rows = site(comm.rank, "number")
     booster = fedcomm.lightgbm.train(BASE, lightgbm.Dataset(np.ones_like(rows["data"]), rows["label"]), 3)
@@ -170,7 +187,7 @@ EXACT_SCENARIOS = (
 @pytest.fixture(scope="module")
 def played():
     near = {name: (both, task, BASE | params, False, None, 15) for name, (task, params) in NEAR.items()}
-    others = {function.__name__: (function,) for function in (four_rows_with_bagging, nothing_to_split)}
+    others = {function.__name__: (function,) for function in (four_rows_with_bagging, nothing_to_split, close_values)}
     return sites.play(EXACT_SCENARIOS | near | others)
 
 
@@ -193,6 +210,10 @@ def test_the_loss_is_within_a_tenth_of_that_of_the_pooled_rows(played, name):
 def test_bagging_may_draw_no_row_at_a_small_site(played):
     (unexplained,) = set(sites.returned(played["four_rows_with_bagging"]))
     assert unexplained < 0.5
+
+
+def test_values_that_float32_would_merge_get_the_bins_of_the_pooled_rows(played):
+    sites.returned(played["close_values"])
 
 
 def test_with_no_feature_to_split_the_model_is_the_pooled_mean(played):

@@ -18,6 +18,7 @@ from .._comm import Comm
 from .._errors import InvalidError, MismatchError
 from .._library import HANDLE, INT, POINTER, SIZE, function, token
 from .._scores import Floats
+from . import _precision
 from ._parameters import as_list
 from ._table import Table
 
@@ -30,31 +31,31 @@ _ZERO = 1e-35  # LightGBM takes anything smaller for 0
 _ALSO_READ = ("verbosity", "num_threads", "monotone_constraints", "min_data_in_leaf")
 
 
-def _total(comm: Comm, count: int) -> int:
-    value = np.array([count])
-    comm.allreduce(value)
-    return int(value[0])
-
-
 def reference(comm: Comm, table: Table, params: dict[str, Any], all_rows: int) -> lightgbm.Dataset:
     """Return a Dataset with no rows, whose bins are the same on every rank. Call it before the network is attached."""
     most = int(params.get("bin_construct_sample_cnt", 200_000))
     share = min(most / all_rows, 1)
     random = np.random.default_rng(comm.rank)
     sample = np.sort(random.choice(table.rows, math.ceil(table.rows * share), replace=False))
-    total = _total(comm, len(sample))
+    sums = np.array([len(sample), table.has_float64()], np.int64)
+    comm.allreduce(sums)
+    total, any_float64 = sums.tolist()
     if not len(sample) <= total <= most + comm.size:
         raise MismatchError(f"the ranks sampled {total} rows, not {most}; install the same fedcomm everywhere")
     bins = max(int(n) for n in as_list(params.get("max_bin_by_feature", params.get("max_bin", 255))))
 
     columns: list[Floats] = []
-    for start, values in table.batches(sample, min(max(_BATCH_VALUES // total, 1), _BATCH_COLUMNS)):
+    for start, exact in table.batches(sample, min(max(_BATCH_VALUES // total, 1), _BATCH_COLUMNS)):
+        values = _rounded(exact)
         stand_ins = np.empty((len(values), total), np.float32)
         _stand_ins(comm._handle, values.ctypes.data, *values.shape, total, bins, stand_ins.ctypes.data, token())
         for column in table.categorical:
             if 0 <= column - start < len(values):
                 _count_categories(comm, table.names[column], values[column - start], stand_ins[column - start])
         columns += _without_zeros(stand_ins)
+        if any_float64:
+            numeric = [i for i in range(len(values)) if start + i not in table.categorical]
+            _precision.refine(comm, [_precision.Column(columns[start + i], exact[i], values[i]) for i in numeric], bins)
 
     plain = {name: value for name, value in params.items() if not callable(value)}
     binning = lightgbm.Dataset(np.empty((0, 0)), params=plain).get_params()
@@ -67,6 +68,14 @@ def reference(comm: Comm, table: Table, params: dict[str, Any], all_rows: int) -
     dataset.categorical_feature = list(table.categorical)
     dataset.pandas_categorical = table.dataset.pandas_categorical
     return dataset
+
+
+def _rounded(values: npt.NDArray[Any]) -> npt.NDArray[np.float32]:
+    """Return the values as the grid takes them: float32, and finite or NaN."""
+    with np.errstate(over="ignore"):
+        narrow = np.array(values, np.float32, order="C")
+    largest = np.finfo(np.float32).max
+    return narrow.clip(-largest, largest, out=narrow)
 
 
 def _without_zeros(stand_ins: npt.NDArray[np.float32]) -> list[Floats]:

@@ -128,7 +128,7 @@ class Table:
                 moments.add(i, self._frame_column(i))
         return moments
 
-    def batches(self, rows: npt.NDArray[np.intp], width: int) -> Iterator[tuple[int, npt.NDArray[np.float32]]]:
+    def batches(self, rows: npt.NDArray[np.intp], width: int) -> Iterator[tuple[int, npt.NDArray[Any]]]:
         """Yield the values in some rows, column by column, with the number of each batch's first column."""
         sparse = self.data.tocsr()[rows].tocsc() if scipy.sparse.issparse(self.data) else None
         for start in range(0, self.data.shape[1], width):
@@ -139,10 +139,13 @@ class Table:
                 values = self.data[rows, start:stop].T
             else:
                 values = np.array([self._frame_column(i)[rows] for i in range(start, stop)])
-            with np.errstate(over="ignore"):
-                narrow = np.array(values, np.float32, order="C")
-            largest = np.finfo(np.float32).max
-            yield start, narrow.clip(-largest, largest, out=narrow)
+            yield start, values if self.has_float64() else values.astype(np.float32, copy=False)
+
+    def has_float64(self) -> bool:
+        """Report whether LightGBM may read these rows as float64. It makes float32 of an array of any other type."""
+        if isinstance(self.data, np.ndarray) or scipy.sparse.issparse(self.data):
+            return bool(self.data.dtype == np.float64)
+        return not _is_pandas(self.data) or any(dtype != np.float32 for dtype in self.data.dtypes)
 
     def _frame_column(self, i: int) -> Any:
         if not _is_pandas(self.data):

@@ -1,0 +1,116 @@
+"""Gives the stand-ins for the bins the digits that float32 lacks, as dates and Unix times need.
+
+The grid ends at single float32 values. Where many rows share one, sums of counts divide it further, by the same rules.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from .._comm import Comm
+from .._scores import Floats
+
+Integers = npt.NDArray[np.int64]
+
+_PRIVACY_FLOOR = 10  # as in the grid, a cell with no more rows is never divided
+_DIGIT_BITS = 4
+_DIGITS = 1 << _DIGIT_BITS
+# An offset counts the float64 values from a float32 to a value that rounds to it.
+_MOST_OFFSET = 1 << 28
+_HALF_BITS = 15  # the square of half an offset can be summed without overflow
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    stand_ins: Floats  # of all ranks, sorted, with NaN last
+    exact: npt.NDArray[Any]  # this rank's values
+    rounded: npt.NDArray[np.float32]  # the same, as the grid has counted them
+
+
+class _Ties:
+    """The float32 values that many of a column's rows share."""
+
+    def __init__(self, column: Column, bins: int) -> None:
+        self.column = column
+        stand_ins = column.stand_ins
+        self.floor = max(_PRIVACY_FLOOR, len(stand_ins) // (4 * bins))
+        values = np.unique(stand_ins[:: self.floor])
+        if len(values) <= bins:  # there are bins to spare for rarer values
+            self.floor = _PRIVACY_FLOOR
+            values = np.unique(stand_ins[:: self.floor])
+        starts = stand_ins.searchsorted(values)
+        rows = stand_ins.searchsorted(values, "right") - starts
+        kept = (rows > self.floor) & ~np.isnan(values)
+        self.values, self.starts, self.rows = values[kept], starts[kept], rows[kept]
+
+    def offsets(self, rows: Any) -> tuple[Integers, Integers]:
+        """Return the tie and the offset of each of some of this rank's rows, if it is in a tie."""
+        rounded = self.column.rounded[rows].astype(np.float64)
+        ties = self.values.searchsorted(rounded).clip(max=len(self.values) - 1)
+        offsets = self.column.exact[rows].astype(np.float64).view(np.int64) - rounded.view(np.int64)
+        kept = (self.values[ties] == rounded) & (abs(offsets) <= _MOST_OFFSET)
+        return ties[kept], offsets[kept]
+
+    def moments(self) -> Integers:
+        """Return this rank's sums of both halves of each tie's offsets, and of their squares."""
+        ties, offsets = self.offsets(np.flatnonzero(self.column.exact != self.column.rounded))
+        halves = np.divmod(offsets, 1 << _HALF_BITS)
+        sums = np.zeros((2, 2, len(self.values)), np.int64)
+        for half, (total, squares) in zip(halves, sums, strict=True):
+            np.add.at(total, ties, half)
+            np.add.at(squares, ties, half**2)
+        return sums
+
+    def replace(self, tie: int, offsets: Any, rows: Any) -> None:
+        values = (self.values[tie : tie + 1].view(np.int64) + offsets).view(np.float64)
+        if np.sum(rows) == self.rows[tie]:  # else the grid had stopped short of one float32
+            self.column.stand_ins[self.starts[tie] :][: self.rows[tie]] = np.repeat(values, rows)
+
+
+def refine(comm: Comm, columns: Sequence[Column], bins: int) -> None:
+    """Change the stand-ins in place. Columns without ties take no call."""
+    by_column = [_Ties(column, bins) for column in columns]
+    tied = [ties for ties in by_column if len(ties.values)]
+    if not tied:
+        return
+    sums = np.concatenate([ties.moments() for ties in tied], axis=2)
+    comm.allreduce(sums)
+    ends = np.cumsum([len(ties.values) for ties in tied])
+    for ties, part in zip(tied, np.split(sums, ends[:-1], axis=2), strict=True):
+        totals, squares = part[:, 0], part[:, 1]
+        means = totals // ties.rows
+        alike = ((totals == means * ties.rows) & (squares == means * totals)).all(axis=0)
+        offsets = (means[0] << _HALF_BITS) + means[1]
+        for tie in np.flatnonzero(alike & (offsets != 0)).tolist():
+            ties.replace(tie, offsets[tie], ties.rows[tie])
+        if not alike.all():
+            _divide(comm, ties, ~alike)
+
+
+def _divide(comm: Comm, ties: _Ties, divided: npt.NDArray[np.bool_]) -> None:
+    """Find the offsets within some ties. One sum finds one digit, from the highest down."""
+    cells, offsets = ties.offsets(slice(None))
+    keys = offsets + _MOST_OFFSET
+    # Of each cell: its tie, and its least offset.
+    owners = np.arange(len(ties.values))
+    lows = np.full(len(owners), -_MOST_OFFSET)
+    finished = []
+    for shift in range(_MOST_OFFSET.bit_length() - 1, -1, -_DIGIT_BITS):
+        if not divided.any():
+            break
+        kept = divided[cells]
+        keys = keys[kept]
+        cells = (divided.cumsum() - 1)[cells[kept]] * _DIGITS + (keys >> shift) % _DIGITS
+        owners = owners[divided].repeat(_DIGITS)
+        lows = (lows[divided, None] + (np.arange(_DIGITS) << shift)).ravel()
+        counts = np.bincount(cells, minlength=len(lows))
+        comm.allreduce(counts)
+        divided = (counts > ties.floor) & (shift > 0)
+        middles = lows + (1 << shift) // 2
+        finished.append(np.array([owners, middles, counts])[:, (counts > 0) & ~divided])
+    owners, middles, counts = np.concatenate(finished, axis=1)
+    for tie in np.unique(owners).tolist():
+        ties.replace(tie, middles[owners == tie], counts[owners == tie])
