@@ -18,7 +18,8 @@ def _frames(prefix: str | tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]
 
 
 def in_search() -> bool:
-    return any(_frames(_SEARCHES))
+    """Report whether a search is running. A finished one only passes `score` on to its model."""
+    return any(name != "score" for name, _ in _frames(_SEARCHES))
 
 
 def search_progress() -> tuple[list[Any], list[str]]:

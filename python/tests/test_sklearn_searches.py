@@ -23,7 +23,7 @@ from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, TunedThresholdClassifierCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
@@ -81,6 +81,18 @@ def searches_agree(comm, trainer):
     study.optimize(objective, n_trials=4)
     predicted = saved.predict_proba(EXAMPLE["loans"]([0, 1, 2], 1)[0])
     return str([search.cv_results_["mean_test_f1"].tolist(), study.best_params, study.best_value, predicted.sum()])
+
+
+def default_scores_are_pooled(comm, trainer):
+    x, y = numeric(comm)
+    weights = x[:, 0]
+    for model, name in (classifier(trainer), "accuracy"), (regressor(trainer), "r2"):
+        default = GridSearchCV(model, {"max_depth": [2]}, cv=2).fit(x, y, sample_weight=weights)
+        scoring = {key: fedcomm.sklearn.get_scorer(key) for key in (name, "neg_mean_absolute_error")}
+        several = GridSearchCV(model, {"max_depth": [2]}, scoring=scoring, refit=name, cv=2)
+        assert several.fit(x, y, sample_weight=weights).best_score_ == default.best_score_
+    if comm.rank == 1:  # outside a search, a rank scores alone
+        assert default.score(x, y) == r2_score(y, default.predict(x))
 
 
 def own_scores_choose_differently(comm, trainer):
@@ -192,7 +204,7 @@ REFUSALS = [
 def played():
     scenarios = {
         (scenario.__name__, trainer): (in_context, scenario, trainer)
-        for scenario in [searches_agree, *REFUSALS]
+        for scenario in [searches_agree, default_scores_are_pooled, *REFUSALS]
         for trainer in TRAINERS
     }
     scenarios |= {("alone", trainer): (models_trained_alone_are_not_scored, trainer) for trainer in TRAINERS}
@@ -202,6 +214,11 @@ def played():
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_a_grid_search_and_a_seeded_study_choose_alike(played, trainer):
     assert len(set(sites.returned(played["searches_agree", trainer]))) == 1
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_a_weighted_search_scores_all_sites_rows_by_default(played, trainer):
+    sites.returned(played["default_scores_are_pooled", trainer])
 
 
 @pytest.mark.parametrize("trainer", TRAINERS)

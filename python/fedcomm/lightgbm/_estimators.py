@@ -9,7 +9,7 @@ import lightgbm
 import lightgbm.sklearn
 import numpy as np
 
-from .. import _agreement, _categories
+from .. import _agreement, _callers, _categories
 from .._comm import Comm, joined
 from .._errors import InvalidError
 from ._training import train
@@ -99,6 +99,12 @@ def _label_encoder(comm: Comm, y: Any) -> Any:
     return types.SimpleNamespace(fit=lambda _: encoder)
 
 
+def _pooled_score(name: str, model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    from ..sklearn import get_scorer
+
+    return get_scorer(name)(model, X, y, sample_weight)
+
+
 class LGBMClassifier(lightgbm.LGBMClassifier, _Model):
     """lightgbm.LGBMClassifier, fitted on all ranks' rows, with their classes. See `train` for two more keywords."""
 
@@ -109,9 +115,21 @@ class LGBMClassifier(lightgbm.LGBMClassifier, _Model):
             fit = _rebound(lightgbm.LGBMClassifier.fit, _LGBMLabelEncoder=lambda: encoder)
             return fit(self, X, y, *arguments, **keywords)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy: in a search on all ranks' rows, and else on this rank's."""
+        if _callers.in_search():
+            return _pooled_score("accuracy", self, X, y, sample_weight)
+        return float(super().score(X, y, sample_weight))
+
 
 class LGBMRegressor(lightgbm.LGBMRegressor, _Model):
     """lightgbm.LGBMRegressor, fitted on all ranks' rows. See `train` for two more keywords."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return r2: in a search on all ranks' rows, and else on this rank's."""
+        if _callers.in_search():
+            return _pooled_score("r2", self, X, y, sample_weight)
+        return float(super().score(X, y, sample_weight))
 
 
 class LGBMRanker(lightgbm.LGBMRanker, _Model):

@@ -76,6 +76,10 @@ class _Scorer:
     def __repr__(self) -> str:
         return f"fedcomm.sklearn.get_scorer({self._name!r})"
 
+    def _accept_sample_weight(self) -> bool:
+        """A search with several scorers asks each of them this."""
+        return True
+
     def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
         with joined(None, {}) as comm:
             with _agreement.shared_failure(comm, f"scoring by {self._name}"):

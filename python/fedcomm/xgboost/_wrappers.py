@@ -13,6 +13,7 @@ import xgboost
 from xgboost.callback import CallbackContainer
 from xgboost.core import _LIB
 
+from .._callers import in_search
 from .._current import worker_error
 from .._errors import Error, UnsupportedError
 from . import _classes, _matrices
@@ -198,6 +199,17 @@ def _after_training(session: Session, original: Function, callbacks: Any, model:
 @_wraps(xgboost.XGBClassifier, "fit")
 def _fit_classifier(session: Session, original: Function, model: Any, *arguments: Any, **keywords: Any) -> Any:
     return _classes.fit(session.comm, original, model, _by_name(original, arguments, keywords))
+
+
+@_wraps(xgboost.XGBClassifier, "score")
+@_wraps(xgboost.XGBRegressor, "score")
+def _score(session: Session, original: Function, model: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    """A search must choose by all ranks' rows. Elsewhere one rank may score alone."""
+    if not in_search():
+        return original(model, X, y, sample_weight)
+    from ..sklearn import get_scorer
+
+    return get_scorer("accuracy" if isinstance(model, xgboost.XGBClassifier) else "r2")(model, X, y, sample_weight)
 
 
 @_wraps(xgboost.XGBModel, "__reduce_ex__")
