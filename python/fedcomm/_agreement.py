@@ -1,6 +1,7 @@
 """Checks that all ranks are about to train the same thing. Each comes to the same verdict.
 
-What ranks announce here is not masked, so it holds only parameters, digests and names.
+What ranks announce here is not masked, so it holds only parameters, digests and names. Parameters that may come from
+a rank's own labels are compared through sums.
 """
 
 import collections
@@ -11,7 +12,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from . import _callers
+from . import _callers, _equality
 from ._comm import Comm
 from ._errors import Error, InvalidError, MismatchError, UnsupportedError
 
@@ -22,6 +23,18 @@ _SEARCH_ADVICE = (
     "in a search, give every rank the same candidates, folds and seed, and score with fedcomm.sklearn.get_scorer, "
     "since a rank's own scores lead it to other parameters"
 )
+_WEIGHT_ADVICE = (
+    'give all one value from the pooled counts, or use is_unbalance or class_weight="balanced" in LightGBM, '
+    "which count all ranks' rows"
+)
+_CANDIDATES = "the search's candidates"
+NUMBERED_CLASSES = "the classes that cross_val_predict has numbered"
+# These terms often come from a rank's own labels, so they are compared without being shown. Each has its remedy.
+_PRIVATE = {
+    **dict.fromkeys(("scale_pos_weight", "class_weight", "pos_bagging_fraction", "neg_bagging_fraction"), _WEIGHT_ADVICE),
+    "base_score": "leave it out, so that it comes from all ranks' rows",
+    NUMBERED_CLASSES: "it needs every class at every rank; loop over the folds yourself, or use method='predict'",
+}
 
 # Once a communicator has trained a model, the parameters of the next may be the choice of a search.
 _trained: "weakref.WeakSet[Comm]" = weakref.WeakSet()
@@ -77,7 +90,13 @@ def agree(
 
     `advice` says what to do when a term differs, by its name.
     """
-    terms = terms | _search_terms()
+    candidates, folds = _callers.search_progress()
+    terms = terms | _search_terms(candidates, folds)
+    remedies = {name: remedy for name, remedy in _PRIVATE.items() if name in terms}
+    if any(name in _text(candidates) for name in _PRIVATE):
+        remedies[_CANDIDATES] = f"{_SEARCH_ADVICE}; for class weights, {_WEIGHT_ADVICE}"
+    private = {name: _text(terms[name]) for name in remedies}
+    terms |= dict.fromkeys(private, "a value")
     cards = _announce(comm, {"step": step, "terms": terms, "columns": list(columns), "shown": shown})
     names = sorted({name for card in cards for name in card["terms"]})
     differences = (
@@ -89,22 +108,33 @@ def agree(
         lines = [f"{comm.describe(rank)} {how}" for rank, how in differences[:_MOST_DIFFERENCES]]
         if len(differences) > _MOST_DIFFERENCES:
             lines.append(f"and {len(differences) - _MOST_DIFFERENCES} more differences")
-        remedies = [remedy for name, remedy in (advice or {}).items() if _term_differences(comm, name, cards)]
-        if remedies:
-            lines += remedies
+        applicable = [remedy for name, remedy in (advice or {}).items() if _term_differences(comm, name, cards)]
+        if applicable:
+            lines += applicable
         elif comm in _trained or _callers.in_search():
             lines.append(_SEARCH_ADVICE)
         raise MismatchError("\n".join(lines), comm.world_ranks[differences[0][0]])
+    if private:
+        _compare_privately(comm, private, remedies)
     return [card["shown"] for card in cards]
 
 
-def _search_terms() -> dict[str, Any]:
+def _compare_privately(comm: Comm, texts: dict[str, str], remedies: dict[str, str]) -> None:
+    equal = _equality.are_equal(comm, list(texts.values()))
+    for name, same in zip(texts, equal, strict=True):
+        if not same:
+            raise MismatchError(
+                f"the ranks differ in {name}, which is not shown, since it may come from a rank's own labels; "
+                f"{remedies[name]}"
+            )
+
+
+def _search_terms(candidates: list[Any], folds: list[str]) -> dict[str, Any]:
     """A search takes a failed fit for a bad candidate and goes on. With these terms, unlike searches fail as a whole."""
-    candidates, folds = _callers.search_progress()
     if not candidates:
         return {}
     described = f"{len(candidates)} with the checksum {checksum_of(candidates)}"
-    return {"the search's candidates": described, "the search's fold": folds}
+    return {_CANDIDATES: described, "the search's fold": folds}
 
 
 def agree_on_model(comm: Comm, digest: str) -> None:

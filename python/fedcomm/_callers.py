@@ -47,6 +47,12 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, int | str | None) else getattr(value, "__name__", type(value).__name__)
 
 
+def numbered_classes() -> list[Any]:
+    """Return the classes that a running cross_val_predict has replaced by their places among this rank's own."""
+    encoders = [variables.get("le") for name, variables in _frames(_SEARCHES) if name == "cross_val_predict"]
+    return [plain(encoder.classes_) for encoder in encoders if encoder is not None]
+
+
 def fitting_estimators() -> list[Any]:
     """Return scikit-learn's estimators whose fit is running, such as pipelines."""
     return [variables["self"] for name, variables in _frames("sklearn.") if name == "fit" and "self" in variables]

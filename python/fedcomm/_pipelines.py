@@ -39,7 +39,11 @@ def terms() -> dict[str, Any]:
                 f"each rank; {remedy}, or give every rank one fitted copy in a FrozenEstimator"
             )
     codes = [getattr(step, name) for step in steps for name in ("categories_", "vocabulary_") if hasattr(step, name)]
-    return {_ENCODERS: _agreement.checksum_of(_callers.plain(codes))} if codes else {}
+    found: dict[str, Any] = {_ENCODERS: _agreement.checksum_of(_callers.plain(codes))} if codes else {}
+    classes = _callers.numbered_classes()
+    if classes:
+        found[_agreement.NUMBERED_CLASSES] = classes
+    return found
 
 
 def _check_wrapper(estimator: Any) -> None:

@@ -1,7 +1,9 @@
 """The transformers, scorers and estimators on unlike sites, one of them empty, against the stock ones on the pooled rows."""
 
 import contextlib
+import functools
 import pickle
+import types
 import warnings
 
 import jobs
@@ -15,7 +17,10 @@ import sklearn.impute
 import sklearn.metrics
 import sklearn.preprocessing
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, TweedieRegressor
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
 
 import fedcomm
 from fedcomm import _quantiles
@@ -260,6 +265,35 @@ def keeps_the_values_of_single_rows(comm):
     assert sent and not any(str(value) in "".join(sent) for value in [*y.tolist(), "patient"])
 
 
+def keeps_its_ratio_of_classes(comm):
+    x, y = labelled(comm.rank, "binary")
+    ratio = (sites.ROWS[comm.rank] + 1) / 7
+    folds = [(np.arange(len(y)),) * 2]
+    with announcements() as sent:
+        for name, value in ("scale_pos_weight", ratio), ("class_weight", {"yes": ratio}):
+            with pytest.raises(fedcomm.MismatchError, match=f"differ in {name}.*is_unbalance"):
+                fedcomm.lightgbm.LGBMClassifier(**SMALL, **{name: value}).fit(x, y)
+        grid = {"scale_pos_weight": [ratio]}
+        with pytest.raises(fedcomm.MismatchError, match="differ in the search's candidates"):
+            GridSearchCV(fedcomm.lightgbm.LGBMClassifier(**SMALL), grid, cv=folds, error_score="raise").fit(x, y)
+    assert len(set(comm.exchange("".join(text for text in sent if "count the" not in text).encode()))) == 1
+    assert not any("checksum" in text for text in sent if "candidates" in text)
+    fedcomm.lightgbm.LGBMClassifier(**SMALL, scale_pos_weight=2 if comm.rank else 2.0).fit(x, y)
+
+
+def runs_the_manuals_search(comm):
+    manual = (jobs.ROOT / "docs/scikit-learn.md").read_text()
+    code = manual.partition("```python\n")[2].partition("```")[0]
+    names = {"make_column_transformer": make_column_transformer, "Pipeline": Pipeline, "GridSearchCV": GridSearchCV}
+    names |= {"np": np, "fedcomm": types.SimpleNamespace(sklearn=fedcomm.sklearn, connect=contextlib.nullcontext)}
+    quick = functools.partial(fedcomm.lightgbm.LGBMClassifier, **SMALL)
+    names["fedcomm"].lightgbm = types.SimpleNamespace(LGBMClassifier=quick)
+    names |= {"X": text(comm.rank)[["ward", "grade"]], "y": sites.site(comm.rank, "binary")["label"]}
+    exec(code, names)
+    assert len(set(comm.exchange(repr(names["search"].best_score_).encode()))) == 1
+    assert names["search"].best_score_ > 0.5
+
+
 @contextlib.contextmanager
 def announcements():
     """Collect what this rank sends unmasked."""
@@ -286,6 +320,8 @@ SCENARIOS = {
     **{f"scores of {name}": (scores, *arguments) for name, arguments in SCORED.items()},
     **{f"random quantiles {seed}": (finds_random_quantiles, seed) for seed in range(5)},
     "values of single rows": (keeps_the_values_of_single_rows,),
+    "a site's ratio of classes": (keeps_its_ratio_of_classes,),
+    "the manual's search": (runs_the_manuals_search,),
     "balanced classes": (classifies, "classes", "balanced"),
     "classes with names and weights": (classifies, "binary", {"yes": 3}),
     **{f.__name__: (f,) for f in (scales_in_weighted_batches, regresses_and_ranks, refuses_at_every_rank)},

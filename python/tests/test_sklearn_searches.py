@@ -24,7 +24,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import r2_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, TunedThresholdClassifierCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, TunedThresholdClassifierCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import fedcomm
@@ -160,6 +160,13 @@ def own_wrappers_are_refused(comm, trainer):
     assert len(set(comm.exchange(found))) == 1
 
 
+def own_numbering_of_classes_is_refused(comm, trainer):
+    x, y = numeric(comm)
+    assert cross_val_predict(classifier(trainer), x, y, cv=2, method="predict_proba").shape == (len(y), 2)
+    with pytest.raises(fedcomm.MismatchError, match="cross_val_predict has numbered.*every class at every rank"):
+        cross_val_predict(classifier(trainer), x, y * (2 if comm.rank == 1 else 1), cv=2, method="predict_proba")
+
+
 def own_scaling_is_refused(comm, trainer):
     x, y = numeric(comm)
     x[::7, 0] = np.nan
@@ -196,6 +203,7 @@ REFUSALS = [
     own_statistics_are_refused,
     own_counts_and_words_are_refused,
     own_wrappers_are_refused,
+    own_numbering_of_classes_is_refused,
     own_scaling_is_refused,
 ]
 

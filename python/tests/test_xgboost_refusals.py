@@ -91,12 +91,6 @@ def all_use(params, task="number", **more):
 OF_ONE_SITE = {
     "has 0.03 for 'eta', but rank 0 has 0.3": (MismatchError, changes(params={"learning_rate": 0.03})),
     "has 7 for 'seed'": (MismatchError, changes(params={"seed": 7})),
-    "for 'scale_pos_weight'": (
-        MismatchError,
-        lambda rank, _: train(
-            matrix(rank, task="binary"), {"objective": "binary:logistic", "scale_pos_weight": 2 + (rank == ODD)}
-        ),
-    ),
     "has ['mae'] for 'eval_metric'": (MismatchError, changes(params={"eval_metric": "mae"})),
     "has 9 for 'num_boost_round'": (MismatchError, changes(rounds=9)),
     "has 2 for 'early_stopping_rounds'": (MismatchError, changes(early_stopping_rounds=2)),
@@ -173,6 +167,12 @@ OF_ALL_SITES = {
         lambda rank, _: train(matrix(rank), {"eval_metric": "map"}, evals=[(matrix(rank, task="binary"), "valid")]),
     ),
     "drop qid": (InvalidError, all_use({"objective": "reg:squarederror"}, "queries")),
+    "differ in scale_pos_weight, which is not shown": (
+        MismatchError,
+        lambda rank, _: train(
+            matrix(rank, task="binary"), {"objective": "binary:logistic", "scale_pos_weight": 2 + (rank == ODD)}
+        ),
+    ),
     "look like identifiers": (
         InvalidError,
         lambda rank, _: xgboost.XGBClassifier().fit(site(rank)["data"], np.arange(sites.ROWS[rank])),
