@@ -55,10 +55,10 @@ def shared_refusal(comm: Comm) -> Iterator[None]:
     try:
         yield
     except (InvalidError, UnsupportedError) as problem:
-        card = {"problem": str(problem), "unsupported": isinstance(problem, UnsupportedError)}
+        announcement = {"problem": str(problem), "unsupported": isinstance(problem, UnsupportedError)}
     else:
         return
-    _announce(comm, card)
+    _announce(comm, announcement)
 
 
 @contextlib.contextmanager
@@ -97,18 +97,18 @@ def agree(
         remedies[_CANDIDATES] = f"{_SEARCH_ADVICE}; for class weights, {_WEIGHT_ADVICE}"
     private = {name: _text(terms[name]) for name in remedies}
     terms |= dict.fromkeys(private, "a value")
-    cards = _announce(comm, {"step": step, "terms": terms, "columns": list(columns), "shown": shown})
-    names = sorted({name for card in cards for name in card["terms"]})
+    announcements = _announce(comm, {"step": step, "terms": terms, "columns": list(columns), "shown": shown})
+    names = sorted({name for announcement in announcements for name in announcement["terms"]})
     differences = (
-        _step_differences(comm, [card["step"] for card in cards])
-        or _column_differences(comm, [card["columns"] for card in cards])
-        or [found for name in names for found in _term_differences(comm, name, cards)]
+        _step_differences(comm, [announcement["step"] for announcement in announcements])
+        or _column_differences(comm, [announcement["columns"] for announcement in announcements])
+        or [found for name in names for found in _term_differences(comm, name, announcements)]
     )
     if differences:
         lines = [f"{comm.describe(rank)} {how}" for rank, how in differences[:_MOST_DIFFERENCES]]
         if len(differences) > _MOST_DIFFERENCES:
             lines.append(f"and {len(differences) - _MOST_DIFFERENCES} more differences")
-        applicable = [remedy for name, remedy in (advice or {}).items() if _term_differences(comm, name, cards)]
+        applicable = [remedy for name, remedy in (advice or {}).items() if _term_differences(comm, name, announcements)]
         if applicable:
             lines += applicable
         elif comm in _trained or _callers.in_search():
@@ -116,7 +116,7 @@ def agree(
         raise MismatchError("\n".join(lines), comm.world_ranks[differences[0][0]])
     if private:
         _compare_privately(comm, private, remedies)
-    return [card["shown"] for card in cards]
+    return [announcement["shown"] for announcement in announcements]
 
 
 def _compare_privately(comm: Comm, texts: dict[str, str], remedies: dict[str, str]) -> None:
@@ -161,20 +161,20 @@ def category_union(column: str, lists: Sequence[list[Any]]) -> list[Any]:
 
 
 def _announce(comm: Comm, mine: dict[str, Any]) -> list[dict[str, Any]]:
-    cards = []
+    announcements = []
     for rank, text in enumerate(comm.exchange(json.dumps(mine | {"protocol": _PROTOCOL}).encode())):
-        card = json.loads(text)
-        if card.get("protocol") != _PROTOCOL:
+        announcement = json.loads(text)
+        if announcement.get("protocol") != _PROTOCOL:
             raise MismatchError(
-                f"{comm.describe(rank)} speaks version {card.get('protocol')!r} of fedcomm's agreement, and this rank "
+                f"{comm.describe(rank)} speaks version {announcement.get('protocol')!r} of fedcomm's agreement, and this rank "
                 f"version {_PROTOCOL}; install the same fedcomm everywhere",
                 comm.world_ranks[rank],
             )
-        if "problem" in card:
-            kind = UnsupportedError if card["unsupported"] else InvalidError
-            raise kind(f"at {comm.describe(rank)}, {_printable(card['problem'])}", comm.world_ranks[rank])
-        cards.append(card)
-    return cards
+        if "problem" in announcement:
+            kind = UnsupportedError if announcement["unsupported"] else InvalidError
+            raise kind(f"at {comm.describe(rank)}, {_printable(announcement['problem'])}", comm.world_ranks[rank])
+        announcements.append(announcement)
+    return announcements
 
 
 def _printable(text: str) -> str:
@@ -208,8 +208,8 @@ def _step_differences(comm: Comm, steps: list[str]) -> list[tuple[int, str]]:
     return [(rank, _printable(f"is about to {steps[rank]}, but {expected}")) for rank in others]
 
 
-def _term_differences(comm: Comm, name: str, cards: list[dict[str, Any]]) -> list[tuple[int, str]]:
-    values = [card["terms"].get(name) for card in cards]
+def _term_differences(comm: Comm, name: str, announcements: list[dict[str, Any]]) -> list[tuple[int, str]]:
+    values = [announcement["terms"].get(name) for announcement in announcements]
     usual, others = _outliers(values)
     expected = f"{comm.describe(usual)} has {values[usual]!r:.{_LONGEST_VALUE}}; make them equal"
     return [(rank, f"has {values[rank]!r:.{_LONGEST_VALUE}} for {name!r}, but {expected}") for rank in others]

@@ -51,7 +51,8 @@ def function(name: str, *argument_types: Any) -> Callable[..., None]:
         return found
 
     def call(*arguments: Any) -> None:
-        if status := bound()(*arguments):
+        status = bound()(*arguments)
+        if status:
             raise last_error(status)
 
     return call

@@ -44,8 +44,8 @@ def own_values_shown(rank, calls):
         "mean label": weights @ y / weights.sum(),
     }
     shown = b"".join(sent for kind, operator, sent in calls if (kind, operator) not in SUMS)
-    cards = b"".join(sent for _, _, sent in calls if sent.startswith(b'{"step"'))
-    return {name for name, value in values.items() if value.tobytes() in shown or f" {value}".encode() in cards}
+    announcements = b"".join(sent for _, _, sent in calls if sent.startswith(b'{"step"'))
+    return {name for name, value in values.items() if value.tobytes() in shown or f" {value}".encode() in announcements}
 
 
 def test_only_sums_the_agreement_and_the_best_splits_leave_a_party(recorder):

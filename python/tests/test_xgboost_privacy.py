@@ -79,14 +79,14 @@ def test_only_sums_and_the_agreement_leave_a_party_and_no_port_is_open(recorder)
     assert {operator for kind, operator, _ in calls if kind == "allreduce"} == {"sum"}
     assert sum(kind == "allreduce" for kind, _, _ in calls) > 150
     assert {kind for kind, _, _ in calls} == {"allreduce", "barrier", "allgather", "allgatherv"}
-    cards = [json.loads(data) for kind, _, data in calls if kind == "allgatherv"]
-    assert {key for card in cards for key in card} == {"protocol", "step", "terms", "columns", "shown"}
+    announcements = [json.loads(data) for kind, _, data in calls if kind == "allgatherv"]
+    assert {key for announcement in announcements for key in announcement} == {"protocol", "step", "terms", "columns", "shown"}
     gathered = [data for kind, _, data in calls if kind == "allgather"]
     lengths = {int.from_bytes(data, "little") for data in gathered if len(data) == 8}
     assert lengths == {len(data) for kind, _, data in calls if kind == "allgatherv"}
     assert all(json.loads(data)["Routes"] == ["direct"] for data in gathered if len(data) != 8)
     # The parties' rows differ in everything, so nothing that all say alike can be of one party's rows.
-    assert min(collections.Counter(json.dumps(card) for card in cards).values()) >= 3
+    assert min(collections.Counter(json.dumps(announcement) for announcement in announcements).values()) >= 3
     assert (ports, list(in_calls), list(in_thresholds)) == ([], [], [])
 
 

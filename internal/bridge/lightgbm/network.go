@@ -90,7 +90,8 @@ func (n *Network) reduceHere(ctx context.Context, in []byte, b Blocks, r Reducer
 	}
 	all := make([]byte, len(in)*n.comm.Size())
 	copy(all[len(in)*n.comm.Rank():], in)
-	if err := communicator.Allgather(ctx, n.comm, all); err != nil {
+	err := communicator.Allgather(ctx, n.comm, all)
+	if err != nil {
 		return err
 	}
 	result := n.own(in, b)

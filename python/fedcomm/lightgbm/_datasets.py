@@ -36,14 +36,14 @@ def borrowed(given: Sequence[Any]) -> Iterator[None]:
         yield
 
 
-def stand_ins(table: Table, objective: Objective, totals: Totals) -> dict[lightgbm.Dataset, lightgbm.Dataset]:
+def padding(table: Table, objective: Objective, totals: Totals) -> dict[lightgbm.Dataset, lightgbm.Dataset]:
     """Return padding for each Dataset that holds nothing, since LightGBM needs rows. It counts in no sum."""
     found = {}
     for valid in table.valid_sets:
         if valid is not table.dataset and _weighs_nothing(valid):
-            found[valid] = _padding(max(objective.classes, 2), table, objective, totals)
+            found[valid] = _weightless_rows(max(objective.classes, 2), table, objective, totals)
     if table.rows == 0:
-        found[table.dataset] = _padding(PADDING_ROWS, table, objective, totals)
+        found[table.dataset] = _weightless_rows(PADDING_ROWS, table, objective, totals)
     return found
 
 
@@ -52,7 +52,7 @@ def _weighs_nothing(dataset: lightgbm.Dataset) -> bool:
     return data.shape[0] == 0 or (dataset.weight is not None and not floats(dataset.weight).any())
 
 
-def _padding(rows: int, table: Table, objective: Objective, totals: Totals) -> lightgbm.Dataset:
+def _weightless_rows(rows: int, table: Table, objective: Objective, totals: Totals) -> lightgbm.Dataset:
     classes = 2 if objective.name == "binary" else objective.classes
     return lightgbm.Dataset(
         scipy.sparse.csr_matrix((rows, len(table.names)), dtype=np.float32),

@@ -116,16 +116,16 @@ def _train_together(
     table.moments().refuse_standardised(comm, table.names.__getitem__)
     start = objective.starting_score(comm, totals) if shared_bins else None
 
-    stand_ins = _datasets.stand_ins(table, objective, totals)
-    train_set = stand_ins.get(table.dataset, table.dataset)
-    sets = [stand_ins.get(valid, valid) for valid in table.valid_sets]
+    padding = _datasets.padding(table, objective, totals)
+    train_set = padding.get(table.dataset, table.dataset)
+    sets = [padding.get(valid, valid) for valid in table.valid_sets]
     if shared_bins:
         train_set.reference = _bins.reference(comm, table, params, totals.rows)
     if table.rows == 0 and callable(params.get("objective")):
         params = params | {"objective": _no_gradients}
 
     named_sets = dict(zip(arguments["valid_names"] or [], sets, strict=False))
-    metrics = PooledMetrics(comm, objective, named_sets, set(stand_ins.values()), arguments["feval"])
+    metrics = PooledMetrics(comm, objective, named_sets, set(padding.values()), arguments["feval"])
     callbacks = [*arguments["callbacks"], metrics]
     pools_leaves = shared_bins and objective.level is not None
     if pools_leaves:

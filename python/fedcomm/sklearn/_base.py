@@ -1,4 +1,4 @@
-"""What the transformers share. Each has scikit-learn's class fit a small table that stands in for all ranks' rows."""
+"""What the transformers share. Each has scikit-learn's class fit a small table that summarises all ranks' rows."""
 
 from typing import Any
 
@@ -41,14 +41,14 @@ class Transformer:
     """Lets a rank with no rows transform them, which scikit-learn refuses."""
 
     _pooled = True  # which lets it stand before a trainer in a pipeline
-    _stand_in_row: Any
+    _summary_row: Any
 
-    def _finish_fit(self, X: Any, stand_in: Any) -> None:
-        self._stand_in_row = _safe_indexing(stand_in, [0])
-        validate_data(self, X, skip_check_array=True)  # only a pandas stand-in has X's names
+    def _finish_fit(self, X: Any, summary: Any) -> None:
+        self._summary_row = _safe_indexing(summary, [0])
+        validate_data(self, X, skip_check_array=True)  # only a pandas summary has X's names
 
     def transform(self, X: Any, *arguments: Any, **keywords: Any) -> Any:
         transform = super().transform  # type: ignore[misc]
-        if rows_in(X) == 0 and hasattr(self, "_stand_in_row"):
-            return transform(self._stand_in_row.copy())[:0]
+        if rows_in(X) == 0 and hasattr(self, "_summary_row"):
+            return transform(self._summary_row.copy())[:0]
         return transform(X, *arguments, **keywords)

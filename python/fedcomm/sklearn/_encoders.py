@@ -36,11 +36,11 @@ class _Encoder(_base.Transformer):
             raise InvalidError("no rank has a row to fit on; check how the data is loaded")
         found = [list(counts) or listed[i] for i, counts in enumerate(self._counts)]
         rows = max(map(len, found))
-        stand_in = _base.table_like(X, [np.resize(_as_array(categories), rows) for categories in found])
+        summary = _base.table_like(X, [np.resize(_as_array(categories), rows) for categories in found])
         vars(self).pop("categories_", None)
-        super().fit(stand_in)  # type: ignore[misc]
+        super().fit(summary)  # type: ignore[misc]
         del self._counts, self._rows
-        self._finish_fit(X, stand_in)
+        self._finish_fit(X, summary)
         return self
 
     def _listed_categories(self, names: list[str]) -> list[list[Any]]:
@@ -60,7 +60,7 @@ class _Encoder(_base.Transformer):
         return kept
 
     def _fit_infrequent_category_mapping(self, n_samples: int, category_counts: Any, missing_indices: Any) -> None:
-        """Replace the stand-in's counts by the pooled ones, for min_frequency and max_categories."""
+        """Replace the summary's counts by the pooled ones, for min_frequency and max_categories."""
         pooled = [
             np.array([counts.get(_categories.canonical("categories", name), 0) for name in categories])
             for counts, categories in zip(self._counts, self.categories_, strict=True)

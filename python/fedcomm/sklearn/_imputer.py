@@ -39,9 +39,9 @@ class SimpleImputer(_base.Transformer, sklearn.impute.SimpleImputer):  # type: i
         rows = np.empty((2, len(names)), object)
         rows[:] = [value if count else gap for value, count in zip(statistics, present, strict=True)]
         rows[1, gaps > 0] = gap
-        stand_in = _base.table_like(X, list(rows.T.astype(dtype)))
-        super().fit(stand_in)
-        self._finish_fit(X, stand_in)
+        summary = _base.table_like(X, list(rows.T.astype(dtype)))
+        super().fit(summary)
+        self._finish_fit(X, summary)
         return self
 
     def _present_values(self, X: Any, width: int) -> tuple[list[Any], str | None]:

@@ -32,14 +32,14 @@ class StandardScaler(_base.Transformer, sklearn.preprocessing.StandardScaler):  
         seen, mean, variance = self._moments
 
         # Two rows that lie one deviation from the mean let scikit-learn tell which columns are constant.
-        stand_in = _base.table_like(X, list(np.column_stack([mean - np.sqrt(variance), mean + np.sqrt(variance)])))
+        summary = _base.table_like(X, list(np.column_stack([mean - np.sqrt(variance), mean + np.sqrt(variance)])))
         self._reset()
-        super().partial_fit(stand_in, sample_weight=np.full(2, seen.max() / 2))
+        super().partial_fit(summary, sample_weight=np.full(2, seen.max() / 2))
         if self.with_mean or self.with_std:
             self.mean_ = mean
         counts = seen.astype(np.int64) if (seen % 1 == 0).all() else seen
         self.n_samples_seen_ = counts[0] if (counts == counts[0]).all() else counts
-        self._finish_fit(X, stand_in)
+        self._finish_fit(X, summary)
         return self
 
     def _own_moments(self, X: Any, sample_weight: Any, width: int) -> Moments:

@@ -43,9 +43,9 @@ def agree(comm: Comm, step: str, own: Columns, terms: dict[str, Any]) -> Columns
     }
     mine = {"types": own.types, "categories": list(own.categories.values())}
     shown = _agreement.agree(comm, step, terms, columns=own.names or (), shown=mine, advice=_pipelines.ADVICE)
-    by_column = zip(own.categories, zip(*(card["categories"] for card in shown), strict=True), strict=True)
+    by_column = zip(own.categories, zip(*(theirs["categories"] for theirs in shown), strict=True), strict=True)
     categories = {i: _union(comm, own.label(i), lists) for i, lists in by_column}
-    return Columns(own.count, own.names, _common_types([card["types"] for card in shown]), categories)
+    return Columns(own.count, own.names, _common_types([theirs["types"] for theirs in shown]), categories)
 
 
 def _union(comm: Comm, column: str, lists: tuple[list[Any], ...]) -> list[Any]:

@@ -173,7 +173,7 @@ def arguments_for(matrix: xgboost.DMatrix, rows: scipy.sparse.csr_matrix, own: C
 
 
 def fill_in_categories(comm: Comm, route: Route, matrix: xgboost.DMatrix, agreed: Columns) -> None:
-    """Rebuild, in place, a DMatrix that got a stand-in for a column with no category, so that models can read it."""
+    """Rebuild, in place, a DMatrix that got a placeholder for a column with no category, so that models can read it."""
     origin = origins.get(matrix)
     own = origin.categories if origin and _categories.MODELS_KEEP_NAMES and not is_binned(matrix) else None
     if not origin or not own or all(own.values()) or own.keys() != agreed.categories.keys():

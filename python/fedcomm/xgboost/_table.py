@@ -41,7 +41,7 @@ class Table:
         for batch in self._batches():
             data = batch["data"]
             if is_pandas(data) and has_fixed_codes(self._reading | batch):
-                batch = batch | {"feature_types": None}  # they would not have the stand-in for no category
+                batch = batch | {"feature_types": None}  # they would not have the placeholder for no category
             matrix = self._read(batch | {"data": next(_pieces(data, 1))})
             columns = Columns.of(matrix, _own_categories(self._reading | batch, matrix))
             rows += data.shape[0] if _can_slice(data) else matrix.num_row()

@@ -112,7 +112,7 @@ class Training:
             self.agreed.set_weight(np.empty(0, np.float32))  # it may be the script's own matrix
 
     def objective_without_rows(self, *_: Any) -> tuple[Any, Any]:
-        """Return the gradient and the hessian of the one row that stands in where a rank has none."""
+        """Return the gradient and the hessian of the one row of padding where a rank has none."""
         zeros = np.zeros((1, self._outputs), np.float32)
         return zeros, zeros
 
