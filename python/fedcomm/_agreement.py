@@ -31,7 +31,9 @@ _CANDIDATES = "the search's candidates"
 NUMBERED_CLASSES = "the classes that cross_val_predict has numbered"
 # These terms often come from a rank's own labels, so they are compared without being shown. Each has its remedy.
 _PRIVATE = {
-    **dict.fromkeys(("scale_pos_weight", "class_weight", "pos_bagging_fraction", "neg_bagging_fraction"), _WEIGHT_ADVICE),
+    **dict.fromkeys(
+        ("scale_pos_weight", "class_weight", "pos_bagging_fraction", "neg_bagging_fraction"), _WEIGHT_ADVICE
+    ),
     "base_score": "leave it out, so that it comes from all ranks' rows",
     NUMBERED_CLASSES: "it needs every class at every rank; loop over the folds yourself, or use method='predict'",
 }

@@ -1,6 +1,7 @@
 """LightGBM on unlike sites, one of them empty, against LightGBM on the pooled rows with the same bins."""
 
 import contextlib
+import json
 
 import jobs
 import lightgbm
@@ -145,6 +146,32 @@ NEAR = {
 }
 
 
+# In deep trees with these, the serial learner skips splits that the data-parallel one finds.
+DEEP = {
+    "lambda_l2": ("number", {"lambda_l2": 10}),
+    "min_gain_to_split": ("number", {"min_gain_to_split": 0.5}),
+    "monotone_constraints": ("number", {"monotone_constraints": [1, 1, 0, 0]}),
+    "a category": ("wards", {"min_data_per_group": 5}),
+}
+
+
+def deep_trees(comm, task, more):
+    """Return how far our scores are from those of LightGBM's own network, on two halves of the shuffled pooled rows."""
+    params = BASE | {"num_leaves": 31, "min_data_in_leaf": 5} | more
+    train = lightgbm.Dataset(**site(comm.rank, task))
+    ours = fedcomm.lightgbm.train(params, train, ROUNDS)
+    ports = json.loads(comm.exchange(json.dumps(jobs.free_ports(2)).encode())[0])
+    if comm.rank > 1:
+        return 0
+    x, y = pooled(task)["data"], pooled(task)["label"]
+    half = np.random.default_rng(0).permutation(len(y))[comm.rank :: 2]
+    rows = lightgbm.Dataset(x.take(half, axis=0), y[half], reference=train)
+    network = {"machines": [f"127.0.0.1:{port}" for port in ports], "local_listen_port": ports[comm.rank]}
+    stock = lightgbm.train(params | network | {"tree_learner": "data", "pre_partition": True}, rows, ROUNDS)
+    stock.free_network()
+    return abs(ours.predict(x) - stock.predict(x)).max()
+
+
 def four_rows_with_bagging(comm):
     rows = {name: values[: 4 if comm.rank == 1 else None] for name, values in site(comm.rank, "number").items()}
     params = BASE | {"bagging_fraction": 0.3, "bagging_freq": 1}
@@ -188,7 +215,8 @@ EXACT_SCENARIOS = (
 def played():
     near = {name: (both, task, BASE | params, False, None, 15) for name, (task, params) in NEAR.items()}
     others = {function.__name__: (function,) for function in (four_rows_with_bagging, nothing_to_split, close_values)}
-    return sites.play(EXACT_SCENARIOS | near | others)
+    deep = {name: (deep_trees, *case) for name, case in DEEP.items()}
+    return sites.play(EXACT_SCENARIOS | near | deep | others)
 
 
 def test_every_allowed_objective_is_compared():
@@ -205,6 +233,11 @@ def test_the_loss_is_within_a_tenth_of_that_of_the_pooled_rows(played, name):
     outcomes = sites.returned(played[name])
     for (_, metrics), _ in outcomes:
         np.testing.assert_allclose(metrics, outcomes[0][1][1], rtol=0.1)
+
+
+@pytest.mark.parametrize("name", DEEP)
+def test_deep_trees_are_those_of_lightgbms_data_parallel_learner(played, name):
+    assert max(sites.returned(played[name])) < TOLERANCE
 
 
 def test_bagging_may_draw_no_row_at_a_small_site(played):

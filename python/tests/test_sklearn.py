@@ -289,7 +289,7 @@ def runs_the_manuals_search(comm):
     quick = functools.partial(fedcomm.lightgbm.LGBMClassifier, **SMALL)
     names["fedcomm"].lightgbm = types.SimpleNamespace(LGBMClassifier=quick)
     names |= {"X": text(comm.rank)[["ward", "grade"]], "y": sites.site(comm.rank, "binary")["label"]}
-    exec(code, names)
+    exec(code, names)  # noqa: S102 (it is the project's own manual)
     assert len(set(comm.exchange(repr(names["search"].best_score_).encode()))) == 1
     assert names["search"].best_score_ > 0.5
 

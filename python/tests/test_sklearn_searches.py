@@ -24,7 +24,13 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import r2_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, TunedThresholdClassifierCV, cross_val_predict, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    RandomizedSearchCV,
+    TunedThresholdClassifierCV,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 
 import fedcomm
@@ -155,7 +161,7 @@ def own_wrappers_are_refused(comm, trainer):
         predictions(transformer=sklearn.preprocessing.StandardScaler())
     frozen = FrozenEstimator(sklearn.preprocessing.MinMaxScaler().fit([[0], [1e6]]))
     found = predictions(func=np.log, inverse_func=np.exp)
-    found += predictions(transformer=frozen)
+    found += predictions(transformer=make_pipeline(frozen))
     found += predictions(transformer=fedcomm.sklearn.StandardScaler())
     assert len(set(comm.exchange(found))) == 1
 

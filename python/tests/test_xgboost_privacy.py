@@ -80,7 +80,13 @@ def test_only_sums_and_the_agreement_leave_a_party_and_no_port_is_open(recorder)
     assert sum(kind == "allreduce" for kind, _, _ in calls) > 150
     assert {kind for kind, _, _ in calls} == {"allreduce", "barrier", "allgather", "allgatherv"}
     announcements = [json.loads(data) for kind, _, data in calls if kind == "allgatherv"]
-    assert {key for announcement in announcements for key in announcement} == {"protocol", "step", "terms", "columns", "shown"}
+    assert {key for announcement in announcements for key in announcement} == {
+        "protocol",
+        "step",
+        "terms",
+        "columns",
+        "shown",
+    }
     gathered = [data for kind, _, data in calls if kind == "allgather"]
     lengths = {int.from_bytes(data, "little") for data in gathered if len(data) == 8}
     assert lengths == {len(data) for kind, _, data in calls if kind == "allgatherv"}

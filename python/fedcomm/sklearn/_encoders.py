@@ -54,7 +54,8 @@ class _Encoder(_base.Transformer):
 
     def _only_listed(self, name: str, counts: _categories.Counts, listed: list[Any]) -> _categories.Counts:
         """Leave out the other values, which the encoder does not need, so that they stay at this rank."""
-        kept = {value: counts[value] for value in listed if value in counts}
+        wanted = set(listed)
+        kept = {value: rows for value, rows in counts.items() if value in wanted}
         if len(kept) < len(counts) and self.handle_unknown == "error":
             raise InvalidError(f"{name!r} holds a value that categories does not list; add it, or set handle_unknown")
         return kept
