@@ -33,14 +33,12 @@ class Column:
 class _Ties:
     """The float32 values that many of a column's rows share."""
 
-    def __init__(self, column: Column, bins: int) -> None:
+    def __init__(self, column: Column, total: int, bins: int) -> None:
         self.column = column
         stand_ins = column.stand_ins
-        self.floor = max(_PRIVACY_FLOOR, len(stand_ins) // (4 * bins))
+        # The grid surely divides a cell above this floor down to one float32. Others may be wider than they look.
+        self.floor = _PRIVACY_FLOOR if _has_few_values(stand_ins, bins) else max(_PRIVACY_FLOOR, total // bins)
         values = np.unique(stand_ins[:: self.floor])
-        if len(values) <= bins:  # there are bins to spare for rarer values
-            self.floor = _PRIVACY_FLOOR
-            values = np.unique(stand_ins[:: self.floor])
         starts = stand_ins.searchsorted(values)
         rows = stand_ins.searchsorted(values, "right") - starts
         kept = (rows > self.floor) & ~np.isnan(values)
@@ -66,13 +64,20 @@ class _Ties:
 
     def replace(self, tie: int, offsets: Any, rows: Any) -> None:
         values = (self.values[tie : tie + 1].view(np.int64) + offsets).view(np.float64)
-        if np.sum(rows) == self.rows[tie]:  # else the grid had stopped short of one float32
+        if np.sum(rows) == self.rows[tie]:  # else some lie beyond float32's range
             self.column.stand_ins[self.starts[tie] :][: self.rows[tie]] = np.repeat(values, rows)
 
 
-def refine(comm: Comm, columns: Sequence[Column], bins: int) -> None:
-    """Change the stand-ins in place. Columns without ties take no call."""
-    by_column = [_Ties(column, bins) for column in columns]
+def _has_few_values(stand_ins: Floats, bins: int) -> bool:
+    """Report whether each filled cell of the grid could have a bin, with two left for 0 and -0."""
+    numbers = stand_ins[: stand_ins.searchsorted(np.nan)]
+    probes = numbers[:: len(numbers) // (2 * bins) + 1]  # these rule out most columns at little cost
+    return all(np.count_nonzero(part[1:] != part[:-1]) + 3 <= bins for part in (probes, numbers))
+
+
+def refine(comm: Comm, columns: Sequence[Column], total: int, bins: int) -> None:
+    """Change the stand-ins of a sample of `total` rows in place. Columns without ties take no call."""
+    by_column = [_Ties(column, total, bins) for column in columns]
     tied = [ties for ties in by_column if len(ties.values)]
     if not tied:
         return
