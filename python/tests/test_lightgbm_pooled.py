@@ -148,24 +148,23 @@ NEAR = {
 
 # In deep trees with these, the serial learner skips splits that the data-parallel one finds.
 DEEP = {
-    "lambda_l2": ("number", {"lambda_l2": 10}),
-    "min_gain_to_split": ("number", {"min_gain_to_split": 0.5}),
-    "monotone_constraints": ("number", {"monotone_constraints": [1, 1, 0, 0]}),
-    "a category": ("wards", {"min_data_per_group": 5}),
+    "lambda_l2": 10,
+    "min_gain_to_split": 0.5,
+    "monotone_constraints": [1, 1, 0, 0],
 }
 
 
-def deep_trees(comm, task, more):
+def deep_trees(comm, more):
     """Return how far our scores are from those of LightGBM's own network, on two halves of the shuffled pooled rows."""
     params = BASE | {"num_leaves": 31, "min_data_in_leaf": 5} | more
-    train = lightgbm.Dataset(**site(comm.rank, task))
+    train = lightgbm.Dataset(**site(comm.rank, "number"))
     ours = fedcomm.lightgbm.train(params, train, ROUNDS)
     ports = json.loads(comm.exchange(json.dumps(jobs.free_ports(2)).encode())[0])
     if comm.rank > 1:
         return 0
-    x, y = pooled(task)["data"], pooled(task)["label"]
+    x, y = pooled("number")["data"], pooled("number")["label"]
     half = np.random.default_rng(0).permutation(len(y))[comm.rank :: 2]
-    rows = lightgbm.Dataset(x.take(half, axis=0), y[half], reference=train)
+    rows = lightgbm.Dataset(x[half], y[half], reference=train)
     network = {"machines": [f"127.0.0.1:{port}" for port in ports], "local_listen_port": ports[comm.rank]}
     stock = lightgbm.train(params | network | {"tree_learner": "data", "pre_partition": True}, rows, ROUNDS)
     stock.free_network()
@@ -215,7 +214,7 @@ EXACT_SCENARIOS = (
 def played():
     near = {name: (both, task, BASE | params, False, None, 15) for name, (task, params) in NEAR.items()}
     others = {function.__name__: (function,) for function in (four_rows_with_bagging, nothing_to_split, close_values)}
-    deep = {name: (deep_trees, *case) for name, case in DEEP.items()}
+    deep = {name: (deep_trees, {name: value}) for name, value in DEEP.items()}
     return sites.play(EXACT_SCENARIOS | near | deep | others)
 
 

@@ -16,6 +16,7 @@ import sites
 import sklearn.impute
 import sklearn.metrics
 import sklearn.preprocessing
+import xgboost
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, TweedieRegressor
@@ -281,6 +282,16 @@ def keeps_its_ratio_of_classes(comm):
     fedcomm.lightgbm.LGBMClassifier(**SMALL, scale_pos_weight=2 if comm.rank else 2.0).fit(x, y)
 
 
+def scores_several_labels_in_a_search(comm):
+    for kind, task in (xgboost.XGBRegressor, "two numbers"), (xgboost.XGBClassifier, "two flags"):
+        own, everyones = sites.site(comm.rank, task), sites.pooled(sites.site, task)
+        folds = [(np.arange(sites.ROWS[comm.rank]),) * 2]
+        with sites.context():
+            search = GridSearchCV(kind(n_estimators=2, n_jobs=1), {"max_depth": [2]}, cv=folds)
+            search.fit(own["data"], own["label"])
+        assert search.best_score_ == pytest.approx(search.score(everyones["data"], everyones["label"]))
+
+
 def runs_the_manuals_search(comm):
     manual = (jobs.ROOT / "docs/scikit-learn.md").read_text()
     code = manual.partition("```python\n")[2].partition("```")[0]
@@ -322,6 +333,7 @@ SCENARIOS = {
     "values of single rows": (keeps_the_values_of_single_rows,),
     "a site's ratio of classes": (keeps_its_ratio_of_classes,),
     "the manual's search": (runs_the_manuals_search,),
+    "several labels in a search": (scores_several_labels_in_a_search,),
     "balanced classes": (classifies, "classes", "balanced"),
     "classes with names and weights": (classifies, "binary", {"yes": 3}),
     **{f.__name__: (f,) for f in (scales_in_weighted_batches, regresses_and_ranks, refuses_at_every_rank)},

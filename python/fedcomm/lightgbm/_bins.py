@@ -55,7 +55,7 @@ def reference(comm: Comm, table: Table, params: dict[str, Any], all_rows: int) -
         columns += _without_zeros(stand_ins)
         if any_float64:
             numeric = [i for i in range(len(values)) if start + i not in table.categorical]
-            batch = [_precision.Column(columns[start + i], exact[i], values[i]) for i in numeric]
+            batch = [_precision.Column(columns[start + i], exact[i]) for i in numeric]
             _precision.refine(comm, batch, total, bins)
 
     plain = {name: value for name, value in params.items() if not callable(value)}

@@ -99,10 +99,10 @@ def _label_encoder(comm: Comm, y: Any) -> Any:
     return types.SimpleNamespace(fit=lambda _: encoder)
 
 
-def _pooled_score(name: str, model: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    from ..sklearn import get_scorer
+def _pooled_score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    from ..sklearn._scorers import default_score
 
-    return get_scorer(name)(model, X, y, sample_weight)
+    return default_score(model, X, y, sample_weight)
 
 
 class LGBMClassifier(lightgbm.LGBMClassifier, _Model):
@@ -118,7 +118,7 @@ class LGBMClassifier(lightgbm.LGBMClassifier, _Model):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy: in a search on all ranks' rows, and else on this rank's."""
         if _callers.in_search():
-            return _pooled_score("accuracy", self, X, y, sample_weight)
+            return _pooled_score(self, X, y, sample_weight)
         return float(super().score(X, y, sample_weight))
 
 
@@ -128,7 +128,7 @@ class LGBMRegressor(lightgbm.LGBMRegressor, _Model):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return r2: in a search on all ranks' rows, and else on this rank's."""
         if _callers.in_search():
-            return _pooled_score("r2", self, X, y, sample_weight)
+            return _pooled_score(self, X, y, sample_weight)
         return float(super().score(X, y, sample_weight))
 
 

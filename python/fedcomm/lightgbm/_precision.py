@@ -4,6 +4,7 @@ The grid ends at single float32 values. Where many rows share one, sums of count
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,8 +27,7 @@ _HALF_BITS = 15  # the square of half an offset can be summed without overflow
 @dataclasses.dataclass(frozen=True)
 class Column:
     stand_ins: Floats  # of all ranks, sorted, with NaN last
-    exact: npt.NDArray[Any]  # this rank's values
-    rounded: npt.NDArray[np.float32]  # the same, as the grid has counted them
+    values: npt.NDArray[Any]  # this rank's
 
 
 class _Ties:
@@ -44,22 +44,25 @@ class _Ties:
         kept = (rows > self.floor) & ~np.isnan(values)
         self.values, self.starts, self.rows = values[kept], starts[kept], rows[kept]
 
-    def offsets(self, rows: Any) -> tuple[Integers, Integers]:
-        """Return the tie and the offset of each of some of this rank's rows, if it is in a tie."""
-        rounded = self.column.rounded[rows].astype(np.float64)
+    @functools.cached_property
+    def own(self) -> tuple[Integers, Integers, Integers]:
+        """The tie, the offset and the rows of each of this rank's values that is in a tie."""
+        exact, rows = np.unique(self.column.values, return_counts=True)
+        with np.errstate(over="ignore"):
+            rounded = exact.astype(np.float32).astype(np.float64)
         ties = self.values.searchsorted(rounded).clip(max=len(self.values) - 1)
-        offsets = self.column.exact[rows].astype(np.float64).view(np.int64) - rounded.view(np.int64)
-        kept = (self.values[ties] == rounded) & (abs(offsets) <= _MOST_OFFSET)
-        return ties[kept], offsets[kept]
+        offsets = exact.astype(np.float64).view(np.int64) - rounded.view(np.int64)
+        kept = self.values[ties] == rounded
+        return ties[kept], offsets[kept], rows[kept]
 
     def moments(self) -> Integers:
         """Return this rank's sums of both halves of each tie's offsets, and of their squares."""
-        ties, offsets = self.offsets(np.flatnonzero(self.column.exact != self.column.rounded))
+        ties, offsets, rows = self.own
         halves = np.divmod(offsets, 1 << _HALF_BITS)
         sums = np.zeros((2, 2, len(self.values)), np.int64)
         for half, (total, squares) in zip(halves, sums, strict=True):
-            np.add.at(total, ties, half)
-            np.add.at(squares, ties, half**2)
+            np.add.at(total, ties, rows * half)
+            np.add.at(squares, ties, rows * half**2)
         return sums
 
     def replace(self, tie: int, offsets: Any, rows: Any) -> None:
@@ -97,7 +100,7 @@ def refine(comm: Comm, columns: Sequence[Column], total: int, bins: int) -> None
 
 def _divide(comm: Comm, ties: _Ties, divided: npt.NDArray[np.bool_]) -> None:
     """Find the offsets within some ties. One sum finds one digit, from the highest down."""
-    cells, offsets = ties.offsets(slice(None))
+    cells, offsets, rows = ties.own
     keys = offsets + _MOST_OFFSET
     # Of each cell: its tie, and its least offset.
     owners = np.arange(len(ties.values))
@@ -107,11 +110,11 @@ def _divide(comm: Comm, ties: _Ties, divided: npt.NDArray[np.bool_]) -> None:
         if not divided.any():
             break
         kept = divided[cells]
-        keys = keys[kept]
+        keys, rows = keys[kept], rows[kept]
         cells = (divided.cumsum() - 1)[cells[kept]] * _DIGITS + (keys >> shift) % _DIGITS
         owners = owners[divided].repeat(_DIGITS)
         lows = (lows[divided, None] + (np.arange(_DIGITS) << shift)).ravel()
-        counts = np.bincount(cells, minlength=len(lows))
+        counts = np.bincount(cells, rows, len(lows)).astype(np.int64)
         comm.allreduce(counts)
         divided = (counts > ties.floor) & (shift > 0)
         middles = lows + (1 << shift) // 2

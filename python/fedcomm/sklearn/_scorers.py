@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import metrics
+from sklearn.base import is_classifier
 
 from .. import _agreement, _scores
 from .._comm import joined
@@ -67,6 +68,21 @@ def get_scorer(name: str) -> "_Scorer":
     if name not in _METRICS:
         raise InvalidError(f"there is no pooled scorer {name!r}; use one of {', '.join(get_scorer_names())}")
     return _Scorer(name)
+
+
+def default_score(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    """Return what the estimator's own `score` would for the rows of all ranks, also with several labels in a row."""
+    classifies = is_classifier(estimator)
+    labels = np.asarray(y)
+    if labels.ndim == 1 or labels.shape[1] == 1:
+        return _Scorer("accuracy" if classifies else "r2")(estimator, X, y, sample_weight)
+    weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight, np.float64)
+    with joined(None, {}) as comm:
+        predicted = estimator.predict(X) if len(labels) else labels
+        if classifies:
+            return _metrics.mean_of(metrics.accuracy_score)(comm, Rows(labels, predicted, weights, []))
+        outputs = [Rows(true, found, weights, []) for true, found in zip(labels.T, predicted.T, strict=True)]
+        return float(np.mean([_METRICS["r2"](comm, rows) for rows in outputs]))
 
 
 class _Scorer:

@@ -207,9 +207,9 @@ def _score(session: Session, original: Function, model: Any, X: Any, y: Any, sam
     """A search must choose by all ranks' rows. Elsewhere one rank may score alone."""
     if not in_search():
         return original(model, X, y, sample_weight)
-    from ..sklearn import get_scorer
+    from ..sklearn._scorers import default_score
 
-    return get_scorer("accuracy" if isinstance(model, xgboost.XGBClassifier) else "r2")(model, X, y, sample_weight)
+    return default_score(model, X, y, sample_weight)
 
 
 @_wraps(xgboost.XGBModel, "__reduce_ex__")
