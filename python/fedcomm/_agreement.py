@@ -168,8 +168,8 @@ def _announce(comm: Comm, mine: dict[str, Any]) -> list[dict[str, Any]]:
         announcement = json.loads(text)
         if announcement.get("protocol") != _PROTOCOL:
             raise MismatchError(
-                f"{comm.describe(rank)} speaks version {announcement.get('protocol')!r} of fedcomm's agreement, and this rank "
-                f"version {_PROTOCOL}; install the same fedcomm everywhere",
+                f"{comm.describe(rank)} speaks version {announcement.get('protocol')!r} of fedcomm's agreement, "
+                f"and this rank version {_PROTOCOL}; install the same fedcomm everywhere",
                 comm.world_ranks[rank],
             )
         if "problem" in announcement:
