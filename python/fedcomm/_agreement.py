@@ -1,6 +1,7 @@
 """Checks that all ranks are about to train the same thing. Each comes to the same verdict.
 
-What ranks announce here is not masked, so it holds only parameters, digests and names.
+What ranks announce here is not masked, so it holds only parameters, digests and names. Parameters that may come from
+a rank's own labels are compared through sums.
 """
 
 import collections
@@ -11,24 +12,31 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from . import _callers
+from . import _callers, _equality
 from ._comm import Comm
 from ._errors import Error, InvalidError, MismatchError, UnsupportedError
 
 _PROTOCOL = 3
 _MOST_DIFFERENCES = 8
 _LONGEST_VALUE = 200
-_ENCODERS = "the checksum of the pipeline's categories"
-# Where scikit-learn's transformers keep what they learn. Even a checksum of these could give away a rank's own values.
-_STATISTICS = {
-    *("mean_", "scale_", "center_", "statistics_", "initial_imputer_", "_fit_X", "quantiles_", "lambdas_"),
-    *("bin_edges_", "bsplines_", "encodings_", "components_", "cluster_centers_", "idf_", "scores_", "variances_"),
-}
-_ENCODER_ADVICE = "an encoder fitted on one rank's rows has codes of its own; use those in fedcomm.sklearn"
 _SEARCH_ADVICE = (
     "in a search, give every rank the same candidates, folds and seed, and score with fedcomm.sklearn.get_scorer, "
     "since a rank's own scores lead it to other parameters"
 )
+_WEIGHT_ADVICE = (
+    'give all one value from the pooled counts, or use is_unbalance or class_weight="balanced" in LightGBM, '
+    "which count all ranks' rows"
+)
+_CANDIDATES = "the search's candidates"
+NUMBERED_CLASSES = "the classes that cross_val_predict has numbered"
+# These terms often come from a rank's own labels, so they are compared without being shown. Each has its remedy.
+_PRIVATE = {
+    **dict.fromkeys(
+        ("scale_pos_weight", "class_weight", "pos_bagging_fraction", "neg_bagging_fraction"), _WEIGHT_ADVICE
+    ),
+    "base_score": "leave it out, so that it comes from all ranks' rows",
+    NUMBERED_CLASSES: "it needs every class at every rank; loop over the folds yourself, or use method='predict'",
+}
 
 # Once a communicator has trained a model, the parameters of the next may be the choice of a search.
 _trained: "weakref.WeakSet[Comm]" = weakref.WeakSet()
@@ -38,16 +46,21 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def checksum_of(value: Any) -> str:
+    """Hash a value of JSON's types."""
+    return checksum(_text(value).encode())
+
+
 @contextlib.contextmanager
 def shared_refusal(comm: Comm) -> Iterator[None]:
     """Wrap the local checks before `agree`. If one fails, this takes the rank's turn there, so that all raise it."""
     try:
         yield
     except (InvalidError, UnsupportedError) as problem:
-        card = {"problem": str(problem), "unsupported": isinstance(problem, UnsupportedError)}
+        announcement = {"problem": str(problem), "unsupported": isinstance(problem, UnsupportedError)}
     else:
         return
-    _announce(comm, card)
+    _announce(comm, announcement)
 
 
 @contextlib.contextmanager
@@ -66,49 +79,64 @@ def shared_failure(comm: Comm, work: str) -> Iterator[None]:
             raise shared from error
 
 
-def agree(comm: Comm, step: str, terms: dict[str, Any], *, columns: Sequence[str] = (), shown: Any = None) -> list[Any]:
-    """Raise unless all ranks are at one step, with equal terms and columns. Return what each rank has shown."""
-    terms = terms | _search_terms()
-    cards = _announce(comm, {"step": step, "terms": terms, "columns": list(columns), "shown": shown})
-    names = sorted({name for card in cards for name in card["terms"]})
+def agree(
+    comm: Comm,
+    step: str,
+    terms: dict[str, Any],
+    *,
+    columns: Sequence[str] = (),
+    shown: Any = None,
+    advice: dict[str, str] | None = None,
+) -> list[Any]:
+    """Raise unless all ranks are at one step, with equal terms and columns. Return what each rank has shown.
+
+    `advice` says what to do when a term differs, by its name.
+    """
+    candidates, folds = _callers.search_progress()
+    terms = terms | _search_terms(candidates, folds)
+    remedies = {name: remedy for name, remedy in _PRIVATE.items() if name in terms}
+    if any(name in _text(candidates) for name in _PRIVATE):
+        remedies[_CANDIDATES] = f"{_SEARCH_ADVICE}; for class weights, {_WEIGHT_ADVICE}"
+    private = {name: _text(terms[name]) for name in remedies}
+    terms |= dict.fromkeys(private, "a value")
+    announcements = _announce(comm, {"step": step, "terms": terms, "columns": list(columns), "shown": shown})
+    names = sorted({name for announcement in announcements for name in announcement["terms"]})
     differences = (
-        _step_differences(comm, [card["step"] for card in cards])
-        or _column_differences(comm, [card["columns"] for card in cards])
-        or [found for name in names for found in _term_differences(comm, name, cards)]
+        _step_differences(comm, [announcement["step"] for announcement in announcements])
+        or _column_differences(comm, [announcement["columns"] for announcement in announcements])
+        or [found for name in names for found in _term_differences(comm, name, announcements)]
     )
     if differences:
         lines = [f"{comm.describe(rank)} {how}" for rank, how in differences[:_MOST_DIFFERENCES]]
         if len(differences) > _MOST_DIFFERENCES:
             lines.append(f"and {len(differences) - _MOST_DIFFERENCES} more differences")
-        if _term_differences(comm, _ENCODERS, cards):
-            lines.append(_ENCODER_ADVICE)
+        applicable = [remedy for name, remedy in (advice or {}).items() if _term_differences(comm, name, announcements)]
+        if applicable:
+            lines += applicable
         elif comm in _trained or _callers.in_search():
             lines.append(_SEARCH_ADVICE)
         raise MismatchError("\n".join(lines), comm.world_ranks[differences[0][0]])
-    return [card["shown"] for card in cards]
+    if private:
+        _compare_privately(comm, private, remedies)
+    return [announcement["shown"] for announcement in announcements]
 
 
-def _search_terms() -> dict[str, Any]:
+def _compare_privately(comm: Comm, texts: dict[str, str], remedies: dict[str, str]) -> None:
+    equal = _equality.are_equal(comm, list(texts.values()))
+    for name, same in zip(texts, equal, strict=True):
+        if not same:
+            raise MismatchError(
+                f"the ranks differ in {name}, which is not shown, since it may come from a rank's own labels; "
+                f"{remedies[name]}"
+            )
+
+
+def _search_terms(candidates: list[Any], folds: list[str]) -> dict[str, Any]:
     """A search takes a failed fit for a bad candidate and goes on. With these terms, unlike searches fail as a whole."""
-    candidates, folds = _callers.search_progress()
     if not candidates:
         return {}
-    described = f"{len(candidates)} with the checksum {checksum(_text(candidates).encode())}"
-    return {"the search's candidates": described, "the search's fold": folds}
-
-
-def pipeline_terms() -> dict[str, Any]:
-    """Return the terms by which ranks find that the encoders before their trainer differ, or refuse another step."""
-    steps = _callers.pipeline_steps()
-    for step in steps:
-        learnt = _STATISTICS & getattr(step, "__dict__", {}).keys()
-        if learnt and not hasattr(step, "_pooled") and getattr(step, "strategy", None) != "constant":
-            raise InvalidError(
-                f"the pipeline's {type(step).__name__} has learnt from this rank's rows alone, so its output means "
-                "another thing at each rank; drop it, or use fedcomm.sklearn.StandardScaler, SimpleImputer or an encoder"
-            )
-    categories = [_callers.plain(step.categories_) for step in steps if hasattr(step, "categories_")]
-    return {_ENCODERS: checksum(_text(categories).encode())} if categories else {}
+    described = f"{len(candidates)} with the checksum {checksum_of(candidates)}"
+    return {_CANDIDATES: described, "the search's fold": folds}
 
 
 def agree_on_model(comm: Comm, digest: str) -> None:
@@ -135,20 +163,20 @@ def category_union(column: str, lists: Sequence[list[Any]]) -> list[Any]:
 
 
 def _announce(comm: Comm, mine: dict[str, Any]) -> list[dict[str, Any]]:
-    cards = []
+    announcements = []
     for rank, text in enumerate(comm.exchange(json.dumps(mine | {"protocol": _PROTOCOL}).encode())):
-        card = json.loads(text)
-        if card.get("protocol") != _PROTOCOL:
+        announcement = json.loads(text)
+        if announcement.get("protocol") != _PROTOCOL:
             raise MismatchError(
-                f"{comm.describe(rank)} speaks version {card.get('protocol')!r} of fedcomm's agreement, and this rank "
-                f"version {_PROTOCOL}; install the same fedcomm everywhere",
+                f"{comm.describe(rank)} speaks version {announcement.get('protocol')!r} of fedcomm's agreement, "
+                f"and this rank version {_PROTOCOL}; install the same fedcomm everywhere",
                 comm.world_ranks[rank],
             )
-        if "problem" in card:
-            kind = UnsupportedError if card["unsupported"] else InvalidError
-            raise kind(f"at {comm.describe(rank)}, {_printable(card['problem'])}", comm.world_ranks[rank])
-        cards.append(card)
-    return cards
+        if "problem" in announcement:
+            kind = UnsupportedError if announcement["unsupported"] else InvalidError
+            raise kind(f"at {comm.describe(rank)}, {_printable(announcement['problem'])}", comm.world_ranks[rank])
+        announcements.append(announcement)
+    return announcements
 
 
 def _printable(text: str) -> str:
@@ -182,8 +210,8 @@ def _step_differences(comm: Comm, steps: list[str]) -> list[tuple[int, str]]:
     return [(rank, _printable(f"is about to {steps[rank]}, but {expected}")) for rank in others]
 
 
-def _term_differences(comm: Comm, name: str, cards: list[dict[str, Any]]) -> list[tuple[int, str]]:
-    values = [card["terms"].get(name) for card in cards]
+def _term_differences(comm: Comm, name: str, announcements: list[dict[str, Any]]) -> list[tuple[int, str]]:
+    values = [announcement["terms"].get(name) for announcement in announcements]
     usual, others = _outliers(values)
     expected = f"{comm.describe(usual)} has {values[usual]!r:.{_LONGEST_VALUE}}; make them equal"
     return [(rank, f"has {values[rank]!r:.{_LONGEST_VALUE}} for {name!r}, but {expected}") for rank in others]

@@ -18,7 +18,8 @@ def _frames(prefix: str | tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]
 
 
 def in_search() -> bool:
-    return any(_frames(_SEARCHES))
+    """Report whether a search is running. A finished one only passes `score` on to its model."""
+    return any(name != "score" for name, _ in _frames(_SEARCHES))
 
 
 def search_progress() -> tuple[list[Any], list[str]]:
@@ -46,16 +47,12 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, int | str | None) else getattr(value, "__name__", type(value).__name__)
 
 
-def pipeline_steps() -> list[Any]:
-    """Return the transformers that the running pipelines have fitted, and those inside them."""
-    pipelines = [variables["self"] for name, variables in _frames("sklearn.pipeline") if name == "fit"]
-    return list(_with_parts([step for pipeline in pipelines for _, step in getattr(pipeline, "steps", [])[:-1]]))
+def numbered_classes() -> list[Any]:
+    """Return the classes that a running cross_val_predict has replaced by their places among this rank's own."""
+    encoders = [variables.get("le") for name, variables in _frames(_SEARCHES) if name == "cross_val_predict"]
+    return [plain(encoder.classes_) for encoder in encoders if encoder is not None]
 
 
-def _with_parts(steps: list[Any]) -> Iterator[Any]:
-    for step in steps:
-        yield step
-        # A FrozenEstimator was fitted elsewhere. It forwards attributes, but has none of its own.
-        own = getattr(step, "__dict__", {})
-        for attribute in ("steps", "transformer_list", "transformers_"):
-            yield from _with_parts([part[1] for part in own.get(attribute, [])])
+def fitting_estimators() -> list[Any]:
+    """Return scikit-learn's estimators whose fit is running, such as pipelines."""
+    return [variables["self"] for name, variables in _frames("sklearn.") if name == "fit" and "self" in variables]

@@ -1,6 +1,7 @@
 """LightGBM on unlike sites, one of them empty, against LightGBM on the pooled rows with the same bins."""
 
 import contextlib
+import json
 
 import jobs
 import lightgbm
@@ -145,12 +146,54 @@ NEAR = {
 }
 
 
+# In deep trees with these, the serial learner skips splits that the data-parallel one finds.
+DEEP = {
+    "lambda_l2": 10,
+    "min_gain_to_split": 0.5,
+    "monotone_constraints": [1, 1, 0, 0],
+}
+
+
+def deep_trees(comm, more):
+    """Return how far our scores are from those of LightGBM's own network, on two halves of the shuffled pooled rows."""
+    params = BASE | {"num_leaves": 31, "min_data_in_leaf": 5} | more
+    train = lightgbm.Dataset(**site(comm.rank, "number"))
+    ours = fedcomm.lightgbm.train(params, train, ROUNDS)
+    ports = json.loads(comm.exchange(json.dumps(jobs.free_ports(2)).encode())[0])
+    if comm.rank > 1:
+        return 0
+    x, y = pooled("number")["data"], pooled("number")["label"]
+    half = np.random.default_rng(0).permutation(len(y))[comm.rank :: 2]
+    rows = lightgbm.Dataset(x[half], y[half], reference=train)
+    network = {"machines": [f"127.0.0.1:{port}" for port in ports], "local_listen_port": ports[comm.rank]}
+    stock = lightgbm.train(params | network | {"tree_learner": "data", "pre_partition": True}, rows, ROUNDS)
+    stock.free_network()
+    return abs(ours.predict(x) - stock.predict(x)).max()
+
+
 def four_rows_with_bagging(comm):
     rows = {name: values[: 4 if comm.rank == 1 else None] for name, values in site(comm.rank, "number").items()}
     params = BASE | {"bagging_fraction": 0.3, "bagging_freq": 1}
     booster = fedcomm.lightgbm.train(params, lightgbm.Dataset(**rows), 20)
     whole = pooled("number")
     return np.mean((booster.predict(whole["data"]) - whole["label"]) ** 2) / whole["label"].var()
+
+
+def close_values(comm):
+    """Float32 merges neighbours in all but the last column. Sites have odd or even steps alone."""
+
+    def rows(rank):
+        steps = np.arange(sites.ROWS[rank]) % 5 * 2 + rank % 2
+        far = np.where(steps < 5, -1.6e12, 1.7e12)
+        return np.column_stack([20240101 + steps, 1.7e9 + 5 * steps, far + steps, steps / 10]), np.sin(steps)
+
+    x, y = rows(comm.rank)
+    all_x, all_y = map(np.concatenate, zip(*map(rows, sites.EVERY), strict=True))
+    params = EXACT | {"num_leaves": 12, "max_bin": 255}
+    for i in range(4):
+        ours = fedcomm.lightgbm.train(params, lightgbm.Dataset(x[:, [i]], y), 2)
+        stock = lightgbm.train(params, lightgbm.Dataset(all_x[:, [i]], all_y), 2)
+        np.testing.assert_allclose(ours.predict(all_x[:, [i]]), stock.predict(all_x[:, [i]]), rtol=0, atol=TOLERANCE)
 
 
 def nothing_to_split(comm):
@@ -170,8 +213,9 @@ EXACT_SCENARIOS = (
 @pytest.fixture(scope="module")
 def played():
     near = {name: (both, task, BASE | params, False, None, 15) for name, (task, params) in NEAR.items()}
-    others = {function.__name__: (function,) for function in (four_rows_with_bagging, nothing_to_split)}
-    return sites.play(EXACT_SCENARIOS | near | others)
+    others = {function.__name__: (function,) for function in (four_rows_with_bagging, nothing_to_split, close_values)}
+    deep = {name: (deep_trees, {name: value}) for name, value in DEEP.items()}
+    return sites.play(EXACT_SCENARIOS | near | deep | others)
 
 
 def test_every_allowed_objective_is_compared():
@@ -190,9 +234,18 @@ def test_the_loss_is_within_a_tenth_of_that_of_the_pooled_rows(played, name):
         np.testing.assert_allclose(metrics, outcomes[0][1][1], rtol=0.1)
 
 
+@pytest.mark.parametrize("name", DEEP)
+def test_deep_trees_are_those_of_lightgbms_data_parallel_learner(played, name):
+    assert max(sites.returned(played[name])) < TOLERANCE
+
+
 def test_bagging_may_draw_no_row_at_a_small_site(played):
     (unexplained,) = set(sites.returned(played["four_rows_with_bagging"]))
     assert unexplained < 0.5
+
+
+def test_values_that_float32_would_merge_get_the_bins_of_the_pooled_rows(played):
+    sites.returned(played["close_values"])
 
 
 def test_with_no_feature_to_split_the_model_is_the_pooled_mean(played):

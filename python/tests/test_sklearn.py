@@ -1,7 +1,9 @@
 """The transformers, scorers and estimators on unlike sites, one of them empty, against the stock ones on the pooled rows."""
 
 import contextlib
+import functools
 import pickle
+import types
 import warnings
 
 import jobs
@@ -14,8 +16,12 @@ import sites
 import sklearn.impute
 import sklearn.metrics
 import sklearn.preprocessing
+import xgboost
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier, TweedieRegressor
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
 
 import fedcomm
 from fedcomm import _quantiles
@@ -49,6 +55,9 @@ TABLES = {
     "categories": lambda rank: text(rank)[["ward", "grade"]].astype({"ward": "category"}),
     "codes": lambda rank: text(rank)[["grade"]].where(lambda frame: frame != 1),
     "nullable": lambda rank: TABLES["codes"](rank).astype("Int64"),
+    "halves": lambda rank: text(rank)[["grade"]] + 0.5,
+    "measures": lambda rank: np.arange(sites.ROWS[rank])[:, None] + 0.25 + rank,
+    "codes that are rare at one site": lambda rank: np.arange(sites.ROWS[rank])[:, None] % 30,
     "numbers": numbers,
     "frame": lambda rank: pd.DataFrame(numbers(rank), columns=list("abcdef")).assign(never=np.nan),
     "sparse": lambda rank: scipy.sparse.csr_matrix(numbers(rank)[:, 2:4]),
@@ -61,6 +70,13 @@ TRANSFORMERS = [
     ("OneHotEncoder", {"min_frequency": 45, "sparse_output": False}, "text"),
     ("OneHotEncoder", {"min_frequency": 0.2, "drop": "first"}, "categories"),
     ("OneHotEncoder", {"categories": [list("eab"), [0, 1, 9]], "handle_unknown": "ignore"}, "categories"),
+    (
+        "OneHotEncoder",
+        {"categories": [[0.25, 1.25, 7.25]], "handle_unknown": "ignore", "min_frequency": 0.005},
+        "measures",
+    ),
+    ("OneHotEncoder", {}, "halves"),
+    ("OrdinalEncoder", {}, "codes that are rare at one site"),
     ("StandardScaler", {}, "numbers"),
     ("StandardScaler", {"with_std": False}, "frame"),
     ("StandardScaler", {"with_mean": False}, "sparse"),
@@ -226,6 +242,83 @@ def refuses_at_every_rank(comm):
             mistake()
 
 
+def keeps_the_values_of_single_rows(comm):
+    x, y = labelled(comm.rank, "number")
+    # Site 1 has too few rows to tell that its own are identifiers.
+    names = np.array([[f"patient {comm.rank}-{i}"] for i in range(5 if comm.rank == 1 else len(y))], object)
+    names = names.reshape(-1, 1)
+    regressor = TweedieRegressor().fit(*pooled_rows("number"))
+    mistakes = [
+        ("continuous numbers.*LGBMRegressor", fedcomm.lightgbm.LGBMClassifier().fit, x, y),
+        ("continuous numbers", fedcomm.lightgbm.LGBMRegressor(class_weight="balanced").fit, x, y),
+        ("continuous numbers.*categories=", fedcomm.sklearn.OrdinalEncoder().fit, y[:3, None]),
+        ("continuous numbers.*r2", fedcomm.sklearn.get_scorer("accuracy"), regressor, x, y),
+        ("identifiers", fedcomm.lightgbm.LGBMClassifier().fit, x, np.arange(len(y))),
+        ("identifiers", fedcomm.sklearn.OneHotEncoder().fit, names),
+        ("identifiers.*constant", fedcomm.sklearn.SimpleImputer(strategy="most_frequent").fit, names),
+        ("does not list", fedcomm.sklearn.OneHotEncoder(categories=[["nobody"]]).fit, names),
+    ]
+    with announcements() as sent:
+        for words, function, *arguments in mistakes:
+            with pytest.raises(fedcomm.InvalidError, match=f"at north .*{words}"):
+                function(*arguments)
+        fedcomm.sklearn.OneHotEncoder(categories=[["nobody"]], handle_unknown="ignore").fit(names)
+    assert sent and not any(str(value) in "".join(sent) for value in [*y.tolist(), "patient"])
+
+
+def keeps_its_ratio_of_classes(comm):
+    x, y = labelled(comm.rank, "binary")
+    ratio = (sites.ROWS[comm.rank] + 1) / 7
+    folds = [(np.arange(len(y)),) * 2]
+    with announcements() as sent:
+        for name, value in ("scale_pos_weight", ratio), ("class_weight", {"yes": ratio}):
+            with pytest.raises(fedcomm.MismatchError, match=f"differ in {name}.*is_unbalance"):
+                fedcomm.lightgbm.LGBMClassifier(**SMALL, **{name: value}).fit(x, y)
+        grid = {"scale_pos_weight": [ratio]}
+        with pytest.raises(fedcomm.MismatchError, match="differ in the search's candidates"):
+            GridSearchCV(fedcomm.lightgbm.LGBMClassifier(**SMALL), grid, cv=folds, error_score="raise").fit(x, y)
+    assert len(set(comm.exchange("".join(text for text in sent if "count the" not in text).encode()))) == 1
+    assert not any("checksum" in text for text in sent if "candidates" in text)
+    fedcomm.lightgbm.LGBMClassifier(**SMALL, scale_pos_weight=2 if comm.rank else 2.0).fit(x, y)
+
+
+def scores_several_labels_in_a_search(comm):
+    for kind, task in (xgboost.XGBRegressor, "two numbers"), (xgboost.XGBClassifier, "two flags"):
+        own, everyones = sites.site(comm.rank, task), sites.pooled(sites.site, task)
+        folds = [(np.arange(sites.ROWS[comm.rank]),) * 2]
+        with sites.context():
+            search = GridSearchCV(kind(n_estimators=2, n_jobs=1), {"max_depth": [2]}, cv=folds)
+            search.fit(own["data"], own["label"])
+        assert search.best_score_ == pytest.approx(search.score(everyones["data"], everyones["label"]))
+
+
+def runs_the_manuals_search(comm):
+    manual = (jobs.ROOT / "docs/scikit-learn.md").read_text()
+    code = manual.partition("```python\n")[2].partition("```")[0]
+    names = {"make_column_transformer": make_column_transformer, "Pipeline": Pipeline, "GridSearchCV": GridSearchCV}
+    names |= {"np": np, "fedcomm": types.SimpleNamespace(sklearn=fedcomm.sklearn, connect=contextlib.nullcontext)}
+    quick = functools.partial(fedcomm.lightgbm.LGBMClassifier, **SMALL)
+    names["fedcomm"].lightgbm = types.SimpleNamespace(LGBMClassifier=quick)
+    names |= {"X": text(comm.rank)[["ward", "grade"]], "y": sites.site(comm.rank, "binary")["label"]}
+    exec(code, names)  # noqa: S102 (it is the project's own manual)
+    assert len(set(comm.exchange(repr(names["search"].best_score_).encode()))) == 1
+    assert names["search"].best_score_ > 0.5
+
+
+@contextlib.contextmanager
+def announcements():
+    """Collect what this rank sends unmasked."""
+    sent, exchange = [], fedcomm.Comm.exchange
+
+    def recording(comm, data):
+        sent.append(data.decode())
+        return exchange(comm, data)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fedcomm.Comm, "exchange", recording)
+        yield sent
+
+
 SCORED = {
     "binary": ("binary", LogisticRegression(), False),
     "binary, weighted, by margins": ("binary", RidgeClassifier(), True),
@@ -237,6 +330,10 @@ SCENARIOS = {
     **{f"{name} {options} on {table}": (transforms, name, options, table) for name, options, table in TRANSFORMERS},
     **{f"scores of {name}": (scores, *arguments) for name, arguments in SCORED.items()},
     **{f"random quantiles {seed}": (finds_random_quantiles, seed) for seed in range(5)},
+    "values of single rows": (keeps_the_values_of_single_rows,),
+    "a site's ratio of classes": (keeps_its_ratio_of_classes,),
+    "the manual's search": (runs_the_manuals_search,),
+    "several labels in a search": (scores_several_labels_in_a_search,),
     "balanced classes": (classifies, "classes", "balanced"),
     "classes with names and weights": (classifies, "binary", {"yes": 3}),
     **{f.__name__: (f,) for f in (scales_in_weighted_batches, regresses_and_ranks, refuses_at_every_rank)},

@@ -18,11 +18,19 @@ import sites
 import sklearn.preprocessing
 import xgboost
 from joblib.externals.loky import get_reusable_executor
-from sklearn.compose import make_column_transformer
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, cross_val_score
+from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    RandomizedSearchCV,
+    TunedThresholdClassifierCV,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 
 import fedcomm
@@ -49,6 +57,12 @@ def classifier(trainer, **options):
     return fedcomm.lightgbm.LGBMClassifier(verbosity=-1, **options)
 
 
+def regressor(trainer):
+    if trainer == "xgboost":
+        return xgboost.XGBRegressor(n_estimators=2, max_depth=2, n_jobs=1)
+    return fedcomm.lightgbm.LGBMRegressor(n_estimators=2, max_depth=2, n_jobs=1, verbosity=-1)
+
+
 def pipeline(trainer, preprocessing):
     columns = make_column_transformer(
         (preprocessing.OrdinalEncoder(), ["purpose"]), (fedcomm.sklearn.StandardScaler(), ["age", "income"])
@@ -73,6 +87,18 @@ def searches_agree(comm, trainer):
     study.optimize(objective, n_trials=4)
     predicted = saved.predict_proba(EXAMPLE["loans"]([0, 1, 2], 1)[0])
     return str([search.cv_results_["mean_test_f1"].tolist(), study.best_params, study.best_value, predicted.sum()])
+
+
+def default_scores_are_pooled(comm, trainer):
+    x, y = numeric(comm)
+    weights = x[:, 0]
+    for model, name in (classifier(trainer), "accuracy"), (regressor(trainer), "r2"):
+        default = GridSearchCV(model, {"max_depth": [2]}, cv=2).fit(x, y, sample_weight=weights)
+        scoring = {key: fedcomm.sklearn.get_scorer(key) for key in (name, "neg_mean_absolute_error")}
+        several = GridSearchCV(model, {"max_depth": [2]}, scoring=scoring, refit=name, cv=2)
+        assert several.fit(x, y, sample_weight=weights).best_score_ == default.best_score_
+    if comm.rank == 1:  # outside a search, a rank scores alone
+        assert default.score(x, y) == r2_score(y, default.predict(x))
 
 
 def own_scores_choose_differently(comm, trainer):
@@ -109,6 +135,44 @@ def own_statistics_are_refused(comm, trainer):
     make_pipeline(SimpleImputer(strategy="constant"), shared, classifier(trainer)).fit(x, y)
 
 
+def own_counts_and_words_are_refused(comm, trainer):
+    x, y = loans(comm)
+    encoder = sklearn.preprocessing.OneHotEncoder(max_categories=2)
+    with pytest.raises(fedcomm.InvalidError, match="at rank 0, OneHotEncoder has learnt.*encoder in fedcomm.sklearn"):
+        make_pipeline(encoder, classifier(trainer)).fit(x[["age"]] // 30, y)
+    with pytest.raises(fedcomm.InvalidError, match="CountVectorizer has learnt.*vocabulary="):
+        make_pipeline(CountVectorizer(dtype=float), classifier(trainer)).fit(x["purpose"], y)
+    with pytest.raises(fedcomm.InvalidError, match="TfidfTransformer has learnt"):
+        make_pipeline(TfidfVectorizer(vocabulary=["car", "home"]), classifier(trainer)).fit(x["purpose"], y)
+    make_pipeline(CountVectorizer(dtype=float, vocabulary=["car", "home"]), classifier(trainer)).fit(x["purpose"], y)
+
+
+def own_wrappers_are_refused(comm, trainer):
+    x, y = numeric(comm)
+    for wrapper in CalibratedClassifierCV, TunedThresholdClassifierCV:
+        with pytest.raises(fedcomm.InvalidError, match=f"at rank 0, {wrapper.__name__} would learn.*get_scorer"):
+            wrapper(classifier(trainer), cv=2).fit(x, y)
+
+    def predictions(**transform):
+        model = TransformedTargetRegressor(regressor(trainer), **transform).fit(x[:, :1], x[:, 1])
+        return model.predict(np.array([[20.0], [70.0]])).tobytes()
+
+    with pytest.raises(fedcomm.InvalidError, match="StandardScaler has learnt.*fedcomm.sklearn.StandardScaler"):
+        predictions(transformer=sklearn.preprocessing.StandardScaler())
+    frozen = FrozenEstimator(sklearn.preprocessing.MinMaxScaler().fit([[0], [1e6]]))
+    found = predictions(func=np.log, inverse_func=np.exp)
+    found += predictions(transformer=make_pipeline(frozen))
+    found += predictions(transformer=fedcomm.sklearn.StandardScaler())
+    assert len(set(comm.exchange(found))) == 1
+
+
+def own_numbering_of_classes_is_refused(comm, trainer):
+    x, y = numeric(comm)
+    assert cross_val_predict(classifier(trainer), x, y, cv=2, method="predict_proba").shape == (len(y), 2)
+    with pytest.raises(fedcomm.MismatchError, match="cross_val_predict has numbered.*every class at every rank"):
+        cross_val_predict(classifier(trainer), x, y * (2 if comm.rank == 1 else 1), cv=2, method="predict_proba")
+
+
 def own_scaling_is_refused(comm, trainer):
     x, y = numeric(comm)
     x[::7, 0] = np.nan
@@ -143,6 +207,9 @@ REFUSALS = [
     unlike_searches_fail_as_a_whole,
     own_encoders_are_refused,
     own_statistics_are_refused,
+    own_counts_and_words_are_refused,
+    own_wrappers_are_refused,
+    own_numbering_of_classes_is_refused,
     own_scaling_is_refused,
 ]
 
@@ -151,7 +218,7 @@ REFUSALS = [
 def played():
     scenarios = {
         (scenario.__name__, trainer): (in_context, scenario, trainer)
-        for scenario in [searches_agree, *REFUSALS]
+        for scenario in [searches_agree, default_scores_are_pooled, *REFUSALS]
         for trainer in TRAINERS
     }
     scenarios |= {("alone", trainer): (models_trained_alone_are_not_scored, trainer) for trainer in TRAINERS}
@@ -161,6 +228,11 @@ def played():
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_a_grid_search_and_a_seeded_study_choose_alike(played, trainer):
     assert len(set(sites.returned(played["searches_agree", trainer]))) == 1
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_a_weighted_search_scores_all_sites_rows_by_default(played, trainer):
+    sites.returned(played["default_scores_are_pooled", trainer])
 
 
 @pytest.mark.parametrize("trainer", TRAINERS)

@@ -9,7 +9,7 @@ import lightgbm
 import lightgbm.sklearn
 import numpy as np
 
-from .. import _agreement, _categories
+from .. import _agreement, _callers, _categories
 from .._comm import Comm, joined
 from .._errors import InvalidError
 from ._training import train
@@ -38,7 +38,7 @@ class _Model(lightgbm.LGBMModel):
             fit = _rebound(
                 lightgbm.LGBMModel.fit,
                 train=functools.partial(train, comm=comm, **options),
-                _LGBMComputeSampleWeight=functools.partial(_class_weights, comm),
+                _LGBMComputeSampleWeight=functools.partial(_class_weights, comm, range(self._n_classes)),
                 _LGBMValidateData=_for_any_rows("_LGBMValidateData"),
                 _LGBMCheckXY=_for_any_rows("_LGBMCheckXY"),  # its name before LightGBM 4.6
                 _LGBMCheckSampleWeight=_check_weights,
@@ -59,14 +59,14 @@ def _check_weights(weights: Any, rows: Any, **keywords: Any) -> Any:
     return vars(lightgbm.sklearn)["_LGBMCheckSampleWeight"](weights, rows, **keywords) if rows.shape[0] else None
 
 
-def _class_weights(comm: Comm, class_weight: Any, y: Any) -> Any:
+def _class_weights(comm: Comm, known: range, class_weight: Any, y: Any) -> Any:
     """Return each row's weight, which "balanced" takes from all ranks' counts of its class."""
     with _agreement.shared_refusal(comm):
         if not isinstance(class_weight, dict) and class_weight != "balanced":
             raise InvalidError(f'class_weight is {class_weight!r}; give "balanced", a dict or None')
     _agreement.agree(comm, "weigh the classes", {"class_weight": _term(class_weight)})
     if not isinstance(class_weight, dict):
-        counts = _class_counts(comm, y)
+        counts = _class_counts(comm, y, known)
         class_weight = {name: sum(counts.values()) / (len(counts) * rows) for name, rows in counts.items()}
     classes, codes = np.unique(np.ravel(y), return_inverse=True)
     return np.array([class_weight.get(name, 1.0) for name in classes.tolist()], np.float64)[codes]
@@ -78,12 +78,13 @@ def _term(class_weight: Any) -> Any:
     return sorted([str(name), float(weight)] for name, weight in class_weight.items())
 
 
-def _class_counts(comm: Comm, y: Any) -> _categories.Counts:
+def _class_counts(comm: Comm, y: Any, known: range = range(0)) -> _categories.Counts:
     with _agreement.shared_refusal(comm):
         own = _categories.count("y", y)
         if None in own or _categories.NAN in own:
             raise InvalidError("a label is missing; drop that row")
-    return _categories.pool(comm, "count the classes", ["y"], [own])[0]
+    remedy = "use LGBMRegressor without class_weight, or number the classes from 0 alike at every rank"
+    return _categories.pool(comm, "count the classes", ["y"], [own], remedy, [known])[0]
 
 
 def _label_encoder(comm: Comm, y: Any) -> Any:
@@ -98,6 +99,12 @@ def _label_encoder(comm: Comm, y: Any) -> Any:
     return types.SimpleNamespace(fit=lambda _: encoder)
 
 
+def _pooled_score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    from ..sklearn._scorers import default_score
+
+    return default_score(model, X, y, sample_weight)
+
+
 class LGBMClassifier(lightgbm.LGBMClassifier, _Model):
     """lightgbm.LGBMClassifier, fitted on all ranks' rows, with their classes. See `train` for two more keywords."""
 
@@ -108,9 +115,21 @@ class LGBMClassifier(lightgbm.LGBMClassifier, _Model):
             fit = _rebound(lightgbm.LGBMClassifier.fit, _LGBMLabelEncoder=lambda: encoder)
             return fit(self, X, y, *arguments, **keywords)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy: in a search on all ranks' rows, and else on this rank's."""
+        if _callers.in_search():
+            return _pooled_score(self, X, y, sample_weight)
+        return float(super().score(X, y, sample_weight))
+
 
 class LGBMRegressor(lightgbm.LGBMRegressor, _Model):
     """lightgbm.LGBMRegressor, fitted on all ranks' rows. See `train` for two more keywords."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return r2: in a search on all ranks' rows, and else on this rank's."""
+        if _callers.in_search():
+            return _pooled_score(self, X, y, sample_weight)
+        return float(super().score(X, y, sample_weight))
 
 
 class LGBMRanker(lightgbm.LGBMRanker, _Model):

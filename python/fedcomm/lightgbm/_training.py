@@ -8,7 +8,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from .. import _agreement
+from .. import _agreement, _pipelines
 from .._comm import Comm, joined
 from .._errors import UnsupportedError
 from . import _bins, _datasets, _network, _parameters
@@ -71,7 +71,7 @@ def _agree(comm: Comm, arguments: dict[str, Any], shared_bins: bool, consent: bo
         if shared_bins:
             objective.check_pooling()
         _check_visible(comm, params, table, shared_bins, consent)
-        terms = _parameters.shared(params) | _agreement.pipeline_terms()
+        terms = _parameters.shared(params) | _pipelines.terms()
         terms |= {
             "num_boost_round": int(arguments["num_boost_round"]),
             "shared_bins": shared_bins,
@@ -84,7 +84,8 @@ def _agree(comm: Comm, arguments: dict[str, Any], shared_bins: bool, consent: bo
             "the columns of dtype category": [table.names[i] for i in table.categories],
             "the ordered categories": [table.categories[i] for i in table.ordered],
         }
-    shown = _agreement.agree(comm, "train LightGBM", terms, columns=table.names, shown=list(table.categories.values()))
+    own = list(table.categories.values())
+    shown = _agreement.agree(comm, "train LightGBM", terms, columns=table.names, shown=own, advice=_pipelines.ADVICE)
     by_column = zip(table.categories, zip(*shown, strict=True), strict=True)
     table.set_categories({i: _agreement.category_union(table.names[i], lists) for i, lists in by_column})
     return table, objective
@@ -115,16 +116,16 @@ def _train_together(
     table.moments().refuse_standardised(comm, table.names.__getitem__)
     start = objective.starting_score(comm, totals) if shared_bins else None
 
-    stand_ins = _datasets.stand_ins(table, objective, totals)
-    train_set = stand_ins.get(table.dataset, table.dataset)
-    sets = [stand_ins.get(valid, valid) for valid in table.valid_sets]
+    padding = _datasets.padding(table, objective, totals)
+    train_set = padding.get(table.dataset, table.dataset)
+    sets = [padding.get(valid, valid) for valid in table.valid_sets]
     if shared_bins:
         train_set.reference = _bins.reference(comm, table, params, totals.rows)
     if table.rows == 0 and callable(params.get("objective")):
         params = params | {"objective": _no_gradients}
 
     named_sets = dict(zip(arguments["valid_names"] or [], sets, strict=False))
-    metrics = PooledMetrics(comm, objective, named_sets, set(stand_ins.values()))
+    metrics = PooledMetrics(comm, objective, named_sets, set(padding.values()), arguments["feval"])
     callbacks = [*arguments["callbacks"], metrics]
     pools_leaves = shared_bins and objective.level is not None
     if pools_leaves:
@@ -145,7 +146,7 @@ def _train_together(
     }
     with _datasets.passing_local_checks(table, objective, totals), _network.attached(comm, plan) as check_round:
         changed: dict[str, Any] = {"params": params, "train_set": train_set, "valid_sets": sets or None}
-        changed |= {"feval": arguments["feval"] + metrics.fevals, "callbacks": [*callbacks, check_round]}
+        changed |= {"feval": metrics.fevals, "callbacks": [*callbacks, check_round]}
         return lightgbm.train(**arguments | changed)
 
 

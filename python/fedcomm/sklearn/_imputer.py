@@ -39,9 +39,9 @@ class SimpleImputer(_base.Transformer, sklearn.impute.SimpleImputer):  # type: i
         rows = np.empty((2, len(names)), object)
         rows[:] = [value if count else gap for value, count in zip(statistics, present, strict=True)]
         rows[1, gaps > 0] = gap
-        stand_in = _base.table_like(X, list(rows.T.astype(dtype)))
-        super().fit(stand_in)
-        self._finish_fit(X, stand_in)
+        summary = _base.table_like(X, list(rows.T.astype(dtype)))
+        super().fit(summary)
+        self._finish_fit(X, summary)
         return self
 
     def _present_values(self, X: Any, width: int) -> tuple[list[Any], str | None]:
@@ -76,7 +76,7 @@ class SimpleImputer(_base.Transformer, sklearn.impute.SimpleImputer):  # type: i
             batches = (columns[start : start + _BATCH_COLUMNS] for start in range(0, len(columns), _BATCH_COLUMNS))
             return [median for batch in batches for median in _medians(comm, batch)]
         if self.strategy == "most_frequent":  # of equally frequent values the first, which is the least
-            pooled = _categories.pool(comm, "count the values", names, own)
+            pooled = _categories.pool(comm, "count the values", names, own, "use constant or median for that column")
             return [max(counts, key=counts.__getitem__, default=None) for counts in pooled]
         return [int(str(self.missing_values) in ("0", "0.0"))] * len(names)  # for constant, any value that is no gap
 
