@@ -14,7 +14,7 @@ build:
 	CGO_ENABLED=0 go build -o bin/fedcomm ./cmd/fedcomm
 
 .PHONY: tools programs
-tools: programs $(VENV)/ready $(GOTOOLS)/golangci-lint $(GOTOOLS)/gotestsum
+tools: programs $(VENV)/ready $(GOTOOLS)/golangci-lint
 test-go test-race test-race-all lint: programs
 programs:
 	@tests/need-programs.sh
@@ -34,7 +34,8 @@ GO_TEST = FEDCOMM_TEST_STRICT=1 FEDCOMM_TEST_PYTHON=$(PYTHON) FEDCOMM_TEST_NEWES
 SLOWEST = @echo "The slowest tests:"; $(GOTOOLS)/gotestsum tool slowest --jsonfile $(TOOLS)/$@.json --num 10
 
 test: test-go test-race
-test-go test-race test-race-all: $(VENV)/ready $(GOTOOLS)/gotestsum
+test-go test-race test-race-all: $(GOTOOLS)/gotestsum
+test-go test-race-all: $(VENV)/ready
 
 # Those that take longest start first.
 test-go:

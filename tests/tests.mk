@@ -1,9 +1,12 @@
 # The long runs. `make test` has a short form of each.
-.PHONY: test-faults test-soak test-earlier fuzz record-surface
+.PHONY: test-plugins test-faults test-soak test-earlier fuzz record-surface
 
 # SEED picks other faults.
 test-faults:
 	go test -v -count=1 -timeout 1h ./tests/wan -run TestFaults -faults 1000 -jobs 8 -slow -seed $(or $(SEED),1)
+
+test-plugins: programs $(VENV)/ready
+	FEDCOMM_TEST_STRICT=1 FEDCOMM_TEST_PYTHON=$(PYTHON) go test -count=1 ./tests/plugins -all-sizes
 
 # The large call is just over 2 GiB, and takes 5 GiB of memory.
 test-soak:

@@ -12,6 +12,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 func allocated() uint64 {
@@ -45,6 +46,7 @@ func withFooter(t *testing.T, content string, change func(*format.FileMetaData))
 }
 
 func TestFilesPastALimitAreRefusedInBoundedMemory(t *testing.T) {
+	testenv.Slow(t)
 	rows := func(n int64) string {
 		return withFooter(t, cleanParquet(t), func(f *format.FileMetaData) { f.NumRows = n })
 	}
@@ -75,6 +77,7 @@ func TestFilesPastALimitAreRefusedInBoundedMemory(t *testing.T) {
 }
 
 func TestFilesAtTheLimitsAreRead(t *testing.T) {
+	testenv.Slow(t)
 	for name, content := range map[string]string{
 		"the most columns":      headerOf(maxColumns) + strings.Repeat("1.5,", maxColumns) + "\n",
 		"separators in quotes":  "ward,name,label\n\"a\",\"\"\"" + strings.Repeat(",", 4*maxColumns) + "\",0\n",

@@ -13,6 +13,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 // workbookClaiming returns a small archive that lists a part of that size.
@@ -41,6 +42,7 @@ func sparseSheet(t *testing.T, columns, rows int) string {
 }
 
 func TestInputThatCannotFitIsRefusedBeforeTheMemoryIsTaken(t *testing.T) {
+	testenv.Slow(t)
 	const limit = 64 << 20
 	manyRows := gzipped("x,y\n") + strings.Repeat(gzipped(strings.Repeat("1,0\n", 1<<18)), 1600)
 	for name, content := range map[string]string{
@@ -63,6 +65,7 @@ type pipe struct{ *strings.Reader }
 func (pipe) Seek(int64, int) (int64, error) { return 0, errors.New("illegal seek") }
 
 func TestWordsKeptCellsAndPipesCountAgainstTheMemory(t *testing.T) {
+	testenv.Slow(t)
 	var text strings.Builder
 	type row struct{ X, ID string }
 	var rows []row
@@ -84,6 +87,7 @@ func TestWordsKeptCellsAndPipesCountAgainstTheMemory(t *testing.T) {
 }
 
 func TestLinesThatAreNoRowsDoNotCountAgainstTheMemory(t *testing.T) {
+	testenv.Slow(t)
 	content := "x,id\n" + strings.Repeat("1,\n", 150_000) + "1,\"" + strings.Repeat("a\n", 200_000) + "\"\n" + strings.Repeat(" ,\n", 600_000)
 	if got := mustRead(t, content, Spec{Ignore: []string{"id"}, Memory: 2 << 20}); got.Rows != 150_001 {
 		t.Errorf("got %d rows", got.Rows)
@@ -112,6 +116,7 @@ func liveHeap() uint64 {
 }
 
 func TestACellOfTextTakesLessThanAString(t *testing.T) {
+	testenv.Slow(t)
 	const rows, columns = 300_000, 8
 	file := &heapAtEnd{Reader: strings.NewReader("a,b,c,d,e,f,g,h\n" + strings.Repeat("x,y,x,y,x,y,x,y\n", rows))}
 	before := liveHeap()

@@ -12,6 +12,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 var staysSpec = Spec{Columns: map[string]Kind{"cost": NumberOrText, "ward": frame.Text}, Ignore: []string{"stay"}, Threads: 2}
@@ -134,6 +135,7 @@ func TestRealRowsAreNotTakenForTotals(t *testing.T) {
 }
 
 func TestRandomTablesRaiseNoAlarmAndTheirTotalsAreNeverRead(t *testing.T) {
+	testenv.Slow(t)
 	random := rand.New(rand.NewPCG(3, 4))
 	kinds := []func(row int) float64{
 		func(int) float64 { return float64(20 + random.IntN(70)) },

@@ -17,6 +17,7 @@ import (
 	"github.com/xuri/excelize/v2"
 
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 func must(t testing.TB, err error) {
@@ -214,6 +215,7 @@ func TestADamagedWorkbookIsRefused(t *testing.T) {
 }
 
 func TestALargeSheetLeavesNoTemporaryFile(t *testing.T) {
+	testenv.Slow(t)
 	folder := t.TempDir()
 	t.Setenv("TMPDIR", folder)
 	parts := partsOf(secondRow(`<c r="B2"><v>2</v></c>`), "")

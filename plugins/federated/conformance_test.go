@@ -18,6 +18,9 @@ func TestConformance(t *testing.T) {
 		"masks on": {}, "masks off": {"secure_aggregation": "off"}, "no shared memory": {"plugin_channel": "grpc"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if len(more) > 0 {
+				testenv.Slow(t)
+			}
 			t.Parallel()
 			testenv.Conform(t, func(ctx context.Context, size int, options communicator.Options) ([]commtest.Member, error) {
 				federation, err := localhub.Start(size, hub.Options{})

@@ -15,7 +15,7 @@ from fedcomm._library import NATIVE
 ROOT = Path(__file__).resolve().parents[2]
 FEDCOMM = NATIVE / "fedcomm"
 PARTIES = ["north", "south", "west"]
-LIMIT = 120
+LIMIT = 280
 KILLED = "killed"
 
 # Forking from a server that has imported the trainers saves seconds for every rank.

@@ -4,10 +4,12 @@ package plugins
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -45,9 +47,18 @@ func refuse(t *testing.T, want string, words ...string) {
 	}
 }
 
+var allSizes = flag.Bool("all-sizes", false, "check these plugins' results with every number of ranks, and not only with 1 and 3")
+
 func conforms(t *testing.T, words ...string) {
 	t.Helper()
-	if out := succeed(t, words...); !strings.Contains(out, fmt.Sprintf("passed %d of %[1]d cases", len(commtest.Cases()))) {
+	var names []string
+	for _, c := range commtest.Cases() {
+		if *allSizes || !regexp.MustCompile(`^results with [^13] `).MatchString(c.Name) {
+			names = append(names, regexp.QuoteMeta(c.Name))
+		}
+	}
+	out := succeed(t, append(words, "--run", "^("+strings.Join(names, "|")+")$")...)
+	if !strings.Contains(out, fmt.Sprintf("passed %d of %[1]d cases", len(names))) {
 		t.Error(out)
 	}
 }

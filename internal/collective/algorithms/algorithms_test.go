@@ -16,6 +16,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/collective/chunk"
 	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 	"github.com/fedcomm/fedcomm/internal/oracle"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 type packet struct {
@@ -149,6 +150,7 @@ func randomCall(random *rand.Rand, size int) communicator.Call {
 }
 
 func TestAnyLayoutGivesTheRightResult(t *testing.T) {
+	testenv.Slow(t)
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		hosts := randomHosts(random)

@@ -137,6 +137,9 @@ func FreeAddress(t testing.TB, host string) string {
 func Conform(t *testing.T, connect commtest.Connect) {
 	for _, c := range commtest.Cases() {
 		t.Run(c.Name, func(t *testing.T) {
+			if strings.HasPrefix(c.Name, "results with") && c.Name != "results with 3 ranks" {
+				Slow(t)
+			}
 			if err := c.Run(t.Context(), connect); err != nil {
 				t.Fatal(err)
 			}
