@@ -31,6 +31,11 @@ type State struct {
 	Losses []float64          // on the validation rows after each round; the last round's may be missing
 }
 
+// Cut returns the state after an earlier round, of a model with that many outputs.
+func (s State) Cut(rounds, outputs int) State {
+	return State{Trees: s.Trees[:rounds*outputs], Scales: s.Scales[:rounds+1], Losses: s.Losses[:max(rounds-1, 0)]}
+}
+
 // A Booster trains one model on a dataset, a round at a time.
 //
 // Between calls, it has measured the model so far and, unless that is done, has summed
@@ -152,7 +157,7 @@ func (b *Booster) advance(ctx context.Context) error {
 	d, round := b.data, b.rounds()
 	s := b.scales[round]
 	train := b.measure(&d.Train, b.train, s, false)
-	valid := b.measure(&d.Valid, b.valid, s, d.Valid.Total > 0 && b.model.Outputs() == 1)
+	valid := b.measure(&d.Valid, b.valid, s, d.Valid.Total > 0 && b.model.Outputs() == 1 && !d.options.LossOnly)
 	what := aggregate.Metrics
 	b.roots = nil
 	if round < b.params.Rounds {
@@ -235,6 +240,8 @@ type Result struct {
 	Model *model.Model
 	File  []byte // the encoded model
 	Final Report // with early stopping, of the best round, after which the model is cut
+	// Train and Valid hold the model's margins on this party's rows.
+	Train, Valid []*block.State
 }
 
 // Finish cuts the model to its best round, measures it in full, and checks that all parties have the same.
@@ -255,7 +262,7 @@ func (b *Booster) Finish(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	b.checkOwnFit()
-	r := &Result{Model: b.export(), Final: b.newReport(train, valid)}
+	r := &Result{Model: b.export(), Final: b.newReport(train, valid), Train: b.train, Valid: b.valid}
 	r.File, err = r.Model.Encode()
 	if err != nil {
 		return nil, b.agg.Fail(err)

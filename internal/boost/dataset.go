@@ -37,6 +37,9 @@ type Options struct {
 	// Consume frees each column's values once it has bins, which take a quarter of the
 	// memory. Otherwise the frames are left as they are.
 	Consume bool
+	// LossOnly leaves the AUC out of each round's report, which saves most of a small table's traffic.
+	// All parties or none must set it.
+	LossOnly bool
 	// Earlier is what this party's checkpoint says, if it holds one.
 	Earlier *agree.Earlier
 	// Note gets progress, and Warn what may be wrong with this party's rows. Either may be nil.

@@ -117,7 +117,7 @@ func (j *Job) Resume(ctx context.Context, agg *aggregate.Aggregator, rows *boost
 		note(fmt.Sprintf("resuming after round %d", round))
 	}
 	if round > 0 {
-		j.From = boost.State{Trees: saved.model.Trees[:round*rows.Model.Outputs()], Scales: saved.Scales[:round+1], Losses: saved.Losses[:round-1]}
+		j.From = boost.State{Trees: saved.model.Trees, Scales: saved.Scales, Losses: saved.Losses}.Cut(round, rows.Model.Outputs())
 	}
 	return nil
 }
