@@ -10,7 +10,6 @@ import (
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
-	"github.com/fedcomm/fedcomm/internal/boost/study"
 	"github.com/fedcomm/fedcomm/internal/datafile"
 	"github.com/fedcomm/fedcomm/internal/settings"
 	"github.com/fedcomm/fedcomm/internal/version"
@@ -66,35 +65,6 @@ the same flags, apart from paths, --threads and those that say how to read a fil
 	f.StringSliceVar(&t.Ignore, "ignore", nil, "`COLUMNS` not to read, separated by commas")
 	parameterFlags(cmd, &t)
 	f.StringVar(&t.Checkpoint, "checkpoint", "", "`DIR` in which to keep the rounds so far, and from which to resume")
-	cobra.CheckErr(cmp.Or(
-		cmd.MarkFlagRequired("label"),
-		cmd.MarkFlagDirname("checkpoint"),
-		cmd.RegisterFlagCompletionFunc("objective", cobra.FixedCompletions([]string{"binary", "multiclass", "regression"}, cobra.ShellCompDirectiveNoFileComp)),
-	))
+	cobra.CheckErr(cmp.Or(cmd.MarkFlagRequired("label"), cmd.MarkFlagDirname("checkpoint")))
 	return cmd
-}
-
-// parameterFlags adds a flag for each training parameter, whose value in t is its default.
-func parameterFlags(cmd *cobra.Command, t *training.Training) {
-	f, p := cmd.Flags(), &t.Params
-	for _, parameter := range params.Table {
-		name, usage := parameter.Name, p.Text(parameter.Usage)
-		switch field := parameter.Field(p).(type) {
-		case *string:
-			f.StringVar(field, name, *field, usage)
-		case *[]string:
-			f.StringSliceVar(field, name, *field, usage)
-		case *int:
-			f.IntVar(field, name, *field, usage)
-		case *int64:
-			f.Int64Var(field, name, *field, usage)
-		case *float64:
-			f.Float64Var(field, name, *field, usage)
-		case **study.Schema:
-			f.StringVar(&t.SchemaFile, name, "", usage)
-		}
-		if parameter.Auto != "" {
-			f.Lookup(name).DefValue = parameter.Auto
-		}
-	}
 }

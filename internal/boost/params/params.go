@@ -32,6 +32,7 @@ type Params struct {
 	Colsample       float64
 	Seed            int64
 	EarlyStopping   int // 0 is off
+	Privacy
 
 	// Spell gives the caller's own spelling of a parameter or an input, for messages. It may be nil.
 	Spell func(name string) string

@@ -3,6 +3,7 @@ package params
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
@@ -33,7 +34,9 @@ type Parameter struct {
 }
 
 // Table lists the parameters, in the order of the help and of the manual.
-var Table = []Parameter{
+var Table = slices.Concat(trainingTable, privacyTable)
+
+var trainingTable = []Parameter{
 	{Name: "label", Usage: "`COLUMN` to predict", Note: "Every row needs one", ShapesData: true,
 		Field: func(p *Params) any { return &p.Label }, problem: labelProblem},
 	{Name: "categorical", Usage: "`COLUMNS` that hold categories, whose names the other parties will see",

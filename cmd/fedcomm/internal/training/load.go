@@ -31,6 +31,9 @@ type Source struct {
 	earlier *model.Model // of a checkpoint, if the job resumes
 }
 
+// inputs are the paths of the files to read, some of which may be empty.
+func (s *Source) inputs() []*string { return []*string{&s.Data, &s.Valid, &s.SchemaFile} }
+
 // Flag spells a parameter as the command does.
 func Flag(name string) string { return "--" + name }
 

@@ -94,12 +94,12 @@ func (o output) write(content []byte) error {
 // tryPaths fails if a file cannot be read or written. It passes over the paths that still hold {rank}.
 func (t Training) tryPaths(rank int) error {
 	known := func(path string) bool { return path != "" && !strings.Contains(path, "{rank}") }
-	for _, input := range []string{t.Data, t.Valid, t.SchemaFile} {
-		if !known(input) {
+	for _, input := range t.inputs() {
+		if !known(*input) {
 			continue
 		}
-		if _, err := os.Stat(input); err != nil {
-			return fmt.Errorf("cannot read %s: %w; check the path", input, errors.Unwrap(err))
+		if _, err := os.Stat(*input); err != nil {
+			return fmt.Errorf("cannot read %s: %w; check the path", *input, errors.Unwrap(err))
 		}
 	}
 	if known(t.Checkpoint) {

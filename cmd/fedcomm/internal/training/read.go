@@ -2,6 +2,7 @@ package training
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -25,7 +26,8 @@ func (t Training) read(ctx context.Context) rows {
 // the outcome, or nil if their paths depend on the rank. The others can be told of a mistake
 // only once all have joined, which may take an hour, so it warns this party's user at once.
 func (t Training) readAhead(ctx context.Context, joined <-chan struct{}) (outcome func() rows) {
-	if strings.Contains(t.Data+t.Valid+t.SchemaFile+t.Checkpoint, "{rank}") {
+	needsRank := func(path *string) bool { return strings.Contains(*path, "{rank}") }
+	if slices.ContainsFunc(append(t.inputs(), &t.Checkpoint), needsRank) {
 		return nil
 	}
 	outcome = sync.OnceValue(func() rows { return t.read(ctx) })

@@ -34,7 +34,7 @@ type Training struct {
 
 // ForRank replaces {rank} in the paths.
 func (t Training) ForRank(rank int) Training {
-	for _, path := range []*string{&t.Data, &t.Valid, &t.SchemaFile, &t.Model, &t.Checkpoint} {
+	for _, path := range append(t.inputs(), &t.Model, &t.Checkpoint) {
 		*path = strings.ReplaceAll(*path, "{rank}", strconv.Itoa(rank))
 	}
 	return t
