@@ -32,6 +32,7 @@ import (
 // Options are what each party chooses for itself. None of them changes the model.
 type Options struct {
 	Threads int
+	Task    agree.Task
 	// Resumable prepares for checkpoints. All parties or none must set it.
 	Resumable bool
 	// Consume frees each column's values once it has bins, which take a quarter of the
@@ -51,6 +52,7 @@ type Rows struct {
 	Model        *model.Model // with no trees
 	Train, Valid block.Set
 	Params       params.Params // with the defaults filled in
+	Report       bool          // some party writes a report
 
 	defaults params.Params
 	options  Options
@@ -77,12 +79,12 @@ func Prepare(ctx context.Context, agg *aggregate.Aggregator, data *Data, p param
 		o.Warn = func(string) {}
 	}
 	party := agree.Party{Aggregator: agg, Params: p, Train: data.Train, Valid: data.Valid, Features: data.Features,
-		Resumable: o.Resumable, Earlier: o.Earlier, Note: o.Note, Warn: o.Warn}
+		Task: o.Task, Resumable: o.Resumable, Earlier: o.Earlier, Note: o.Note, Warn: o.Warn}
 	agreed, err := party.Agree(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r := &Rows{Model: agreed.Model, Params: agreed.Params, defaults: agreed.Defaults, options: o}
+	r := &Rows{Model: agreed.Model, Params: agreed.Params, Report: agreed.Report, defaults: agreed.Defaults, options: o}
 	r.Train.Total, r.Valid.Total = agreed.TrainRows, agreed.ValidRows
 	o.Note(r.summary())
 	if err := r.load(data); err != nil {

@@ -30,6 +30,7 @@ type hello struct {
 	Features    []string          `json:"features"`
 	Categorical []string          `json:"categorical"`
 	Earlier     *Earlier          `json:"earlier,omitempty"`
+	Task        Task              `json:"task,omitzero"`
 }
 
 // Party is what one party brings to the agreement.
@@ -38,6 +39,7 @@ type Party struct {
 	Params       params.Params
 	Train, Valid *frame.Frame // Valid may be nil
 	Features     []*frame.Column
+	Task         Task
 	Resumable    bool
 	Earlier      *Earlier // nil unless this party holds a checkpoint
 	Note, Warn   func(string)
@@ -52,6 +54,7 @@ type Agreement struct {
 	Params, Defaults     params.Params // the first with nothing left open
 	TrainRows, ValidRows int64         // of all parties
 	Resumes              bool          // some party holds a checkpoint
+	Report               bool          // some party writes a report
 }
 
 // Agree returns the same at every party, or tells each who differs and how.
@@ -80,7 +83,7 @@ func refusal(problems []string) error {
 
 // agreeFeatures checks that all parties are doing the same job, and sets the model's features, in rank 0's order.
 func (party *Party) agreeFeatures(ctx context.Context) ([]hello, error) {
-	mine := hello{Version: protocolVersion, Flags: party.Params.Values(), Earlier: party.Earlier}
+	mine := hello{Version: protocolVersion, Flags: party.Params.Values(), Earlier: party.Earlier, Task: party.Task}
 	mine.Flags[checkpointFlag] = strconv.FormatBool(party.Resumable)
 	for _, c := range party.Features {
 		mine.Features = append(mine.Features, cmp.Or(c.Heading, c.Name))
@@ -96,6 +99,9 @@ func (party *Party) agreeFeatures(ctx context.Context) ([]hello, error) {
 	versions := party.differences(all, func(h hello) string { return strconv.Itoa(h.Version) })
 	if versions != "" {
 		return nil, fmt.Errorf("the parties must run the same version of fedcomm; the trainer's protocol is %s", versions)
+	}
+	if err := party.agreeTask(all); err != nil {
+		return nil, err
 	}
 	if err := refusal(slices.Concat(party.columnProblems(all), party.flagProblems(all, firstGiven(all, mine)))); err != nil {
 		return nil, err

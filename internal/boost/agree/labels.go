@@ -103,12 +103,8 @@ func (party *Party) countRows(ctx context.Context, c labelCounts) (labelCounts, 
 		return c, fmt.Errorf("the parties have %d rows, and the limit is %d; use a sample of them", most, frame.MaxRows)
 	case party.Params.EarlyStopping > 0 && agreed.ValidRows == 0:
 		return c, party.Params.Errorf("{early-stopping} needs validation rows; give {valid} at one party or more")
-	case !agg.Masked() || holders == int64(agg.Parties()): // the communicator itself warns of a group of two
-	case holders == 1:
-		party.Warn("only one party has rows, so every sum shows its own values to the others; they stay hidden from the hub")
-	case holders == 2:
-		party.Warn("only two parties have rows, so each can work out the other's values by taking its own from a sum; they stay hidden from the hub")
 	}
+	party.warnOfFewHolders(holders)
 	return c, nil
 }
 
