@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/boost/study"
 )
@@ -26,11 +27,16 @@ func parameterFlags(cmd *cobra.Command, t *training.Training) {
 			f.Float64Var(field, name, *field, usage)
 		case **study.Schema:
 			f.StringVar(&t.SchemaFile, name, "", usage)
+		case **model.Model:
+			f.StringVar(&t.InitModelFile, name, "", usage)
 		}
 		if parameter.Auto != "" {
 			f.Lookup(name).DefValue = parameter.Auto
 		}
 	}
-	objectives := []string{"binary", "multiclass", "regression"}
+	var objectives []string
+	for _, objective := range model.Objectives {
+		objectives = append(objectives, string(objective))
+	}
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("objective", cobra.FixedCompletions(objectives, cobra.ShellCompDirectiveNoFileComp)))
 }

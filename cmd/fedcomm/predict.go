@@ -21,13 +21,17 @@ func predictCommand() *cobra.Command {
 		Short: "Write a model's predictions for a file, as CSV",
 		Long: `Write a model's predictions for a file to standard output, as CSV with one row for
 each of the file's. The column "prediction" holds the class or the number. A binary
-model adds "probability", and a multiclass one "probability_CLASS" for each class.`,
+model adds "probability", and a multiclass one "probability_CLASS" for each class.
+A model with an exposure predicts for the row's own, and adds the "rate" for one unit.
+A cox model predicts a hazard ratio.`,
 		Example: "  fedcomm predict --model model.json --data patients.csv --keep id > predictions.csv",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return s.Predict(cmd.Context(), keep) },
 	}
 	scoringFlags(cmd, &s)
 	cmd.Flags().StringSliceVar(&keep, "keep", nil, "`COLUMNS` to copy into the output, such as an id")
+	cmd.Flags().BoolVar(&s.RateOnly, "rate-only", false, "write only the rate, for a file without the model's exposure column")
+	cmd.MarkFlagsMutuallyExclusive("rate-only", "exposure")
 	return cmd
 }
 
@@ -36,6 +40,7 @@ func scoringFlags(cmd *cobra.Command, s *training.Scoring) {
 	cmd.Flags().StringVar(&s.Model, "model", "", "`FILE` that fedcomm train wrote")
 	cobra.CheckErr(cmd.MarkFlagRequired("model"))
 	dataFlags(cmd, &s.Data, &s.Reading)
+	cmd.Flags().StringVar(&s.Exposure, "exposure", "", "`COLUMN` of exposures (default: the one that the model was trained on)")
 }
 
 // dataFlags adds the flags of every command that reads rows.

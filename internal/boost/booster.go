@@ -26,7 +26,7 @@ type Report struct {
 
 // State is all that a booster needs to go on after some rounds. The zero State is the start.
 type State struct {
-	Trees  []model.Tree
+	Trees  []model.Tree       // without those of the initial model
 	Scales []exactmath.Scales // after r rounds there are r+1
 	Losses []float64          // on the validation rows after each round; the last round's may be missing
 }
@@ -63,7 +63,7 @@ type Booster struct {
 // NewBooster starts a model, or resumes one from a state that all parties share.
 // Its parameters may differ from the dataset's in those that do not shape the data.
 func NewBooster(ctx context.Context, agg *aggregate.Aggregator, d *Dataset, p params.Params, from State) (*Booster, error) {
-	p = p.Or(d.defaults)
+	p = p.Inherit().Or(d.defaults)
 	if err := d.admit(ctx, agg, p); err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func NewBooster(ctx context.Context, agg *aggregate.Aggregator, d *Dataset, p pa
 	}
 	b := &Booster{data: d, agg: agg, params: p, model: *d.Model, scales: slices.Clone(from.Scales)}
 	b.model.Trees = slices.Clone(from.Trees)
-	for _, t := range from.Trees {
+	for _, t := range slices.Concat(d.initial, from.Trees) {
 		b.nodes += int64(len(t))
 	}
 	for _, loss := range from.Losses[:max(b.rounds()-1, 0)] {
@@ -82,6 +82,7 @@ func NewBooster(ctx context.Context, agg *aggregate.Aggregator, d *Dataset, p pa
 	b.train = d.Train.NewStates(outputs, true)
 	b.valid = d.Valid.NewStates(outputs, false)
 	b.learner = tree.NewLearner(p, d.bins, b.train, d.options.Threads)
+	b.learner.Constrain(objective.Of(d.Model).MaxStep(), d.Model.Features)
 	b.replay()
 	if len(b.scales) == 0 {
 		if err := b.findFirstScales(ctx); err != nil {
@@ -133,6 +134,10 @@ func (b *Booster) replay() {
 	states := slices.Concat(b.train, b.valid)
 	for _, state := range states {
 		for k, margins := range state.Margins {
+			if state.Initial != nil {
+				copy(margins, state.Initial[k])
+				continue
+			}
 			for row := range margins {
 				margins[row] = b.data.base[k]
 			}
@@ -141,13 +146,32 @@ func (b *Booster) replay() {
 	b.learner.Apply(b.model.Trees, states)
 }
 
-func (b *Booster) measure(rows *block.Set, states []*block.State, s exactmath.Scales, auc bool) *objective.Pass {
-	return objective.Measure(&b.model, rows, states, s, auc, b.data.options.Threads)
+// measure passes over the training and the validation rows. Only the final pass ranks the training rows, or
+// finds a concordance. For Cox it takes a call, to sum the risk sets.
+func (b *Booster) measure(ctx context.Context, s exactmath.Scales, final bool) (train, valid *objective.Pass, err error) {
+	d, threads := b.data, b.data.options.Threads
+	if b.model.Objective != model.Cox {
+		auc := final || d.Valid.Total > 0 && b.model.Outputs() == 1 && !d.options.LossOnly
+		return objective.Measure(&b.model, &d.Train, b.train, s, final, threads), objective.Measure(&b.model, &d.Valid, b.valid, s, auc, threads), nil
+	}
+	trainSets := objective.NewRiskSets(&d.Train, b.train, final, threads)
+	validSets := objective.NewRiskSets(&d.Valid, b.valid, final, threads)
+	err = b.agg.Sum(ctx, aggregate.Histograms, func(p *aggregate.Packer) {
+		trainSets.Walk(p)
+		validSets.Walk(p)
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return trainSets.Measure(s), validSets.Measure(s), nil
 }
 
 func (b *Booster) findFirstScales(ctx context.Context) error {
-	pass := b.measure(&b.data.Train, b.train, exactmath.Scales{}, false)
-	err := b.agg.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) { pass.WalkSizes(p, b.gradients()) })
+	pass, _, err := b.measure(ctx, exactmath.Scales{}, false)
+	if err != nil {
+		return err
+	}
+	err = b.agg.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) { pass.WalkSizes(p, b.gradients()) })
 	b.scales = []exactmath.Scales{objective.Of(&b.model).NextScales(pass, nil, &b.data.Train)}
 	return err
 }
@@ -156,8 +180,10 @@ func (b *Booster) findFirstScales(ctx context.Context) error {
 func (b *Booster) advance(ctx context.Context) error {
 	d, round := b.data, b.rounds()
 	s := b.scales[round]
-	train := b.measure(&d.Train, b.train, s, false)
-	valid := b.measure(&d.Valid, b.valid, s, d.Valid.Total > 0 && b.model.Outputs() == 1 && !d.options.LossOnly)
+	train, valid, err := b.measure(ctx, s, false)
+	if err != nil {
+		return err
+	}
 	what := aggregate.Metrics
 	b.roots = nil
 	if round < b.params.Rounds {
@@ -165,10 +191,10 @@ func (b *Booster) advance(ctx context.Context) error {
 		b.roots = b.learner.Start(round, b.model.Outputs(), s)
 	}
 	var others func() tree.Stumps
-	if round == 0 && d.hasOthers() {
+	if round == 0 && d.hasOthers() && d.initial == nil { // later gradients say little of the labels
 		others = b.learner.OthersStumps(b.roots)
 	}
-	err := b.agg.Sum(ctx, what, func(p *aggregate.Packer) {
+	err = b.agg.Sum(ctx, what, func(p *aggregate.Packer) {
 		train.Walk(p, &d.Train)
 		valid.Walk(p, &d.Valid)
 		train.WalkSizes(p, b.gradients())
@@ -181,6 +207,9 @@ func (b *Booster) advance(ctx context.Context) error {
 		b.checkLabelsAgainst(others())
 	}
 	if b.params.EarlyStopping > 0 && valid.Weight == 0 {
+		if b.model.Objective == model.Cox {
+			return b.params.Errorf("{early-stopping} needs events among the validation rows, and there is none with any weight; check {valid}")
+		}
 		return b.params.Errorf("{early-stopping} needs validation rows, and every one has weight 0; check {weight}")
 	}
 	b.last, b.report = train, b.newReport(train, valid)
@@ -251,10 +280,11 @@ func (b *Booster) Finish(ctx context.Context) (*Result, error) {
 		m.Trees = m.Trees[:(b.best+1)*m.Outputs()]
 		b.replay()
 	}
-	s := b.scales[b.rounds()]
-	train := b.measure(&d.Train, b.train, s, true)
-	valid := b.measure(&d.Valid, b.valid, s, true)
-	err := b.agg.Sum(ctx, aggregate.Metrics, func(p *aggregate.Packer) {
+	train, valid, err := b.measure(ctx, b.scales[b.rounds()], true)
+	if err != nil {
+		return nil, err
+	}
+	err = b.agg.Sum(ctx, aggregate.Metrics, func(p *aggregate.Packer) {
 		train.Walk(p, &d.Train)
 		valid.Walk(p, &d.Valid)
 	})
@@ -283,7 +313,8 @@ func (b *Booster) Finish(ctx context.Context) (*Result, error) {
 // for all outputs, so where there are several, theirs go into the first trees.
 func (b *Booster) export() *model.Model {
 	m := b.model
-	if m.Outputs() == 1 {
+	if m.Outputs() == 1 || b.data.initial != nil {
+		m.Trees = slices.Concat(b.data.initial, m.Trees)
 		return &m
 	}
 	m.Trees = slices.Clone(m.Trees)

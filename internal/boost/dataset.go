@@ -54,7 +54,8 @@ type Rows struct {
 
 	defaults params.Params
 	options  Options
-	base     []float32 // each output's first margin
+	base     []float32    // each output's first margin
+	initial  []model.Tree // of the model that training continues, in the terms of Model
 }
 
 // A Dataset is rows in bins. Nothing changes it, so any number of boosters can share one.
@@ -66,6 +67,7 @@ type Dataset struct {
 // Prepare checks that all parties have the same parameters and features, and agrees
 // with them on the objective, the classes, the categories and the base score.
 func Prepare(ctx context.Context, agg *aggregate.Aggregator, data *Data, p params.Params, o Options) (*Rows, error) {
+	p = p.Inherit()
 	if err := p.Validate(); err != nil {
 		return nil, agg.Fail(err)
 	}
@@ -97,6 +99,11 @@ func Prepare(ctx context.Context, agg *aggregate.Aggregator, data *Data, p param
 	}
 	for _, set := range []*block.Set{&r.Train, &r.Valid} {
 		if err := r.agreeWeightScale(ctx, agg, set); err != nil {
+			return nil, err
+		}
+	}
+	if r.Model.Objective == model.Cox {
+		if err := binning.Times(ctx, agg, &r.Train, &r.Valid); err != nil {
 			return nil, err
 		}
 	}
@@ -141,7 +148,7 @@ func load(set *block.Set, f *frame.Frame, p params.Params, m *model.Model) error
 	if err != nil {
 		return err
 	}
-	set.Load(f, labels, f.Column(p.Weight))
+	set.Load(f, labels, f.Column(p.Weight), f.Column(p.Exposure), f.Column(p.Event))
 	return nil
 }
 
@@ -169,10 +176,16 @@ func (r *Rows) agreeBase(ctx context.Context, agg *aggregate.Aggregator) error {
 		return err
 	}
 	score, margins, ok := o.Base(sums)
-	if !ok {
+	switch {
+	case !ok && r.Model.Objective == model.Cox:
+		return r.Params.Errorf("no row with any weight has an event, so there is nothing to learn; check {event}")
+	case !ok && r.Model.Objective.LogLink():
+		return r.Params.Errorf("no row with any weight has a label above 0, so there is nothing to learn; check {label}")
+	case !ok:
 		return r.Params.Errorf("every row has weight 0, so there is nothing to learn; check {weight}")
-	}
-	if r.Params.Schema != nil && r.Params.Schema.Classes != nil && present(sums) < 2 {
+	case r.Params.InitModel != nil:
+		return r.continueFrom(ctx, margins)
+	case r.Params.Schema != nil && r.Params.Schema.Classes != nil && present(sums) < 2:
 		return r.Params.Errorf("all rows have the same class, so there is nothing to learn; check {label}")
 	}
 	r.Model.Base, r.base = score, margins

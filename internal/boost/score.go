@@ -1,6 +1,7 @@
 package boost
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/fedcomm/fedcomm/internal/boost/block"
@@ -47,9 +48,10 @@ func Margins(ctx context.Context, m *model.Model, f *frame.Frame, threads int) (
 	return margins, context.Cause(ctx)
 }
 
-// Evaluate measures a model's margins on one frame, with the label and the weight that p names. Its AUC is exact.
+// Evaluate measures a model's margins on one frame, with the columns that p names. Its AUC and concordance are exact.
 func Evaluate(m *model.Model, f *frame.Frame, p params.Params, margins [][]float32) (metric.Report, error) {
 	p.Objective = m.Objective
+	p.Exposure, p.Event = cmp.Or(p.Exposure, m.Exposure), cmp.Or(p.Event, m.Event)
 	if err := checkLabels(f, p); err != nil {
 		return metric.Report{}, err
 	}
@@ -64,6 +66,9 @@ func Evaluate(m *model.Model, f *frame.Frame, p params.Params, margins [][]float
 		for k := range margins {
 			copy(state.Margins[k], margins[k][i*block.MaxRows:])
 		}
+	}
+	if m.Objective == model.Cox {
+		return objective.ExactSurvival(states), nil
 	}
 	pass := objective.Measure(m, rows, states, exactmath.Scales{}, false, 1)
 	if ranker, ok := objective.Of(m).(objective.Ranker); ok {

@@ -70,3 +70,12 @@ func TestAStoredModelWithASchemaPredicts(t *testing.T) {
 		t.Errorf("other predictions:\n%s", got)
 	}
 }
+
+func TestStoredModelsWithALogLinkPredict(t *testing.T) {
+	d := desk{t, "testdata/model-3"}
+	for _, objective := range []string{"poisson", "tweedie", "cox"} {
+		if got, _ := d.run(0, "predict --data rows.csv --model "+objective+".json"); got != d.read(objective+".csv") {
+			t.Errorf("other predictions for %s:\n%s", objective, got)
+		}
+	}
+}

@@ -72,6 +72,11 @@ func (p *Packer) Sum(s *exactmath.Sum, values int64) {
 	}
 }
 
+// SumWithin is [Packer.Sum] for values that are 0, or from 2^least to 2^most. It takes far fewer bits.
+func (p *Packer) SumWithin(s *exactmath.Sum, values int64, least, most int) {
+	p.Counts(s.Limbs(least, most), 32+exactmath.BitsFor(values))
+}
+
 // Counts visits values from 0 to 2^width - 1.
 func (p *Packer) Counts(values []int64, width uint) {
 	for i := range values {

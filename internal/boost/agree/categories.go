@@ -211,7 +211,7 @@ func tooManyCategories(column string, p params.Params) error {
 		"if it is an identifier, leave it out with {ignore}, and otherwise merge the rare ones", column, model.MaxNames)
 }
 
-// setCategories keeps the usual spelling of each category that has enough rows.
+// setCategories keeps the usual spelling of each category that has enough rows, and all that the initial model has.
 func (party *Party) setCategories(f *categorical) error {
 	p := party.agreed.Params
 	key := frame.Key
@@ -227,9 +227,10 @@ func (party *Party) setCategories(f *categorical) error {
 		}
 		rows[k] += f.rows[i]
 	}
-	f.Categories = []string{}
+	known := f.Categories
+	f.Categories = append([]string{}, known...)
 	for k, i := range usual {
-		if rows[k] >= int64(p.MinCategoryRows) {
+		if rows[k] >= int64(p.MinCategoryRows) && frame.Find(known, f.spellings[i]) < 0 {
 			f.Categories = append(f.Categories, f.spellings[i])
 		}
 	}
@@ -242,7 +243,7 @@ func (party *Party) setCategories(f *categorical) error {
 	}
 	var dropped int64
 	for name, n := range f.own {
-		if rows[key(name)] < int64(p.MinCategoryRows) {
+		if rows[key(name)] < int64(p.MinCategoryRows) && frame.Find(known, name) < 0 {
 			dropped += n
 		}
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 // protocolVersion changes with anything that changes a sum's layout or a model's bytes.
-const protocolVersion = 2
+const protocolVersion = 3
 
 // checkpointFlag is compared like a parameter, though it does not decide the model.
 const checkpointFlag = "checkpoint"
@@ -56,13 +56,21 @@ type Agreement struct {
 
 // Agree returns the same at every party, or tells each who differs and how.
 func (party *Party) Agree(ctx context.Context) (Agreement, error) {
-	party.agreed.Model = &model.Model{Label: frame.Key(party.Params.Label), Schema: party.Params.Schema}
+	p := party.Params
+	m := &model.Model{Label: frame.Key(p.Label), Exposure: frame.Key(p.Exposure), Event: frame.Key(p.Event), Schema: p.Schema}
+	if p.Objective == model.Tweedie {
+		m.Power = float32(p.TweediePower)
+	}
+	party.agreed.Model = m
 	all, err := party.agreeFeatures(ctx)
 	if err != nil {
 		return Agreement{}, err
 	}
 	if err := party.agreeLabels(ctx); err != nil {
 		return Agreement{}, err
+	}
+	if m.Objective == model.Multiclass && len(p.Monotone) > 0 {
+		return Agreement{}, p.Errorf("{monotone} cannot hold for a multiclass model, whose probabilities add up to 1; leave it out, or give another {objective}")
 	}
 	if err := party.chooseDefaults(all); err != nil {
 		return Agreement{}, err
@@ -78,7 +86,7 @@ func refusal(problems []string) error {
 	return errors.New("all parties must have the same columns and training flags, but:\n  " + strings.Join(problems, "\n  "))
 }
 
-// agreeFeatures checks that all parties are doing the same job, and sets the model's features, in rank 0's order.
+// agreeFeatures checks that all parties are doing the same job, and sets the model's features, in rank 0's order or the initial model's.
 func (party *Party) agreeFeatures(ctx context.Context) ([]hello, error) {
 	mine := hello{Version: protocolVersion, Flags: party.Params.Values(), Earlier: party.Earlier}
 	mine.Flags[checkpointFlag] = strconv.FormatBool(party.Resumable)
@@ -105,8 +113,13 @@ func (party *Party) agreeFeatures(ctx context.Context) ([]hello, error) {
 	}
 	party.agreed.Resumes = party.earlier != nil
 	m := party.agreed.Model
+	if initial := party.Params.InitModel; initial != nil {
+		m.Features = slices.Clone(initial.Features)
+		return all, nil
+	}
 	for _, name := range featureNames(all) {
-		m.Features = append(m.Features, model.Feature{Name: name, Categorical: slices.Contains(mine.Categorical, frame.Key(name))})
+		categorical := slices.Contains(mine.Categorical, frame.Key(name))
+		m.Features = append(m.Features, model.Feature{Name: name, Categorical: categorical, Direction: party.Params.Direction(name)})
 	}
 	return all, nil
 }

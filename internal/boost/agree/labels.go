@@ -1,6 +1,7 @@
 package agree
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ func countLabels(label *frame.Column, objective model.Objective) (c labelCounts)
 			switch {
 			case label.Kind == frame.Text:
 				c.words++
-			case objective != model.Regression && y >= -1 && y <= 255 && y == float32(int(y)):
+			case !objective.Quantity() && y >= -1 && y <= 255 && y == float32(int(y)):
 				c.whole[int(y)+1]++
 			default:
 				c.others++
@@ -63,9 +64,9 @@ func (party *Party) agreeLabels(ctx context.Context) error {
 		classes = sortNames(slices.Clone(p.Schema.Classes))
 	case p.Objective == "" && c.words > 0 && c.words < party.agreed.TrainRows:
 		return p.Errorf("some parties' labels in %q are words and others' are numbers; spell the classes alike, or give {objective}", p.Label)
-	case p.Objective == model.Regression,
+	case p.Objective.Quantity(),
 		p.Objective == "" && p.PositiveClass == "" && (c.others > 0 || len(classes) > maxInferredClasses):
-		party.agreed.Model.Objective = model.Regression
+		party.agreed.Model.Objective = cmp.Or(p.Objective, model.Regression)
 		return nil
 	case c.words > 0 || c.others > 0:
 		classes, err = party.unionOfClasses(ctx, label)
@@ -74,6 +75,9 @@ func (party *Party) agreeLabels(ctx context.Context) error {
 	}
 	if err != nil {
 		return err
+	}
+	if p.InitModel != nil {
+		classes = party.withInitialClasses(classes)
 	}
 	return party.setClasses(classes)
 }
@@ -135,6 +139,16 @@ func (party *Party) unionOfClasses(ctx context.Context, label *frame.Column) ([]
 	return classes, party.checkSharedNames(all)
 }
 
+// withInitialClasses keeps all classes of the initial model, in its spelling.
+func (party *Party) withInitialClasses(classes []string) []string {
+	known := party.Params.InitModel.Classes
+	added := without(classes, known)
+	if len(added) > 0 && party.Params.Objective == model.Multiclass {
+		party.Warn(fmt.Sprintf(party.Params.Text("{init-model} lacks the classes %s, so they are added; check that they are spelled as before"), frame.QuoteNames(added)))
+	}
+	return sortNames(slices.Concat(known, added))
+}
+
 func (party *Party) setClasses(classes []string) error {
 	m := party.agreed.Model
 	m.Objective, m.Classes = model.Binary, classes
@@ -148,10 +162,15 @@ func (party *Party) setClasses(classes []string) error {
 		return party.Params.Errorf("every row has the label %q, so there is nothing to learn; check {label}", classes[0])
 	case len(classes) > model.MaxNames:
 		return fmt.Errorf("the parties have %d classes, and the limit is %d; merge the rare ones", len(classes), model.MaxNames)
+	case m.Objective == model.Binary && len(classes) > 2 && party.Params.InitModel != nil:
+		return party.Params.Errorf("{init-model} has the two classes %s, but with the labels there are %s; correct them, or train afresh",
+			frame.QuoteNames(party.Params.InitModel.Classes), frame.QuoteNames(classes))
 	case m.Objective == model.Binary && len(classes) > 2:
 		return party.Params.Errorf("a binary model needs two classes, but the labels are %s; correct them, or use {objective} multiclass", frame.QuoteNames(classes))
 	case party.Params.PositiveClass != "" && positive < 0:
 		return party.Params.Errorf("{positive-class} is %q, but the labels are %s", party.Params.PositiveClass, frame.QuoteNames(classes))
+	case party.Params.InitModel != nil && m.Objective == model.Binary:
+		m.Classes = party.Params.InitModel.Classes
 	case party.Params.PositiveClass != "" && positive == 0:
 		slices.Reverse(classes)
 	}
@@ -228,7 +247,7 @@ func TooManyClasses(t *frame.Frame, p params.Params) error {
 // AnnouncedClasses returns the labels that training would show to the other parties, if theirs are of the same kind.
 func AnnouncedClasses(label *frame.Column, p params.Params) []string {
 	c := countLabels(label, p.Objective)
-	if p.Schema != nil && p.Schema.Classes != nil || c.words == 0 && (c.others == 0 || p.Objective == model.Regression || p.Objective == "" && p.PositiveClass == "") {
+	if p.Schema != nil && p.Schema.Classes != nil || c.words == 0 && (c.others == 0 || p.Objective.Quantity() || p.Objective == "" && p.PositiveClass == "") {
 		return nil
 	}
 	names, _ := classNames(label)
@@ -239,6 +258,9 @@ func AnnouncedClasses(label *frame.Column, p params.Params) []string {
 func LikelyOutputs(label *frame.Column, p params.Params) int {
 	c := countLabels(label, p.Objective)
 	classes := max(len(AnnouncedClasses(label, p)), len(c.wholeNames()))
+	if p.InitModel != nil {
+		classes = max(classes, len(p.InitModel.Classes))
+	}
 	if p.Schema != nil && p.Schema.Classes != nil {
 		classes = len(p.Schema.Classes)
 	} else if p.Objective == "" && c.words == 0 && (c.others > 0 || classes > maxInferredClasses) {

@@ -23,16 +23,22 @@ type Set struct {
 	Blocks  []*Block
 	Total   int64           // rows of all parties
 	Weights exactmath.Scale // the zero scale leaves a weight of 1 as it is
+	// TimeRows is for Cox. It counts all parties' rows in each cell of the grid of times, the earliest first.
+	TimeRows []int64
 }
 
 // A Block holds what every model knows of some rows.
 type Block struct {
-	Rows     int
-	ByColumn []uint8 // bins, for sending rows down a tree
-	ByRow    []uint8 // the same, for histograms
-	Labels   []float32
-	Weights  []float32 // nil if all are 1
-	Hashes   []uint64  // of each row's values; nil unless needed
+	Rows      int
+	ByColumn  []uint8     // bins, for sending rows down a tree
+	ByRow     []uint8     // the same, for histograms
+	Labels    []float32   // for Cox, times
+	Weights   []float32   // nil if all are 1
+	Hashes    []uint64    // of each row's values; nil unless needed
+	Exposures []float32   // nil if all are 1
+	Events    []float32   // for Cox: 1 if the label is the time of an event, and 0 if the row is censored then
+	TimeCells []uint8     // for Cox: each row's cell in the grid of times
+	Initial   [][]float32 // by output, the margins of the model that training continues, if any
 }
 
 // State is one model's working memory for a block. Each field has a slice for each output.
@@ -55,21 +61,58 @@ func (b *Block) Weight(row int) float64 {
 	return float64(b.Weights[row])
 }
 
-// Load divides a frame's rows into blocks. The weight may be nil.
-func (s *Set) Load(f *frame.Frame, labels []float32, weight *frame.Column) {
-	var weights []float32
-	if weight != nil {
-		weights = slices.Concat(weight.Chunks...)
+// Exposure returns a row's exposure.
+func (b *Block) Exposure(row int) float64 {
+	if b.Exposures == nil {
+		return 1
 	}
+	return float64(b.Exposures[row])
+}
+
+// Survival returns a row's time, and whether its event was seen then. It is for Cox.
+func (b *Block) Survival(row int) (time float32, event bool) {
+	return b.Labels[row], b.Events[row] == 1
+}
+
+// Load divides a frame's rows into blocks. Any of the columns may be nil.
+func (s *Set) Load(f *frame.Frame, labels []float32, weight, exposure, event *frame.Column) {
 	s.Frame = f
 	for start := 0; start < f.Rows; start += MaxRows {
 		b := &Block{Rows: min(MaxRows, f.Rows-start)}
-		b.Labels = labels[start:][:b.Rows]
-		if weights != nil {
-			b.Weights = weights[start:][:b.Rows]
+		part := func(c *frame.Column) []float32 {
+			if c == nil {
+				return nil
+			}
+			first := start / frame.ChunkRows
+			return slices.Concat(c.Chunks[first:min(first+chunks, len(c.Chunks))]...)
 		}
+		b.Labels = labels[start:][:b.Rows]
+		b.Weights, b.Exposures, b.Events = part(weight), part(exposure), part(event)
 		s.Blocks = append(s.Blocks, b)
 	}
+}
+
+// Select copies some rows, with their margins but without bins or gradients. A row may be repeated.
+func (s *State) Select(rows []int) *State {
+	selected := &State{Block: &Block{
+		Rows: len(rows), Labels: pick(s.Labels, rows), Weights: pick(s.Weights, rows), Hashes: pick(s.Hashes, rows),
+		Exposures: pick(s.Exposures, rows), Events: pick(s.Events, rows), TimeCells: pick(s.TimeCells, rows),
+	}}
+	for _, margins := range s.Margins {
+		selected.Margins = append(selected.Margins, pick(margins, rows))
+	}
+	return selected
+}
+
+func pick[T any](values []T, rows []int) []T {
+	if values == nil {
+		return nil
+	}
+	picked := make([]T, len(rows))
+	for i, row := range rows {
+		picked[i] = values[row]
+	}
+	return picked
 }
 
 // NewStates makes room for one model's margins and, for training, its gradients.
@@ -122,6 +165,11 @@ func (s *Set) HashRows(features []model.Feature) {
 		b.Hashes = make([]uint64, b.Rows)
 		for row, y := range b.Labels {
 			b.Hashes[row] = Mix(uint64(math.Float32bits(y))<<32 | uint64(math.Float32bits(float32(b.Weight(row)))))
+		}
+		for _, column := range [][]float32{b.Exposures, b.Events} {
+			for row, v := range column {
+				b.Hashes[row] = Mix(b.Hashes[row] ^ uint64(math.Float32bits(v)))
+			}
 		}
 	}
 	for _, f := range features {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
@@ -151,12 +152,13 @@ func (c changedParameter) Error() string {
 func (c *checkpoint) ownChanges(now *checkpoint, p params.Params) error {
 	was := params.Recorded(nil).Values() // for the parameters that are newer than the file
 	maps.Copy(was, c.Flags)
+	planned, _ := strconv.Atoi(was["rounds"]) // 0 is refused below
 	for _, name := range slices.Sorted(maps.Keys(was)) {
 		value, known := now.Flags[name]
 		if !known {
 			return fmt.Errorf("it has the flag %.40q, which this fedcomm lacks, so upgrade fedcomm", name)
 		}
-		if value != was[name] {
+		if value != was[name] && (name != "rounds" || p.Rounds < planned) { // no tree depends on the rounds to come
 			return changedParameter{p.Name(name), was[name], value}
 		}
 	}
@@ -172,7 +174,7 @@ func (c *checkpoint) ownChanges(now *checkpoint, p params.Params) error {
 		return p.Errorf("the rows in {data} have changed")
 	case c.OwnRows.Valid != now.OwnRows.Valid:
 		return p.Errorf("the rows in {valid} have changed")
-	case c.rounds() > p.Rounds:
+	case c.rounds() > planned:
 		return errDamaged
 	}
 	return nil

@@ -22,6 +22,9 @@ func (s *Sum) Add(v float64) {
 	s[exponent>>5+1] += sign * int64(shifted>>32)
 }
 
+// Limbs returns the part of the sum that values from 2^least to 2^most can change.
+func (s *Sum) Limbs(least, most int) []int64 { return s[(1023+least)>>5 : (1023+most)>>5+2] }
+
 // Value returns the total.
 func (s *Sum) Value() float64 {
 	total := 0.0

@@ -22,8 +22,9 @@ type Metric struct {
 // A Tally is what the metrics need to have added up over rows. Weights are quantised.
 type Tally struct {
 	Loss            exactmath.Sum
-	Weight, Correct int64
+	Weight, Correct int64     // for Cox, Weight is that of the events
 	Scores          [][]int64 // for each output: by cell, and negative or positive; nil if AUC is not wanted
+	Risks           [][]int64 // for each cell of time: by cell of risk, and censored or event; nil if concordance is not wanted
 }
 
 // Merge adds another thread's tally.
@@ -33,6 +34,9 @@ func (t *Tally) Merge(other *Tally) {
 	t.Correct += other.Correct
 	for k, cells := range other.Scores {
 		exactmath.AddInto(t.Scores[k], cells)
+	}
+	for i, cells := range other.Risks {
+		exactmath.AddInto(t.Risks[i], cells)
 	}
 }
 
@@ -47,6 +51,9 @@ func (t *Tally) Walk(p *aggregate.Packer, rows *block.Set) {
 	p.Unsigned(&t.Correct, width)
 	for _, cells := range t.Scores {
 		p.Counts(cells, width)
+	}
+	for i, cells := range t.Risks {
+		p.Counts(cells, exactmath.BitsFor(rows.TimeRows[i])+rows.Weights.RowBits())
 	}
 }
 

@@ -2,6 +2,7 @@ package model
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,8 +26,8 @@ func Decode(data []byte) (*Model, error) {
 	var f file
 	err := json.Unmarshal(data, &f) // it reads on past a field of another type, which a later format may have
 	switch version := f.Learner.Attributes[formatAttribute]; {
-	case version != formatVersion && version != formatWithSchema && version != "":
-		return nil, fmt.Errorf("the model has format %.20q and this fedcomm reads formats up to %s; upgrade fedcomm", version, formatWithSchema)
+	case version != formatVersion && version != formatWithSchema && version != formatWithLogLink && version != "":
+		return nil, fmt.Errorf("the model has format %.20q and this fedcomm reads formats up to %s; upgrade fedcomm", version, formatWithLogLink)
 	case err != nil:
 		return nil, fmt.Errorf("this is not a model, or it is damaged (%w); give the file that fedcomm train wrote", err)
 	case version == "":
@@ -41,7 +42,7 @@ func Decode(data []byte) (*Model, error) {
 
 func (f *file) decode() (*Model, error) {
 	l := &f.Learner
-	m := &Model{Label: l.Attributes[labelAttribute]}
+	m := &Model{Label: l.Attributes[labelAttribute], Exposure: l.Attributes[exposureAttribute], Event: l.Attributes[eventAttribute]}
 	for objective, name := range objectiveNames {
 		if name == l.Objective.Name {
 			m.Objective = objective
@@ -51,15 +52,21 @@ func (f *file) decode() (*Model, error) {
 	base, err := strconv.ParseFloat(first, 32)
 	m.Base = float32(base)
 	var categories map[string][]string
+	var directions map[string]int
 	if err := errors.Join(err,
+		json.Unmarshal([]byte(cmp.Or(l.Attributes[monotoneAttribute], "{}")), &directions),
 		json.Unmarshal([]byte(l.Attributes[classesAttribute]), &m.Classes),
 		json.Unmarshal([]byte(l.Attributes[categoriesAttribute]), &categories)); err != nil {
 		return nil, err
 	}
-	if l.Attributes[formatAttribute] == formatWithSchema {
+	if l.Attributes[formatAttribute] == formatWithSchema || l.Attributes[schemaAttribute] != "" {
 		if err := json.Unmarshal([]byte(l.Attributes[schemaAttribute]), &m.Schema); err != nil {
 			return nil, err
 		}
+	}
+	if m.Objective == Tweedie {
+		power, _ := strconv.ParseFloat(l.Objective.Tweedie[powerParameter], 32) // 0 is refused below
+		m.Power = float32(power)
 	}
 	switch {
 	case l.Booster.Name != "gbtree":
@@ -68,9 +75,14 @@ func (f *file) decode() (*Model, error) {
 		return nil, errors.New("its base score is not a number")
 	case m.Objective == "":
 		return nil, fmt.Errorf("unknown objective %.40q", l.Objective.Name)
+	case m.Objective.LogLink() && base <= 0,
+		m.Objective == Tweedie && !(m.Power >= MinPower && m.Power <= MaxPower),
+		m.Exposure != "" && m.Objective != Poisson && m.Objective != Tweedie,
+		(m.Event != "") != (m.Objective == Cox):
+		return nil, errors.New("its parameters do not fit its objective")
 	case m.Objective == Binary && (len(m.Classes) != 2 || !(base > 0 && base < 1)),
 		m.Objective == Multiclass && (len(m.Classes) < 2 || len(m.Classes) > MaxNames),
-		m.Objective == Regression && len(m.Classes) != 0,
+		m.Objective.Quantity() && len(m.Classes) != 0,
 		len(l.Booster.Model.TreeOutputs) != len(l.Booster.Model.Trees),
 		len(l.Booster.Model.Trees)%m.Outputs() != 0:
 		return nil, errors.New("its classes do not fit its objective and trees")
@@ -82,7 +94,7 @@ func (f *file) decode() (*Model, error) {
 		if len(names) > MaxNames {
 			return nil, fmt.Errorf("feature %q has too many categories", name)
 		}
-		m.Features = append(m.Features, Feature{Name: name, Categorical: categorical, Categories: names})
+		m.Features = append(m.Features, Feature{Name: name, Categorical: categorical, Categories: names, Direction: cmp.Compare(directions[name], 0)})
 	}
 	for i, t := range l.Booster.Model.Trees {
 		tree, ok := t.decode(len(m.Features))

@@ -14,43 +14,38 @@ func (m *Model) Encode() ([]byte, error) {
 	f.Version = [3]int{3, 2, 0}
 	l := &f.Learner
 
-	categories := map[string][]string{}
 	for _, feature := range m.Features {
 		kind := "float"
 		if feature.Categorical {
-			kind, categories[feature.Name] = "c", feature.Categories
+			kind = "c"
 		}
 		l.FeatureNames, l.FeatureTypes = append(l.FeatureNames, feature.Name), append(l.FeatureTypes, kind)
 	}
-	classesJSON, err1 := marshal(append([]string{}, m.Classes...))
-	categoriesJSON, err2 := marshal(categories)
-	schemaJSON, err3 := marshal(m.Schema)
-	if err := errors.Join(err1, err2, err3); err != nil {
+	var err error
+	l.Attributes, err = m.attributes()
+	if err != nil {
 		return nil, err
-	}
-	l.Attributes = map[string]string{
-		formatAttribute:     formatVersion,
-		labelAttribute:      m.Label,
-		classesAttribute:    string(classesJSON),
-		categoriesAttribute: string(categoriesJSON),
-	}
-	if m.Schema != nil {
-		l.Attributes[formatAttribute], l.Attributes[schemaAttribute] = formatWithSchema, string(schemaJSON)
 	}
 
 	l.Param.BaseScore = strconv.FormatFloat(float64(m.Base), 'E', -1, 32)
 	l.Param.Features, l.Param.Targets = len(m.Features), 1
 	l.Objective.Name = objectiveNames[m.Objective]
-	if m.Objective == Multiclass {
+	switch m.Objective {
+	case Multiclass:
 		l.Param.Classes = len(m.Classes)
 		l.Objective.Softmax = map[string]string{"num_class": strconv.Itoa(len(m.Classes))}
-	} else {
+	case Binary, Regression:
 		l.Objective.Loss = map[string]string{"scale_pos_weight": "1"}
+	case Poisson:
+		l.Objective.Poisson = map[string]string{"max_delta_step": "0.7"}
+	case Tweedie:
+		l.Objective.Tweedie = map[string]string{powerParameter: strconv.FormatFloat(float64(m.Power), 'g', -1, 32)}
+	case Cox:
 	}
 
 	l.Booster.Name = "gbtree"
 	b := &l.Booster.Model
-	if len(categories) > 0 {
+	if slices.Contains(l.FeatureTypes, "c") {
 		b.Cats = m.encoder()
 	}
 	b.Param.ParallelTrees, b.Param.Trees = 1, len(m.Trees)
@@ -66,6 +61,43 @@ func (m *Model) Encode() ([]byte, error) {
 		return nil, errors.New("the model is past the limit of 2 GiB; train fewer or shallower trees")
 	}
 	return append(out, '\n'), err
+}
+
+func (m *Model) attributes() (map[string]string, error) {
+	categories, directions := map[string][]string{}, map[string]int{}
+	for _, feature := range m.Features {
+		if feature.Categorical {
+			categories[feature.Name] = feature.Categories
+		}
+		if feature.Direction != 0 {
+			directions[feature.Name] = feature.Direction
+		}
+	}
+	attributes := map[string]string{formatAttribute: formatVersion, labelAttribute: m.Label}
+	inJSON := map[string]any{classesAttribute: append([]string{}, m.Classes...), categoriesAttribute: categories}
+	if m.Schema != nil {
+		attributes[formatAttribute], inJSON[schemaAttribute] = formatWithSchema, m.Schema
+	}
+	if m.Objective.LogLink() {
+		attributes[formatAttribute] = formatWithLogLink
+	}
+	if m.Exposure != "" {
+		attributes[exposureAttribute] = m.Exposure
+	}
+	if m.Event != "" {
+		attributes[eventAttribute] = m.Event
+	}
+	if len(directions) > 0 {
+		inJSON[monotoneAttribute] = directions
+	}
+	for name, value := range inJSON {
+		text, err := marshal(value)
+		if err != nil {
+			return nil, err
+		}
+		attributes[name] = string(text)
+	}
+	return attributes, nil
 }
 
 func (m *Model) encodeTree(id int, tree Tree) fileTree {

@@ -38,6 +38,8 @@ type file struct {
 			Name    string            `json:"name"`
 			Loss    map[string]string `json:"reg_loss_param,omitempty"`
 			Softmax map[string]string `json:"softmax_multiclass_param,omitempty"`
+			Poisson map[string]string `json:"poisson_regression_param,omitempty"`
+			Tweedie map[string]string `json:"tweedie_regression_param,omitempty"`
 		} `json:"objective"`
 	} `json:"learner"`
 	Version [3]int `json:"version"`
@@ -82,10 +84,13 @@ type encoderColumn struct {
 	Values  []int64 `json:"values"`
 }
 
-// Attributes for what XGBoost has no field for. The last three hold JSON.
+// Attributes for what XGBoost has no field for. The last four hold JSON.
 const (
 	formatAttribute     = "fedcomm_format"
 	labelAttribute      = "fedcomm_label"
+	exposureAttribute   = "fedcomm_exposure"
+	eventAttribute      = "fedcomm_event"
+	monotoneAttribute   = "fedcomm_monotone"
 	classesAttribute    = "fedcomm_classes"
 	categoriesAttribute = "fedcomm_categories"
 	schemaAttribute     = "fedcomm_schema"
@@ -93,12 +98,19 @@ const (
 	formatVersion = "1"
 	// A model with a schema has a format of its own, so that a release which would ignore the schema refuses it.
 	formatWithSchema = "2"
+	// So has a model with a log link, which may have a schema too.
+	formatWithLogLink = "3"
+
+	powerParameter = "tweedie_variance_power"
 )
 
 var objectiveNames = map[Objective]string{
 	Binary:     "binary:logistic",
 	Multiclass: "multi:softprob",
 	Regression: "reg:squarederror",
+	Poisson:    "count:poisson",
+	Tweedie:    "reg:tweedie",
+	Cox:        "survival:cox",
 }
 
 // floats always have an exponent: XGBoost takes "1" for an integer, and refuses one here.

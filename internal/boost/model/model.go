@@ -9,11 +9,29 @@ import (
 // Objective is the loss that a model was trained for.
 type Objective string
 
-// The objectives: XGBoost's binary:logistic, multi:softprob and reg:squarederror.
+// The objectives: XGBoost's binary:logistic, multi:softprob, reg:squarederror, count:poisson, reg:tweedie and survival:cox.
 const (
 	Binary     Objective = "binary"
 	Multiclass Objective = "multiclass"
 	Regression Objective = "regression"
+	Poisson    Objective = "poisson"
+	Tweedie    Objective = "tweedie"
+	Cox        Objective = "cox"
+)
+
+// Objectives lists them all.
+var Objectives = []Objective{Binary, Multiclass, Regression, Poisson, Tweedie, Cox}
+
+// Quantity reports whether labels are quantities, not classes.
+func (o Objective) Quantity() bool { return o == Regression || o.LogLink() }
+
+// LogLink reports whether a margin is the logarithm of the prediction.
+func (o Objective) LogLink() bool { return o == Poisson || o == Tweedie || o == Cox }
+
+// The range of a Tweedie model's power.
+const (
+	MinPower = 1.01
+	MaxPower = 1.99
 )
 
 // MaxNames is the most classes, or categories of one feature, that a model can have.
@@ -29,6 +47,9 @@ const (
 type Model struct {
 	Objective Objective
 	Label     string
+	Exposure  string   // the column by which a Poisson or Tweedie model's rate is multiplied, if any
+	Event     string   // for Cox, the column that says whether the label is the time of an event
+	Power     float32  // for Tweedie
 	Classes   []string // for Binary, the negative class and then the positive one
 	Features  []Feature
 	Schema    *study.Schema // how its rows were read; may be nil
@@ -41,6 +62,7 @@ type Feature struct {
 	Name        string
 	Categorical bool
 	Categories  []string // a category's value is its index here
+	Direction   int      // 1 if predictions never fall as the feature rises, -1 if they never rise, and otherwise 0
 }
 
 // Tree has its root first. The right child of a node follows the left one, and both follow their parent.
@@ -78,6 +100,9 @@ func (m *Model) Outputs() int {
 func (m *Model) BaseMargin() float32 {
 	if m.Objective == Binary {
 		return -float32(exactmath.Log(float64(1/m.Base - 1)))
+	}
+	if m.Objective.LogLink() {
+		return float32(exactmath.Log(float64(m.Base)))
 	}
 	return m.Base
 }
@@ -121,6 +146,9 @@ func step(right bool) int32 {
 
 // Sigmoid turns a Binary model's margin into the positive class's probability.
 func Sigmoid(margin float32) float64 { return 1 / (1 + exactmath.Exp(-float64(margin))) }
+
+// Rate turns a margin with a log link into the mean for one unit of exposure, or for Cox, the hazard ratio.
+func Rate(margin float32) float64 { return exactmath.Exp(float64(margin)) }
 
 // Softmax sets the probabilities of one row's classes, and returns the likeliest class and the log of the divisor.
 func Softmax(probabilities []float64, margins [][]float32, row int) (best int, logSum float64) {

@@ -64,9 +64,9 @@ func TestADamagedModelIsRefusedOrStillSafeToPredictWith(t *testing.T) {
 		encoded[:200]: "damaged",
 		strings.Replace(encoded, `"tree_info":[0]`, `"tree_info":[1]`, 1): "tree 0",
 		strings.Replace(encoded, "gbtree\"", "dart\"", 1):                 "unknown booster",
-		`{"version":"4","learner":{"attributes":{"fedcomm_format":"3"}}}`: "upgrade",
+		`{"version":"4","learner":{"attributes":{"fedcomm_format":"4"}}}`: "upgrade",
 		"{}": "not a model from fedcomm",
-		strings.Replace(encoded, `"fedcomm_format":"1"`, `"fedcomm_format":"3"`, 1): "upgrade",
+		strings.Replace(encoded, `"fedcomm_format":"1"`, `"fedcomm_format":"4"`, 1): "upgrade",
 		"{L\x00\x00\x00\x00\x00\x00\x00\x07learner":                                 "ends in .json",
 		strings.Replace(encoded, `"left_children":[1`, `"left_children":[0`, 1):     "tree 0",
 	} {

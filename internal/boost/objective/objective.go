@@ -2,6 +2,7 @@
 package objective
 
 import (
+	"math"
 	"slices"
 
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
@@ -31,6 +32,8 @@ type Objective interface {
 	// and the trees grown since. Waiting for the round's own sizes would cost a round trip.
 	// Its bounds must hold for every row, or a sum will not fit its width.
 	NextScales(last *Pass, trees []model.Tree, rows *block.Set) exactmath.Scales
+	// MaxStep is the largest value of a leaf, before the learning rate. It may be infinite.
+	MaxStep() float64
 	// run adds a block's rows to the pass, and fills in its gradients if it has room for them.
 	run(p *Pass, b *block.State)
 }
@@ -41,10 +44,17 @@ type Ranker interface {
 	Rank(scores []float64, b *block.State, row int) (positive int)
 }
 
-var byName = map[model.Objective]Objective{model.Binary: binary{}, model.Multiclass: multiclass{}, model.Regression: regression{}}
+var byName = map[model.Objective]Objective{
+	model.Binary: binary{}, model.Multiclass: multiclass{}, model.Regression: regression{}, model.Poisson: tweedie{power: 1}, model.Cox: cox{},
+}
 
 // Of returns a model's objective.
-func Of(m *model.Model) Objective { return byName[m.Objective] }
+func Of(m *model.Model) Objective {
+	if m.Objective == model.Tweedie {
+		return tweedie{float64(m.Power)}
+	}
+	return byName[m.Objective]
+}
 
 // A Pass is what going over rows adds up: their metrics and, for training rows, the sizes of their gradients.
 type Pass struct {
@@ -55,13 +65,20 @@ type Pass struct {
 }
 
 // Measure passes over one model's states of a set of rows, and fills in any gradients at the given scales.
+// It is not for Cox, whose loss is no sum over rows: see [RiskSets].
 func Measure(m *model.Model, rows *block.Set, states []*block.State, s exactmath.Scales, auc bool, threads int) *Pass {
-	o := Of(m)
+	return measure(Of(m), m.Outputs(), rows, states, s, auc, threads)
+}
+
+func measure(o Objective, outputs int, rows *block.Set, states []*block.State, s exactmath.Scales, ranks bool, threads int) *Pass {
 	passes := make([]Pass, max(min(threads, len(states)), 1))
 	for i := range passes {
 		passes[i] = Pass{weightFactor: rows.Weights.Factor(), gFactor: s.G.Factor(), hFactor: s.H.Factor()}
-		if auc && slices.Contains(o.Metrics(), metric.AUC) {
-			passes[i].Scores = metric.NewScores(m.Outputs())
+		if ranks && slices.Contains(o.Metrics(), metric.AUC) {
+			passes[i].Scores = metric.NewScores(outputs)
+		}
+		if ranks && slices.Contains(o.Metrics(), metric.Concordance) {
+			passes[i].Risks = metric.NewRisks(len(rows.TimeRows))
 		}
 	}
 	parallel.For(threads, len(states), func(worker, i int) { o.run(&passes[worker], states[i]) })
@@ -87,12 +104,30 @@ func (p *Pass) gradient(to *exactmath.Pair, g, h float64) {
 	*to = exactmath.Pair{G: exactmath.Quantise(g, p.gFactor), H: max(exactmath.Quantise(h, p.hFactor), 1)}
 }
 
+// largestMove bounds how far trees move a margin. Rounding to float32 can move it by up to twice its leaf.
+func largestMove(trees []model.Tree) (move float64) {
+	for _, tree := range trees {
+		for _, n := range tree {
+			move = max(move, 2*math.Abs(float64(n.Value)))
+		}
+	}
+	return move
+}
+
+// exponentAbove returns an e such that v is below 2^e.
+func exponentAbove(v float64) int {
+	_, e := math.Frexp(v)
+	return e
+}
+
 // classifier is what the objectives with classes share.
 type classifier struct{}
 
 func (classifier) Metrics() []*metric.Metric {
 	return []*metric.Metric{metric.LogLoss, metric.Accuracy, metric.AUC}
 }
+
+func (classifier) MaxStep() float64 { return math.Inf(1) }
 
 // BaseSums gives each class's weight.
 func (classifier) BaseSums(rows *block.Set, classes int) []exactmath.Sum {

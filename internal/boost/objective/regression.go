@@ -14,6 +14,8 @@ type regression struct{}
 
 func (regression) Metrics() []*metric.Metric { return []*metric.Metric{metric.RMSE} }
 
+func (regression) MaxStep() float64 { return math.Inf(1) }
+
 // BaseSums gives the weights, and the weighted labels.
 func (regression) BaseSums(rows *block.Set, _ int) []exactmath.Sum {
 	sums := make([]exactmath.Sum, 2)
@@ -35,14 +37,7 @@ func (regression) Base(sums []exactmath.Sum) (float32, []float32, bool) {
 
 // NextScales allows each residual to have grown by the largest leaf. A hessian is the row's weight.
 func (regression) NextScales(last *Pass, trees []model.Tree, rows *block.Set) exactmath.Scales {
-	step := 0.0
-	for _, tree := range trees {
-		for _, n := range tree {
-			step = max(step, math.Abs(float64(n.Value)))
-		}
-	}
-	// Rounding to float32 can move a margin by up to twice its leaf.
-	_, bound := math.Frexp(math.Ldexp(1, last.GSizes.Bound()) + math.Ldexp(step, rows.Weights.Bound+1))
+	bound := exponentAbove(math.Ldexp(1, last.GSizes.Bound()) + math.Ldexp(largestMove(trees), rows.Weights.Bound))
 	return exactmath.Scales{G: last.GSizes.Scale(bound, rows.Total), H: rows.Weights}
 }
 

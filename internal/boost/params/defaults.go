@@ -13,8 +13,9 @@ const AutoText = "auto"
 
 const (
 	// SmallTable is the number of rows under which deep trees remember single rows, and predict worse.
-	SmallTable = 5000
-	rowsPerBin = 20
+	SmallTable   = 5000
+	rowsPerBin   = 20
+	defaultPower = 1.5
 	// leastRows is the smallest group of rows that a model describes.
 	leastRows = 10
 )
@@ -22,7 +23,7 @@ const (
 // Defaults returns the parameters of a caller who has given none.
 func Defaults() Params {
 	return Params{
-		Rounds: 100, Lambda: 1, MinChildWeight: 1, Subsample: 1, Colsample: 1,
+		Rounds: 100, Lambda: 1, MinChildWeight: 1, Subsample: 1, Colsample: 1, TweediePower: defaultPower,
 		MaxDepth: Auto, LearningRate: Auto, MaxBins: Auto, MinLeafRows: Auto, MinCategoryRows: Auto,
 	}
 }

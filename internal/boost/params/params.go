@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
@@ -16,10 +17,14 @@ import (
 // Params decide the model. All parties must give the same.
 type Params struct {
 	Label, Weight   string
+	Exposure, Event string
 	Categorical     []string
 	Schema          *study.Schema   // may be nil
 	Objective       model.Objective // "" infers it from the labels
 	PositiveClass   string
+	TweediePower    float64
+	Monotone        []string     // each is NAME=1 or NAME=-1
+	InitModel       *model.Model // to add trees to; may be nil. See [Params.Inherit]
 	Rounds          int
 	MaxDepth        int
 	LearningRate    float64
@@ -36,6 +41,11 @@ type Params struct {
 
 	// Spell gives the caller's own spelling of a parameter or an input, for messages. It may be nil.
 	Spell func(name string) string
+}
+
+// NonFeatures lists the columns that the parameters name for another use than as a feature.
+func (p Params) NonFeatures() []string {
+	return slices.DeleteFunc([]string{p.Label, p.Weight, p.Exposure, p.Event}, func(name string) bool { return name == "" })
 }
 
 var placeholder = regexp.MustCompile(`\{[a-z-]+\}`)
@@ -76,7 +86,7 @@ func (p Params) Validate() error {
 // categorical columns are left out: they are compared with the other columns. Checkpoints hold these
 // spellings, so they cannot change, and [Recorded] needs a value for each new parameter.
 func (p Params) Values() map[string]string {
-	values := map[string]string{}
+	values := map[string]string{"monotone": p.monotoneText()}
 	for _, parameter := range Table {
 		switch field := parameter.Field(&p).(type) {
 		case *string:
@@ -88,6 +98,8 @@ func (p Params) Values() map[string]string {
 		case *float64:
 			values[parameter.Name] = strconv.FormatFloat(*field, 'g', -1, 64)
 		case **study.Schema:
+			values[parameter.Name] = (*field).Digest()
+		case **model.Model:
 			values[parameter.Name] = (*field).Digest()
 		}
 		if parameter.Auto != "" && isAuto(parameter.Field(&p)) {

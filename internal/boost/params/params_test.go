@@ -48,9 +48,9 @@ func TestEveryFieldHasOneRowInTheTable(t *testing.T) {
 	for _, parameter := range Table {
 		rows[reflect.ValueOf(parameter.Field(&p)).Pointer()]++
 	}
-	for field, value := range reflect.ValueOf(&p).Elem().Fields() {
-		n := rows[value.Addr().Pointer()]
-		if n != 1 && field.Name != "Spell" {
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(p)) {
+		n := rows[reflect.ValueOf(&p).Elem().FieldByIndex(field.Index).Addr().Pointer()]
+		if n != 1 && field.Name != "Spell" && !field.Anonymous {
 			t.Errorf("%s has %d rows", field.Name, n)
 		}
 	}

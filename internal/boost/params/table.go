@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-
-	"github.com/fedcomm/fedcomm/internal/boost/frame"
-	"github.com/fedcomm/fedcomm/internal/boost/model"
 )
 
 // Limits that the documentation states.
@@ -27,7 +24,7 @@ type Parameter struct {
 	Auto string
 	// ShapesData is set if it decides the dataset, so that models which share one must agree on it.
 	ShapesData bool
-	// Field returns a *string, *[]string, *int, *int64, *float64 or **study.Schema.
+	// Field returns a *string, *[]string, *int, *int64, *float64, **study.Schema or **model.Model.
 	Field func(p *Params) any
 	// problem says what is wrong with the value, if anything. It follows the name in a message.
 	problem func(p Params) string
@@ -46,11 +43,23 @@ var trainingTable = []Parameter{
 		ShapesData: true, Field: func(p *Params) any { return &p.Schema }, problem: schemaProblem},
 	{Name: "weight", Usage: "`COLUMN` of row weights", Note: "They are from 0 up, and also weight the metrics", ShapesData: true,
 		Field: func(p *Params) any { return &p.Weight }, problem: weightProblem},
-	{Name: "objective", Usage: "binary, multiclass or regression (default: inferred from all parties' labels)",
-		Note: "Regression is by squared error", ShapesData: true,
+	{Name: "objective", Usage: "binary, multiclass, regression, poisson, tweedie or cox (default: one of the first three, by the labels)",
+		Note: "See [objectives](objectives.md)", ShapesData: true,
 		Field: func(p *Params) any { return (*string)(&p.Objective) }, problem: objectiveProblem},
 	{Name: "positive-class", Usage: "the `LABEL` whose probability a binary model gives (default: the last in sorted order)", ShapesData: true,
 		Field: func(p *Params) any { return &p.PositiveClass }, problem: positiveClassProblem},
+	{Name: "exposure", Usage: "`COLUMN` of each row's time at risk, or other size, for poisson and tweedie", ShapesData: true,
+		Field: func(p *Params) any { return &p.Exposure }, problem: exposureProblem},
+	{Name: "tweedie-power", Usage: "power of the mean by which tweedie's variance grows", ShapesData: true,
+		Field: func(p *Params) any { return &p.TweediePower }, problem: powerProblem},
+	{Name: "event", Usage: "`COLUMN` that is 1 if cox's event was seen at the time in {label}, and 0 if the row is censored", ShapesData: true,
+		Field: func(p *Params) any { return &p.Event }, problem: eventProblem},
+	{Name: "monotone", Usage: "`FEATURES` with which predictions may only rise or only fall, such as age=1,dose=-1", ShapesData: true,
+		Note:  "See [monotone features](objectives.md#monotone-features)",
+		Field: func(p *Params) any { return &p.Monotone }, problem: monotoneProblem},
+	{Name: "init-model", Usage: "`FILE` of an earlier model to add the rounds to", ShapesData: true,
+		Note:  "See [continuing a model](objectives.md#continuing-a-model)",
+		Field: func(p *Params) any { return &p.InitModel }, problem: initModelProblem},
 	{Name: "rounds", Usage: "boosting rounds", Note: "A round adds one tree, or one for each class of a multiclass model",
 		Field: func(p *Params) any { return &p.Rounds }, problem: func(p Params) string { return between(p.Rounds, 1, maxRounds) }},
 	{Name: "early-stopping", Usage: "stop after `N` rounds with no lower validation loss, and keep the best round", Note: "0 is off",
@@ -97,57 +106,4 @@ func share(v float64) string { return unless(v > 0 && v <= 1, "must be above 0 a
 
 func fromZero(v float64) string {
 	return unless(v >= 0 && !math.IsInf(v, 0), "must be a number from 0 up")
-}
-
-func labelProblem(p Params) string {
-	return unless(frame.Key(p.Label) != "", "must name the column to predict")
-}
-
-func weightProblem(p Params) string {
-	label := frame.Key(p.Label)
-	return unless(label == "" || frame.Key(p.Weight) != label, p.Text("and {label} name the same column"))
-}
-
-func categoricalProblem(p Params) string {
-	for _, name := range p.Categorical {
-		key := frame.Key(name)
-		if key == "" || key == frame.Key(p.Label) || key == frame.Key(p.Weight) {
-			return fmt.Sprintf("must name features, and %q is not one", name)
-		}
-	}
-	return ""
-}
-
-func schemaProblem(p Params) string {
-	if p.Schema == nil {
-		return ""
-	}
-	if p.Schema.Classes != nil && p.Objective == model.Regression {
-		return p.Text("lists classes, but {objective} is regression; remove one of the two")
-	}
-	for _, name := range p.Categorical {
-		column := p.Schema.Column(name)
-		if column == nil || column.Range != nil {
-			return fmt.Sprintf(p.Text("must list %q, without a range, since {categorical} names it"), name)
-		}
-	}
-	for _, name := range []string{p.Label, p.Weight} {
-		column := p.Schema.Column(name)
-		if column != nil && column.Categories != nil {
-			return fmt.Sprintf("gives categories for %q, which is no feature; list a label's under classes", name)
-		}
-	}
-	return ""
-}
-
-func objectiveProblem(p Params) string {
-	switch p.Objective {
-	case "", model.Binary, model.Multiclass, model.Regression:
-		return ""
-	}
-	return fmt.Sprintf("must be binary, multiclass or regression, not %q", p.Objective)
-}
-
-func positiveClassProblem(p Params) string {
-	return unless(p.PositiveClass == "" || p.Objective == "" || p.Objective == model.Binary, p.Text("is for {objective} binary"))
 }

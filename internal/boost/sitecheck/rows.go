@@ -66,9 +66,14 @@ func WorseThanChance(blocks []*block.State, multiclass bool, scores func(*block.
 				outputs = append(outputs, moments{})
 			}
 			for row, score := range output {
-				target := float64(b.Labels[row])
-				if multiclass {
+				target := float64(b.Labels[row]) / b.Exposure(row)
+				switch {
+				case multiclass:
 					target = float64(exactmath.Bit(int(target) == k))
+				case b.Events != nil && b.Events[row] == 0:
+					continue
+				case b.Events != nil:
+					target = -target // a higher risk brings an earlier event
 				}
 				outputs[k].add(float64(score), target)
 			}

@@ -23,6 +23,9 @@ type Learner struct {
 	blocks  []*block.State // of the training rows
 	threads int
 
+	maxStep    float64
+	directions []int // by feature
+
 	rowBits         [][]uint8 // by feature and bin, the width of its rows over all parties
 	histogramBins   int
 	histogramsInUse int
@@ -33,6 +36,7 @@ type Learner struct {
 // NewLearner returns a learner that reads the blocks' gradients, and keeps their margins up to date.
 func NewLearner(p params.Params, bins []binning.Bins, blocks []*block.State, threads int) *Learner {
 	l := &Learner{params: p, bins: bins, blocks: blocks, threads: threads, rowBits: make([][]uint8, len(bins))}
+	l.maxStep, l.directions = math.Inf(1), make([]int, len(bins))
 	for f, feature := range bins {
 		for _, rows := range feature.Rows {
 			l.rowBits[f] = append(l.rowBits[f], uint8(exactmath.BitsFor(rows)))
@@ -40,6 +44,14 @@ func NewLearner(p params.Params, bins []binning.Bins, blocks []*block.State, thr
 		l.histogramBins += len(feature.Rows)
 	}
 	return l
+}
+
+// Constrain limits each leaf's value, before the learning rate, and makes the trees follow the features' directions.
+func (l *Learner) Constrain(maxStep float64, features []model.Feature) {
+	l.maxStep = maxStep
+	for f, feature := range features {
+		l.directions[f] = feature.Direction
+	}
 }
 
 // Roots are the starts of a round's trees.
@@ -64,6 +76,7 @@ type node struct {
 	index     int32
 	spans     []span         // for each block, its rows within the block's order
 	sum       exactmath.Pair // over all parties
+	limits    limits
 	histogram *histogram
 }
 
@@ -101,7 +114,7 @@ func (l *Learner) Start(round, outputs int, s exactmath.Scales) *Roots {
 func (l *Learner) buildRoots(r *Roots, from int) (roots []*node) {
 	for k := from; k < min(r.outputs, from+l.batch(0)); k++ {
 		tree := &treeBuilder{output: k, slots: l.sampleFeatures(block.Mix(r.salt + uint64(k))), tree: make(model.Tree, 1)}
-		roots = append(roots, &node{tree: tree, spans: r.spans})
+		roots = append(roots, &node{tree: tree, spans: r.spans, limits: limits{-l.maxStep, l.maxStep}})
 	}
 	l.buildHistograms(roots)
 	return roots
@@ -186,7 +199,7 @@ func (l *Learner) growTrees(ctx context.Context, agg *aggregate.Aggregator, root
 		for _, p := range root.histogram.sums[:len(l.bins[root.tree.slots[0].feature].Rows)] {
 			root.sum = root.sum.Plus(p) // every row is in one bin of a feature, so the total needs no call
 		}
-		root.tree.tree[0] = l.leaf(root.sum, &scorer)
+		root.tree.tree[0] = l.leaf(root, &scorer)
 	}
 	if err := l.growNodes(ctx, agg, roots, 0, s); err != nil {
 		return nil, err
@@ -231,12 +244,13 @@ func levelOrder(t model.Tree) model.Tree {
 	return ordered
 }
 
-func (l *Learner) leaf(sum exactmath.Pair, scorer *splitScorer) model.Node {
-	if sum.H < scorer.leastH {
+func (l *Learner) leaf(n *node, scorer *splitScorer) model.Node {
+	if n.sum.H < scorer.leastH {
 		return model.Node{}
 	}
-	// Adding 0 turns -0 into 0.
-	return model.Node{Value: float32(scorer.value(sum)*l.params.LearningRate) + 0, Cover: float32(float64(sum.H) * scorer.hUnit)}
+	value := n.limits.clamp(scorer.value(n.sum)) * l.params.LearningRate
+	cover := min(float64(n.sum.H)*scorer.hUnit, math.MaxFloat32)
+	return model.Node{Value: float32(value) + 0, Cover: float32(cover)} // adding 0 turns -0 into 0
 }
 
 // splitLevel adds the best splits to the trees, and returns those whose children may be split in turn.
@@ -248,14 +262,15 @@ func (l *Learner) splitLevel(level []*node, scorer *splitScorer, last bool) []*s
 		if s, t := splits[i], n.tree; s != nil {
 			left := &node{tree: t, index: int32(len(t.tree)), sum: s.left}
 			right := &node{tree: t, index: left.index + 1, sum: n.sum.Minus(s.left)}
-			t.tree = append(t.tree, l.leaf(left.sum, scorer), l.leaf(right.sum, scorer))
+			left.limits, right.limits = n.limits.divide(l.directions[s.feature], scorer.value(left.sum), scorer.value(right.sum))
+			t.tree = append(t.tree, l.leaf(left, scorer), l.leaf(right, scorer))
 			m := &t.tree[n.index]
 			m.Left = left.index
 			m.Feature = int32(s.feature)
 			m.Threshold = s.threshold
 			m.Right = s.right
 			m.MissingLeft = s.missingLeft
-			m.Gain = float32(min(s.score-scorer.score(n.sum), math.MaxFloat32))
+			m.Gain = float32(min(s.score-scorer.scoreWithin(n.sum, n.limits), math.MaxFloat32))
 			if !last && max(left.sum.H, right.sum.H) >= 2*scorer.leastH && (scorer.leastRows == 1 || s.largerRows/2 >= scorer.leastRows) {
 				parents = append(parents, &splitNode{n, left, right, sidesOf(m, &l.bins[s.feature])})
 				continue

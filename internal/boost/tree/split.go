@@ -47,7 +47,7 @@ func (scorer *splitScorer) score(p exactmath.Pair) float64 {
 
 // bestSplit returns the split with the highest gain, the first of equals, or nil if none is worth making.
 func (l *Learner) bestSplit(n *node, scorer *splitScorer) *split {
-	best := split{score: scorer.score(n.sum) + minGain, feature: -1}
+	best := split{score: scorer.scoreWithin(n.sum, n.limits) + minGain, feature: -1}
 	var buffer [params.MaxBins]uint8
 	for _, slot := range n.tree.slots {
 		bins := &l.bins[slot.feature]
@@ -66,7 +66,7 @@ func (l *Learner) bestSplit(n *node, scorer *splitScorer) *split {
 			slices.SortStableFunc(order, func(a, b uint8) int { return cmp.Compare(scorer.value(sums[a]), scorer.value(sums[b])) })
 		}
 		for _, missingLeft := range []bool{false, true}[:1+exactmath.Bit(sums[missing].H != 0)] {
-			taken := scorer.scan(&best, n.sum, sums, rows, order, missingLeft)
+			taken := scorer.scan(&best, n, l.directions[slot.feature], sums, rows, order, missingLeft)
 			if taken >= 0 {
 				best.feature, best.missingLeft = int(slot.feature), missingLeft
 				best.cut(bins, order, taken)
@@ -80,11 +80,12 @@ func (l *Learner) bestSplit(n *node, scorer *splitScorer) *split {
 }
 
 // scan moves the bins to the left side one by one. If that ever beats best, it returns how many were there.
-func (scorer *splitScorer) scan(best *split, total exactmath.Pair, sums []exactmath.Pair, rows []int64, order []uint8, missingLeft bool) (taken int) {
+func (scorer *splitScorer) scan(best *split, n *node, direction int, sums []exactmath.Pair, rows []int64, order []uint8, missingLeft bool) (taken int) {
+	total, free := n.sum, direction == 0 && n.limits.open()
 	var left exactmath.Pair
 	var leftRows, totalRows int64
-	for _, n := range rows {
-		totalRows += n
+	for _, count := range rows {
+		totalRows += count
 	}
 	if missingLeft {
 		left = sums[len(sums)-1]
@@ -96,7 +97,11 @@ func (scorer *splitScorer) scan(best *split, total exactmath.Pair, sums []exactm
 	for i, bin := range order {
 		right := total.Minus(left)
 		if left.H >= scorer.leastH && right.H >= scorer.leastH && (rows == nil || min(leftRows, totalRows-leftRows) >= scorer.leastRows) {
-			if score := scorer.score(left) + scorer.score(right); score > best.score {
+			score := scorer.score(left) + scorer.score(right)
+			if score > best.score && !free { // a constraint can only lower it
+				score = scorer.constrained(left, right, n.limits, direction)
+			}
+			if score > best.score {
 				best.score = score
 				best.left = left
 				best.largerRows = max(leftRows, totalRows-leftRows)

@@ -1,6 +1,7 @@
 package training
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -31,15 +32,14 @@ func (t Training) Check(ctx context.Context) error {
 		say(&out, "%s: %d rows; %s\n", t.Valid, files.valid.Rows, files.valid.Format)
 	}
 	label := files.train.Column(t.Label)
+	uses := map[*frame.Column]string{label: "label"}
+	for use, name := range map[string]string{"weight": t.Weight, "exposure": files.params.Exposure, "event": files.params.Event} {
+		uses[files.train.Column(name)] = use
+	}
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	say(columns, "\ncolumn\tuse\tmissing\tvalues\n")
 	for _, c := range files.train.Columns {
-		use := "feature"
-		if c == label {
-			use = "label"
-		} else if c == files.train.Column(t.Weight) {
-			use = "weight"
-		}
+		use := cmp.Or(uses[c], "feature")
 		say(columns, "%s\t%s\t%d\t%s\n", terminal.Printable(c.Name), use, c.Missing(), describeValues(c))
 	}
 	for _, name := range files.train.Skipped {

@@ -23,14 +23,14 @@ import (
 
 // A party is one site of a test's federation.
 type party struct {
-	data, valid, schema string // the files' content
-	rename              map[string]string
-	params              params.Params
-	options             options
-	comm                *communicator.Comm
-	alter               func(*boost.Data) // if set, it changes what was read
-	recorder            *recorder         // if set, it gets every call
-	says                any               // if set, the party announces this and does not train
+	data, valid, schema, initial string // the files' content
+	rename                       map[string]string
+	params                       params.Params
+	options                      options
+	comm                         *communicator.Comm
+	alter                        func(*boost.Data) // if set, it changes what was read
+	recorder                     *recorder         // if set, it gets every call
+	says                         any               // if set, the party announces this and does not train
 
 	result   *result
 	warnings string
@@ -66,6 +66,10 @@ func rowsFor(objective model.Objective, n int, seed uint64) []string {
 			cells[6] = []string{"low", "middle", "high"}[exactmath.Bit(score > -0.7)+exactmath.Bit(score > 0.7)]
 		case model.Regression:
 			cells[6] = fmt.Sprintf("%.6f", math.Exp(2*score))
+		case model.Poisson, model.Tweedie:
+			cells[6] = fmt.Sprint(int(math.Exp(score / 2)))
+		case model.Cox:
+			cells[6] = fmt.Sprint(int(30 * math.Exp(-score/2)))
 		}
 		rows[i] = strings.Join(cells, ",")
 	}
@@ -131,6 +135,7 @@ func run(t tester, parties ...*party) {
 	for rank, comm := range commtest.Memory(len(parties)) {
 		p := parties[rank]
 		source := Source{Data: save(fmt.Sprint("data-", rank), p.data), Valid: save(fmt.Sprint("valid-", rank), p.valid)}
+		source.InitModelFile = save(fmt.Sprint("initial-", rank), p.initial)
 		source.SchemaFile, source.Rename, source.Threads = save(fmt.Sprint("schema-", rank), p.schema), p.rename, 2
 		all.Go(func() {
 			defer func() { _ = comm.Close() }()

@@ -1,7 +1,9 @@
 package training
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -22,17 +24,20 @@ type Reading struct {
 	Threads         int
 }
 
-// Source says where one party's rows are. Parties may differ in all of it, but for the schema's content.
+// Source says where one party's rows are. Parties may differ in all of it, but for the content of the schema and the initial model.
 type Source struct {
 	Data, Valid, SchemaFile string // the last two may be empty
+	InitModelFile           string // may be empty
 	Ignore                  []string
 	Reading
 
-	earlier *model.Model // of a checkpoint, if the job resumes
+	earlier *model.Model // of a checkpoint if the job resumes, or else the initial one
 }
 
 // inputs are the paths of the files to read, some of which may be empty.
-func (s *Source) inputs() []*string { return []*string{&s.Data, &s.Valid, &s.SchemaFile} }
+func (s *Source) inputs() []*string {
+	return []*string{&s.Data, &s.Valid, &s.SchemaFile, &s.InitModelFile}
+}
 
 // Flag spells a parameter as the command does.
 func Flag(name string) string { return "--" + name }
@@ -57,21 +62,43 @@ func (r Reading) readTable(ctx context.Context, path string, spec datafile.Spec,
 
 // loaded is one party's files.
 type loaded struct {
-	params       params.Params   // with the schema
+	params       params.Params   // with the schema and the initial model
 	train, valid *datafile.Table // valid may be nil
 	data         *boost.Data
 }
 
-func load(ctx context.Context, source Source, p params.Params) (_ *loaded, err error) {
-	if source.SchemaFile != "" {
-		p.Schema, err = loadSchema(source.SchemaFile)
+// complete reads the parameters that are files.
+func (s Source) complete(p params.Params) (_ params.Params, err error) {
+	if s.SchemaFile == "" && s.InitModelFile == "" {
+		return p, nil
+	}
+	if s.SchemaFile != "" {
+		p.Schema, err = loadSchema(s.SchemaFile)
 		if err != nil {
-			return nil, err
-		}
-		if err := p.Validate(); err != nil {
-			return nil, err
+			return p, err
 		}
 	}
+	if s.InitModelFile != "" {
+		p.InitModel, err = loadModel(s.InitModelFile)
+		if err != nil {
+			return p, fmt.Errorf("cannot read --init-model: %w", err)
+		}
+	}
+	p = p.Inherit()
+	for _, name := range p.Categorical {
+		if frame.Find(s.Ignore, name) >= 0 {
+			return p, fmt.Errorf("%q is in --ignore, but is a feature of --init-model; read it, or train afresh", name)
+		}
+	}
+	return p, p.Validate()
+}
+
+func load(ctx context.Context, source Source, p params.Params) (*loaded, error) {
+	p, err := source.complete(p)
+	if err != nil {
+		return nil, err
+	}
+	source.earlier = cmp.Or(source.earlier, p.InitModel)
 	l, spec := &loaded{params: p}, source.spec(p)
 	l.train, err = source.readTable(ctx, source.Data, spec, p.Schema, p.Label)
 	if err != nil {
@@ -96,14 +123,14 @@ func load(ctx context.Context, source Source, p params.Params) (_ *loaded, err e
 // spec says which columns of the training file to read, and as what.
 func (s Source) spec(p params.Params) datafile.Spec {
 	spec := datafile.Spec{Columns: map[string]datafile.Kind{}, Ignore: s.Ignore}
-	spec.Columns[p.Label] = s.labelKind(p)
-	if p.Weight != "" {
-		spec.Columns[p.Weight] = frame.Number
+	for _, name := range p.NonFeatures() {
+		spec.Columns[name] = frame.Number
 	}
+	spec.Columns[p.Label] = s.labelKind(p)
 	for _, name := range p.Categorical {
 		spec.Columns[name] = frame.Text
 	}
-	named := slices.Concat(p.Categorical, s.Ignore, []string{p.Label, p.Weight})
+	named := slices.Concat(p.Categorical, s.Ignore, p.NonFeatures())
 	if p.Schema == nil && s.earlier != nil {
 		// Its features are read even where they would now be skipped, as a data frame's index is.
 		for _, f := range s.earlier.Features {
@@ -131,7 +158,7 @@ func (s Source) spec(p params.Params) datafile.Spec {
 // labelKind says how to read the label column.
 func (s Source) labelKind(p params.Params) datafile.Kind {
 	switch {
-	case p.Objective == model.Regression:
+	case p.Objective.Quantity():
 		return frame.Number
 	case p.Schema != nil && p.Schema.Classes != nil:
 		return frame.Text
@@ -148,7 +175,7 @@ func labelKindOf(m *model.Model) datafile.Kind {
 		return err != nil
 	}
 	switch {
-	case m.Objective == model.Regression:
+	case m.Objective.Quantity():
 		return frame.Number
 	case slices.ContainsFunc(m.Classes, isWord):
 		return frame.Text

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
@@ -23,6 +25,10 @@ import (
 // Scoring applies a model to one file, with no other party.
 type Scoring struct {
 	Model, Data string
+	// Exposure and Event name columns. They default to those that the model was trained on.
+	Exposure, Event string
+	// RateOnly predicts for one unit of exposure, and reads none.
+	RateOnly bool
 	Reading
 	Out, Log io.Writer
 }
@@ -48,17 +54,33 @@ func (s Scoring) Predict(ctx context.Context, keep []string) error {
 	if err != nil {
 		return err
 	}
-	t, margins, err := s.score(ctx, m, datafile.Spec{Columns: map[string]datafile.Kind{}, Keep: keep, BlankRows: true}, "")
+	s, err = s.forModel(m)
 	if err != nil {
 		return err
 	}
-	cells := append(slices.Clone(keep), outputColumns(m)...)
+	columns := map[string]datafile.Kind{}
+	if s.Exposure != "" {
+		columns[s.Exposure] = frame.Number
+	}
+	t, margins, err := s.score(ctx, m, datafile.Spec{Columns: columns, Keep: keep, BlankRows: true}, "")
+	if inFile, ok := errors.AsType[*frame.Error](err); ok && s.Exposure != "" && strings.Contains(inFile.Problem, strconv.Quote(s.Exposure)) {
+		return fmt.Errorf("%w; name the exposure's column with --exposure, or use --rate-only", err)
+	}
+	if err != nil {
+		return err
+	}
+	exposure := t.Column(s.Exposure)
+	for row := 0; exposure != nil && row < t.Rows; row++ {
+		if exposure.At(row) < 0 {
+			return t.ErrorAt(row, exposure.Name, "holds an exposure below 0; correct it, or use --rate-only")
+		}
+	}
+	cells := append(slices.Clone(keep), s.outputColumns(m)...)
 	for i := range cells {
 		cells[i] = datafile.Inert(cells[i])
 	}
 	out := csv.NewWriter(s.Out)
 	err = out.Write(cells)
-	number := func(v float64) string { return strconv.FormatFloat(v, 'g', -1, 32) }
 	probabilities := make([]float64, len(margins))
 	for row := 0; row < t.Rows && err == nil; row++ {
 		cells = cells[:0]
@@ -68,6 +90,11 @@ func (s Scoring) Predict(ctx context.Context, keep []string) error {
 		switch margin := margins[0][row]; m.Objective {
 		case model.Regression:
 			cells = append(cells, number(float64(margin)))
+		case model.Poisson, model.Tweedie, model.Cox:
+			if exposure != nil {
+				cells = append(cells, number(float64(exposure.At(row))*model.Rate(margin)))
+			}
+			cells = append(cells, number(model.Rate(margin)))
 		case model.Binary:
 			class := m.Classes[0]
 			if margin > 0 {
@@ -87,9 +114,42 @@ func (s Scoring) Predict(ctx context.Context, keep []string) error {
 	return cmp.Or(err, out.Error())
 }
 
-func outputColumns(m *model.Model) []string {
+// number leaves a missing value empty.
+func number(v float64) string {
+	if math.IsNaN(v) {
+		return ""
+	}
+	return strconv.FormatFloat(v, 'g', -1, 32)
+}
+
+// forModel fills in the columns that the model names.
+func (s Scoring) forModel(m *model.Model) (Scoring, error) {
+	switch {
+	case (s.Exposure != "" || s.RateOnly) && m.Exposure == "":
+		return s, fmt.Errorf("%s was trained without --exposure, so it predicts no rate; leave out --exposure and --rate-only", s.Model)
+	case s.Event != "" && m.Event == "":
+		return s, fmt.Errorf("%s is not a cox model; leave out --event", s.Model)
+	}
+	s.Event = cmp.Or(s.Event, m.Event)
+	if !s.RateOnly {
+		s.Exposure = cmp.Or(s.Exposure, m.Exposure)
+	}
+	for _, f := range m.Features {
+		if frame.Find([]string{s.Exposure, s.Event}, f.Name) >= 0 {
+			return s, fmt.Errorf("%q is a feature of the model; choose another column for --exposure or --event", f.Name)
+		}
+	}
+	return s, nil
+}
+
+func (s Scoring) outputColumns(m *model.Model) []string {
 	names := []string{"prediction"}
-	if m.Objective == model.Binary {
+	switch {
+	case s.RateOnly:
+		return []string{"rate"}
+	case s.Exposure != "":
+		return append(names, "rate")
+	case m.Objective == model.Binary:
 		return append(names, "probability")
 	}
 	for _, class := range m.Classes {
@@ -104,19 +164,27 @@ func (s Scoring) Evaluate(ctx context.Context, label, weight string, asJSON bool
 	if err != nil {
 		return err
 	}
+	s, err = s.forModel(m)
+	if err != nil {
+		return err
+	}
 	label = cmp.Or(label, m.Label)
 	for _, f := range m.Features {
 		if key := frame.Key(f.Name); key == frame.Key(label) || f.Categorical && key == frame.Key(weight) {
 			return fmt.Errorf("%q is a feature of the model; choose another column for --label or --weight", f.Name)
 		}
 	}
-	if frame.Key(weight) == frame.Key(label) {
-		return errors.New("--weight and --label name the same column")
+	p := params.Defaults()
+	p.Label, p.Weight, p.Spell = label, weight, Flag
+	p.Objective, p.Exposure, p.Event = m.Objective, s.Exposure, s.Event
+	if err := p.Validate(); err != nil {
+		return err
 	}
-	columns := map[string]datafile.Kind{label: labelKindOf(m)}
-	if weight != "" {
-		columns[weight] = frame.Number
+	columns := map[string]datafile.Kind{}
+	for _, name := range p.NonFeatures() {
+		columns[name] = frame.Number
 	}
+	columns[label] = labelKindOf(m)
 	t, margins, err := s.score(ctx, m, datafile.Spec{Columns: columns}, label)
 	if err != nil {
 		return err
@@ -124,12 +192,15 @@ func (s Scoring) Evaluate(ctx context.Context, label, weight string, asJSON bool
 	if t.Rows == 0 {
 		return &frame.Error{Source: s.Data, Problem: "has no rows to evaluate"}
 	}
-	metrics, err := boost.Evaluate(m, t.Frame, params.Params{Label: label, Weight: weight, Spell: Flag}, margins)
+	metrics, err := boost.Evaluate(m, t.Frame, p, margins)
 	if err != nil {
 		return err
 	}
 	if metrics.Has(metric.Accuracy) && !metrics.Has(metric.AUC) {
 		say(s.Log, "there is no AUC, because all rows have the same class\n")
+	}
+	if m.Objective == model.Cox && len(metrics.Values) == 0 {
+		return &frame.Error{Source: s.Data, Column: s.Event, Problem: "has no event with any weight, so there is nothing to measure; use more rows"}
 	}
 	if asJSON {
 		return json.NewEncoder(s.Out).Encode(metrics)
