@@ -50,8 +50,15 @@ marked with its rank. When one rank fails, all are stopped.`,
 				if err := own.ValidateRequiredFlags(); err != nil {
 					return usagef("%s: %w", args[0], err)
 				}
-				if data, _ := own.Flags().GetString("data"); own.Name() == "train" && job.Ranks > 1 && !strings.Contains(data, "{rank}") {
+				if data, _ := own.Flags().GetString("data"); own.Flag("record") != nil && job.Ranks > 1 && !strings.Contains(data, "{rank}") {
 					cmd.PrintErrf("warning: all %d ranks read %s, so each row counts %[1]d times; put {rank} in --data to give each its own file\n", job.Ranks, data)
+				}
+				// These files differ between ranks, so one name is rank 0's.
+				for _, name := range []string{"report", "record"} {
+					path, _ := own.Flags().GetString(name)
+					if path != "" && !strings.Contains(path, "{rank}") {
+						job.AfterRank0 = append(job.AfterRank0, "--"+name+"=")
+					}
 				}
 			}
 			job.Settings, err = resolve(args)

@@ -51,6 +51,9 @@ func attachReport(cmd *exec.Cmd) (collect func(*report), err error) {
 // the environment, since to a child of this process descriptor 3 is some other file.
 var reporting = os.Getenv(reportVariable) != "" && os.Unsetenv(reportVariable) == nil
 
+// IsRank reports whether this process is one of fedcomm's own commands, started by a [Job].
+func IsRank() bool { return reporting }
+
 // Report tells the launcher, if one started this process, why it failed.
 func Report(err error) {
 	if reporting {

@@ -28,9 +28,11 @@ const grace = 3 * time.Second
 
 // Job is a command to run on several ranks.
 type Job struct {
-	Ranks          int
-	Command        []string
-	Own            bool // Command starts with a subcommand of this program
+	Ranks   int
+	Command []string
+	Own     bool // Command starts with a subcommand of this program
+	// AfterRank0 are further arguments for every rank but the first.
+	AfterRank0     []string
 	Settings       settings.Values
 	Stdout, Stderr *os.File
 
@@ -85,6 +87,9 @@ func (j *Job) Run(ctx context.Context) error {
 
 func (j *Job) runRank(ctx context.Context, rank int, command, environment []string) (e ending) {
 	command = slices.Clone(command)
+	if rank > 0 {
+		command = append(command, j.AfterRank0...)
+	}
 	for i := range command {
 		command[i] = strings.ReplaceAll(command[i], "{rank}", strconv.Itoa(rank))
 	}

@@ -21,6 +21,8 @@ const (
 	Counts
 	Histograms
 	Metrics
+	Description
+	Assessment
 )
 
 // Disclosures describes each [Disclosure] to a site's auditors. A {name} in it is a parameter's.
@@ -32,6 +34,10 @@ var Disclosures = [...]struct{ Kind, Content string }{
 	Histograms: {"histograms", "gradients, hessians and rows by tree node, feature and bin; " +
 		"each round's loss, correct predictions and sizes of gradients; for cox, each round's risks and events by range of time"},
 	Metrics: {"metrics", "loss, correct predictions, and rows by class and predicted score; for cox, events and censored rows by range of time and predicted risk"},
+	Description: {"description", "for describe or {report}: rows by group, category and missing value; " +
+		"each column's total, squares and rows below the bounds that find its quartiles"},
+	Assessment: {"assessment", "for {report}: rows, weights, predictions and labels by range of predicted score; " +
+		"the metrics' sums by bucket of rows, for the bootstrap"},
 }
 
 // Traffic is what a party has handed to the communicator, by [Disclosure].

@@ -102,6 +102,7 @@ type sample struct {
 	size           int64
 	total, squares exactmath.Sum // the squares are about the mean
 	quartiles      quartiles
+	unusual        int64 // values other than the median
 }
 
 func (s *sample) mean() float64 { return s.total.Value() / float64(s.size) }
@@ -136,7 +137,10 @@ func complete(columns []*column, sum sum) error {
 	if err := sumMoments(samples, sum); err != nil {
 		return err
 	}
-	return findQuartiles(samples, sum)
+	if err := findQuartiles(samples, sum); err != nil {
+		return err
+	}
+	return countUnusual(samples, sum)
 }
 
 // startSamples returns the samples that are large enough, of a column whose counts have been summed.

@@ -74,6 +74,27 @@ func (c *column) cells() [][]*cell {
 	return byGroup
 }
 
+// unusual returns, for each group and for all, the values other than the median. In a column of 0 and 1
+// the mean gives their number away, so hiding that number stands for hiding the mean.
+func (c *column) unusual() (cells []*cell) {
+	for group := range c.samples {
+		cells = append(cells, new(cell))
+		if s := c.sample(group); s != nil {
+			cells[group] = newCell(s.unusual)
+		}
+	}
+	hideMore([][]*cell{cells})
+	return cells
+}
+
+// sample takes a lone group for all rows.
+func (c *column) sample(group int) *sample {
+	if len(c.counts) == 1 {
+		return c.samples[1]
+	}
+	return c.samples[group]
+}
+
 // summarise returns a summary for each group, and last one for all.
 func summarise(columns []*column, groupRows []int64) []Summary {
 	var all int64
@@ -84,19 +105,17 @@ func summarise(columns []*column, groupRows []int64) []Summary {
 	}
 	summaries[len(groupRows)].Rows = newCell(all).shown()
 	for _, c := range columns {
+		unusual := c.unusual()
 		for i, cells := range c.cells() {
-			summaries[i].Columns = append(summaries[i].Columns, c.describe(i, cells))
+			summaries[i].Columns = append(summaries[i].Columns, c.describe(i, cells, unusual[i]))
 		}
 	}
 	return summaries
 }
 
-func (c *column) describe(group int, cells []*cell) Column {
+func (c *column) describe(group int, cells []*cell, unusual *cell) Column {
 	described := Column{Name: c.Name, Kind: Numbers, Missing: cells[len(cells)-1].shown()}
-	s := c.samples[group]
-	if len(c.counts) == 1 {
-		s = c.samples[1]
-	}
+	s := c.sample(group)
 	switch {
 	case c.Categorical:
 		described.Kind = Categories
@@ -106,7 +125,10 @@ func (c *column) describe(group int, cells []*cell) Column {
 	case c.withheld > 0:
 		described.Kind = Withheld
 	case s != nil && !cells[0].hidden:
-		described.Mean, described.Deviation, described.Quartiles = new(s.mean()), new(s.deviation()), s.quartileValues()
+		described.Quartiles = s.quartileValues()
+		if !unusual.hidden {
+			described.Mean, described.Deviation = new(s.mean()), new(s.deviation())
+		}
 	}
 	return described
 }

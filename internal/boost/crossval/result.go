@@ -8,6 +8,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/block"
 	"github.com/fedcomm/fedcomm/internal/boost/metric"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 )
 
@@ -21,6 +22,8 @@ type Result struct {
 	Curve []boost.Report `json:"-"`
 	// HeldOut holds its margins on this party's rows, each from the fold that was not trained on it.
 	HeldOut []*block.State `json:"-"`
+	// Trees holds all its folds' trees, for the importance of features. It does not predict.
+	Trees *model.Model `json:"-"`
 }
 
 // A Candidate is one set of parameters, and how well it did.

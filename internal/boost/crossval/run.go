@@ -9,6 +9,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/block"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/boost/study"
 )
@@ -198,7 +199,9 @@ func (s *search) consider(t *trial) {
 		}
 	}
 	r.Best, r.Curve, r.HeldOut = c, t.curve, nil
+	r.Trees = &model.Model{Features: s.rows.Model.Features}
 	for _, m := range t.models {
+		r.Trees.Trees = append(r.Trees.Trees, m.result.Model.Trees...)
 		r.HeldOut = append(r.HeldOut, m.result.Valid...)
 	}
 }

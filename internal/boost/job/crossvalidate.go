@@ -38,7 +38,7 @@ func (r *Result) crossValidate(ctx context.Context, agg *aggregate.Aggregator, d
 	if err != nil {
 		return err
 	}
-	r.Params = given.Or(rows.Params)
+	r.Params, r.Model = given.Or(rows.Params), rows.Model
 	refits, err := aggregate.Announce(ctx, agg, refit)
 	if err != nil {
 		return err
@@ -47,6 +47,7 @@ func (r *Result) crossValidate(ctx context.Context, agg *aggregate.Aggregator, d
 	if err != nil {
 		return err
 	}
+	r.Params = r.Search.Best.Params.Or(rows.Params)
 	if rows.Report {
 		r.Cohort, err = describeRows(ctx, agg, rows, o)
 		if err != nil {

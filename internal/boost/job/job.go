@@ -10,6 +10,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/assess"
 	"github.com/fedcomm/fedcomm/internal/boost/cohort"
 	"github.com/fedcomm/fedcomm/internal/boost/crossval"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 )
 
@@ -62,6 +63,7 @@ func once(say func(string)) func(string) {
 // Result holds what a job has made. After a failure, only Params is of use.
 type Result struct {
 	Params     params.Params // with the defaults filled in, if it got that far
+	Model      *model.Model  // what the parties agreed on, with no trees; nil for a description
 	Trained    *Trained
 	Search     *crossval.Result
 	Cohort     *cohort.Table
@@ -76,5 +78,4 @@ type Trained struct {
 	RoundsRun int            // rounds grown in this run
 	Setup     time.Duration  // agreeing and binning, which includes waiting for the others to read their files
 	Boosting  time.Duration
-	Waited    time.Duration // of Boosting, for the other parties' sums
 }

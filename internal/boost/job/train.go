@@ -92,7 +92,7 @@ func (t *training) prepare(ctx context.Context, data *boost.Data) (rows *boost.R
 	if err != nil {
 		return nil, from, err
 	}
-	t.result.Params = rows.Params
+	t.result.Params, t.result.Model = rows.Params, rows.Model
 	if own.Checkpoint != nil {
 		from, err = own.Checkpoint.Resume(ctx, rows, own.Note)
 	}

@@ -14,12 +14,13 @@ import (
 
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/agree"
 	"github.com/fedcomm/fedcomm/internal/boost/checkpoint"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 )
 
-// checkpointFile keeps one party's checkpoint. A nil one saves nothing.
+// checkpointFile keeps one party's checkpoint.
 type checkpointFile struct {
 	folder, name string
 	agg          *aggregate.Aggregator
@@ -64,13 +65,16 @@ func (c *checkpointFile) try() error {
 	return nil
 }
 
-func (c *checkpointFile) open(p params.Params) (err error) {
+func (c *checkpointFile) Open(p params.Params) (_ *agree.Earlier, err error) {
 	c.job, err = checkpoint.Open(c.agg, p, c)
-	return err
+	if err != nil {
+		return nil, err
+	}
+	return c.job.Earlier(), nil
 }
 
-// resume touches no file until all parties have accepted theirs.
-func (c *checkpointFile) resume(ctx context.Context, rows *boost.Rows, note func(string)) (boost.State, error) {
+// Resume touches no file until all parties have accepted theirs.
+func (c *checkpointFile) Resume(ctx context.Context, rows *boost.Rows, note func(string)) (boost.State, error) {
 	if err := c.job.Resume(ctx, c.agg, rows, note); err != nil {
 		return boost.State{}, err
 	}
@@ -89,18 +93,10 @@ func (c *checkpointFile) removeLeftovers() {
 	}
 }
 
-// saveIfDue keeps writing to a tenth of the time.
-func (c *checkpointFile) saveIfDue(state boost.State) error {
-	if c == nil || time.Now().Before(c.due) {
-		return nil
-	}
-	return c.save(state)
-}
-
-// save writes the rounds so far, unless the file holds as many.
-func (c *checkpointFile) save(state boost.State) error {
+// Save writes the rounds so far, unless the file holds as many. It keeps writing to a tenth of the time.
+func (c *checkpointFile) Save(state boost.State, last bool) error {
 	rounds, started := len(state.Scales)-1, time.Now()
-	if c == nil || rounds <= c.job.Held {
+	if rounds <= c.job.Held || !last && started.Before(c.due) {
 		return nil
 	}
 	c.job.Held = rounds

@@ -31,6 +31,7 @@ type Source struct {
 	Ignore                  []string
 	Reading
 
+	keep    []string     // columns whose cells are also kept as written
 	earlier *model.Model // of a checkpoint if the job resumes, or else the initial one
 }
 
@@ -65,6 +66,8 @@ type loaded struct {
 	params       params.Params   // with the schema and the initial model
 	train, valid *datafile.Table // valid may be nil
 	data         *boost.Data
+	groups       []uint64 // for cv
+	withheld     []string // for describe
 }
 
 // complete reads the parameters that are files.
@@ -122,7 +125,7 @@ func load(ctx context.Context, source Source, p params.Params) (*loaded, error) 
 
 // spec says which columns of the training file to read, and as what.
 func (s Source) spec(p params.Params) datafile.Spec {
-	spec := datafile.Spec{Columns: map[string]datafile.Kind{}, Ignore: s.Ignore}
+	spec := datafile.Spec{Columns: map[string]datafile.Kind{}, Ignore: s.Ignore, Keep: s.keep}
 	for _, name := range p.NonFeatures() {
 		spec.Columns[name] = frame.Number
 	}

@@ -8,10 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/renameio/v2"
 
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/report"
 	"github.com/fedcomm/fedcomm/internal/sys/memory"
 )
 
@@ -25,9 +27,31 @@ func (t Training) modelFile() output {
 	return output{"--model", t.Model, "model", `{"learner":{"attributes":{`, `"fedcomm_`}
 }
 
-func (t Training) recordFile(rank int, failure string) output {
-	return output{"--model", fmt.Sprintf("%s.rank-%d%s.record", t.Model, rank, failure), "run record", `{"format":`, `"fedcomm_version"`}
+func (t Training) reportFile() output {
+	return output{"--report", t.Report, "report", strings.Join(strings.Fields(report.Start), ""), ""}
 }
+
+// recordFile lies beside the model or the report. With neither, only a joint run has one.
+func (t Training) recordFile(rank, parties int, failure string) output {
+	o := output{"--record", t.Record, "run record", `{"format":`, `"fedcomm_version"`}
+	beside := func(path string) string { return fmt.Sprintf("%s.rank-%d%s.record", path, rank, failure) }
+	switch {
+	case t.Record != "":
+		extension := filepath.Ext(t.Record)
+		o.path = strings.TrimSuffix(t.Record, extension) + failure + extension
+	case t.Model != "":
+		o.flag, o.path = "--model", beside(t.Model)
+	case t.Report != "":
+		o.flag, o.path = "--report", beside(t.Report)
+	case parties > 1 && failure != "":
+		o.path = beside(t.task().command())
+	case parties > 1:
+		o.path = beside(t.task().command() + "-" + t.stamp())
+	}
+	return o
+}
+
+func (t Training) stamp() string { return t.started.UTC().Format("20060102T150405.000Z") }
 
 // target is the file that a link leads to, which is replaced in the link's stead.
 func (o output) target() string {
@@ -92,7 +116,7 @@ func (o output) write(content []byte) error {
 }
 
 // tryPaths fails if a file cannot be read or written. It passes over the paths that still hold {rank}.
-func (t Training) tryPaths(rank int) error {
+func (t Training) tryPaths(rank, parties int) error {
 	known := func(path string) bool { return path != "" && !strings.Contains(path, "{rank}") }
 	for _, input := range t.inputs() {
 		if !known(*input) {
@@ -111,13 +135,25 @@ func (t Training) tryPaths(rank int) error {
 			return fmt.Errorf("--model %s would be taken for a checkpoint; choose another name", t.Model)
 		}
 	}
-	if !known(t.Model) {
-		return nil
+	var tried []output
+	for _, file := range []output{t.modelFile(), t.reportFile(), t.recordFile(rank, parties, "")} {
+		if !known(file.path) {
+			continue
+		}
+		if err := file.try(); err != nil {
+			return err
+		}
+		if i := slices.IndexFunc(tried, file.samePlace); i >= 0 {
+			return fmt.Errorf("the %s and the %s would both be %s; give each a name of its own", tried[i].kind, file.kind, file.path)
+		}
+		tried = append(tried, file)
 	}
-	if err := t.modelFile().try(); err != nil {
-		return err
-	}
-	return t.recordFile(rank, "").try()
+	return nil
+}
+
+func (o output) samePlace(other output) bool {
+	a, b := o.target(), other.target()
+	return filepath.Base(a) == filepath.Base(b) && sameFolder(filepath.Dir(a), filepath.Dir(b))
 }
 
 func sameFolder(a, b string) bool {

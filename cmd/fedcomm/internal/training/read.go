@@ -17,8 +17,7 @@ type rows struct {
 
 func (t Training) read(ctx context.Context) rows {
 	started := time.Now()
-	t.earlier = checkpointedModel(t.Checkpoint)
-	data, err := load(ctx, t.Source, t.Params)
+	data, err := t.task().load(ctx, t)
 	return rows{data, time.Since(started), err}
 }
 

@@ -4,11 +4,14 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/crossval"
+	"github.com/fedcomm/fedcomm/internal/boost/job"
 	"github.com/fedcomm/fedcomm/internal/boost/metric"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 )
@@ -17,6 +20,7 @@ import (
 type record struct {
 	Format       int               `json:"format"`
 	Version      string            `json:"fedcomm_version"`
+	Command      string            `json:"command"`
 	Started      time.Time         `json:"started"`
 	Communicator string            `json:"communicator"`
 	Facts        map[string]string `json:"communicator_facts"` // such as the roster's fingerprint
@@ -39,6 +43,7 @@ type record struct {
 		Kept    int `json:"kept"`
 	} `json:"rounds,omitzero"`
 	Metrics map[string]metric.Report `json:"global_metrics,omitempty"`
+	Search  *crossval.Result         `json:"cross_validation,omitempty"`
 	Seconds map[string]float64       `json:"seconds"`
 	Sent    []disclosure             `json:"sent"`
 	PerTree map[string]float64       `json:"sent_per_tree,omitempty"`
@@ -65,18 +70,22 @@ func (t Training) disclosures(traffic aggregate.Traffic) (all []disclosure) {
 	return all
 }
 
-func (t Training) record(comm *communicator.Comm, read rows, result *result, started time.Time) *record {
+func (t Training) record(comm *communicator.Comm, read rows, result *job.Result, traffic aggregate.Traffic) *record {
 	info, data := comm.Info(), read.data
 	r := &record{
-		Format: 1, Version: t.Version, Started: started.UTC().Truncate(time.Second),
-		Communicator: info.Name, Facts: info.Facts, Rank: comm.Rank(), Flags: result.params.Values(),
+		Format: 1, Version: t.Version, Command: t.task().command(), Started: t.started.UTC().Truncate(time.Second),
+		Communicator: info.Name, Facts: info.Facts, Rank: comm.Rank(), Flags: result.Params.Values(),
 		Files:   []recordedFile{{t.Data, data.train.Rows, data.train.Skipped}},
 		Seconds: map[string]float64{"read": read.took.Seconds()},
-		Sent:    t.disclosures(result.traffic),
+		Sent:    t.disclosures(traffic),
 	}
 	for rank := range comm.Size() {
 		r.Parties = append(r.Parties, comm.Describe(rank))
 	}
+	if _, describes := t.Task.(Description); describes {
+		r.Flags = map[string]string{"schema": r.Flags["schema"]}
+	}
+	maps.Copy(r.Flags, t.task().flags())
 	r.Flags["categorical"], r.Flags["ignore"] = strings.Join(t.Categorical, ","), strings.Join(t.Ignore, ",")
 	r.Renamed = t.Rename
 	if data.valid != nil {
@@ -85,27 +94,30 @@ func (t Training) record(comm *communicator.Comm, read rows, result *result, sta
 	return r
 }
 
-func (r *record) addResult(path string, result *result) {
-	r.Seconds["setup"], r.Seconds["boosting"] = result.setup.Seconds(), result.boosting.Seconds()
-	r.Metrics = map[string]metric.Report{"train": result.Final.Train}
-	if result.Final.Valid.Rows > 0 {
-		r.Metrics["valid"] = result.Final.Valid
+func (r *record) addResult(path string, result *job.Result, traffic aggregate.Traffic) {
+	r.Search = result.Search
+	trained := result.Trained
+	if trained == nil {
+		return
 	}
-	r.Model.Path, r.Model.SHA256 = path, fmt.Sprintf("%x", sha256.Sum256(result.File))
-	r.Model.Objective, r.Model.Trees = result.Model.Objective, len(result.Model.Trees)
-	r.Rounds.Resumed = result.resumed
-	r.Rounds.Run = result.roundsRun
-	r.Rounds.Kept = result.Final.Rounds
-	if trees := float64(result.roundsRun * result.Model.Outputs()); trees > 0 {
-		sent := result.traffic[aggregate.Histograms]
+	r.Seconds["setup"], r.Seconds["boosting"] = trained.Setup.Seconds(), trained.Boosting.Seconds()
+	r.Metrics = map[string]metric.Report{"train": trained.Final.Train}
+	if trained.Final.Valid.Rows > 0 {
+		r.Metrics["valid"] = trained.Final.Valid
+	}
+	r.Model.Path, r.Model.SHA256 = path, fmt.Sprintf("%x", sha256.Sum256(trained.File))
+	r.Model.Objective, r.Model.Trees = trained.Model.Objective, len(trained.Model.Trees)
+	r.Rounds.Resumed = trained.Resumed
+	r.Rounds.Run = trained.RoundsRun
+	r.Rounds.Kept = trained.Final.Rounds
+	trees := float64(trained.RoundsRun * trained.Model.Outputs())
+	if trees > 0 && r.Search == nil {
+		sent := traffic[aggregate.Histograms]
 		r.PerTree = map[string]float64{"calls": float64(sent.Calls) / trees, "bytes": float64(sent.Bytes) / trees}
 	}
 }
 
-func (r *record) write(file output) error {
+func (r *record) encode() ([]byte, error) {
 	content, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return err
-	}
-	return file.write(append(content, '\n'))
+	return append(content, '\n'), err
 }

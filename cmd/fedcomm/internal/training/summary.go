@@ -3,27 +3,28 @@ package training
 import (
 	"cmp"
 	"fmt"
-	"math"
-	"slices"
 	"strings"
 	"text/tabwriter"
 
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/report"
+	"github.com/fedcomm/fedcomm/internal/boost/job"
 	"github.com/fedcomm/fedcomm/internal/boost/metric"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/sys/terminal"
 )
 
-func (t Training) summary(r *result, recordPath string) string {
+func modelSummary(result *job.Result) string {
+	r := result.Trained
 	var out strings.Builder
-	say(&out, "Trained %d trees in %.1f s.", len(r.Model.Trees), (r.setup + r.boosting).Seconds())
-	if t.EarlyStopping > 0 {
-		say(&out, " Early stopping kept round %d of %d.", r.Final.Rounds, r.resumed+r.roundsRun)
+	say(&out, "Trained %d trees in %.1f s.", len(r.Model.Trees), (r.Setup + r.Boosting).Seconds())
+	if result.Params.EarlyStopping > 0 {
+		say(&out, " Early stopping kept round %d of %d.", r.Final.Rounds, r.Resumed+r.RoundsRun)
 	}
 	say(&out, "\n\ntrain  %d rows: %s\n", r.Final.Train.Rows, metricsLine(r.Final.Train))
 	if r.Final.Valid.Rows > 0 {
 		say(&out, "valid  %d rows: %s\n", r.Final.Valid.Rows, metricsLine(r.Final.Valid))
 	}
-	say(&out, "\n%s\nModel:      %s\nRun record: %s\n", importanceChart(r.Model), t.Model, recordPath)
+	say(&out, "\n%s", importanceChart(r.Model))
 	return out.String()
 }
 
@@ -38,11 +39,7 @@ func warningList(warnings []string) string {
 func metricsLine(m metric.Report) string {
 	var parts []string
 	for _, v := range m.Values {
-		part := fmt.Sprintf(v.Format, v.Value)
-		if v.Doubt >= 0.00005 {
-			part += fmt.Sprintf(" ±%.4f", math.Ceil(v.Doubt*1e4)/1e4)
-		}
-		parts = append(parts, part)
+		parts = append(parts, fmt.Sprintf(v.Format, v.Value))
 	}
 	return cmp.Or(strings.Join(parts, ", "), "no row has any weight")
 }
@@ -55,16 +52,10 @@ func lossLine(m metric.Report) string {
 func importanceChart(m *model.Model) string {
 	const most, width = 10, 30
 	shares := m.Importance()
-	var used []int
-	for f, share := range shares {
-		if share > 0 {
-			used = append(used, f)
-		}
-	}
+	used := report.Ranked(shares)
 	if used == nil {
 		return "No tree has a split, so the model predicts a constant. More rows, or a lower --min-leaf-rows or --min-child-weight, may help.\n"
 	}
-	slices.SortStableFunc(used, func(a, b int) int { return cmp.Compare(shares[b], shares[a]) })
 	var out strings.Builder
 	say(&out, "Feature importance (share of gain)\n")
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)

@@ -1,0 +1,112 @@
+// Package report lays out what a job found: as tables, and as one HTML page that needs no other file.
+package report
+
+import (
+	"bytes"
+	_ "embed"
+	"fmt"
+	"html/template"
+	"strings"
+	"time"
+
+	"github.com/fedcomm/fedcomm/internal/boost/job"
+	"github.com/fedcomm/fedcomm/internal/sys/terminal"
+)
+
+// Start is how every page begins.
+const Start = `<!doctype html><meta name="generator" content="fedcomm`
+
+// A Run is what a page says of one.
+type Run struct {
+	*job.Result
+	Command  string
+	Version  string
+	Started  time.Time
+	Parties  []string
+	Rank     int
+	Masked   bool
+	Flags    [][2]string // by name; without those that are not set
+	Warnings []string
+	Sent     []Sent
+	// Guarantee is a paragraph on differential privacy, or "" if the sums were exact.
+	Guarantee string
+}
+
+// Sent is one kind of data that left the party.
+type Sent struct {
+	Kind, Content, Size string
+	Summed              bool
+	Calls               int
+}
+
+//go:embed page.html
+var pageTemplate string
+
+// A page is a run, with its tables and figures.
+type page struct {
+	Run
+	Title, Party string
+	Task         string
+	CohortTable  *Table
+	Candidates   *Table
+	Folds        *Table
+	Metrics      *Table
+	HeldOut      string // the rows that Metrics is about
+	Curves       []figure
+	Figures      []figure
+	Importance   []figure
+}
+
+// Render returns the page.
+func Render(run Run) ([]byte, error) {
+	titles := map[string]string{"train": "Training report", "cv": "Cross-validation report", "describe": "Cohort report"}
+	p := page{Run: run, Title: titles[run.Command], Party: run.Parties[run.Rank], Task: task(run.Result), HeldOut: heldOut(run.Result)}
+	if run.Cohort != nil {
+		p.CohortTable = Cohort(run.Cohort)
+	}
+	if run.Search != nil {
+		p.Candidates, p.Folds = Candidates(run.Search), Folds(run.Search)
+	}
+	if run.Assessment != nil {
+		p.Metrics = Metrics(run.Assessment)
+	}
+	if err := p.draw(); err != nil {
+		return nil, fmt.Errorf("cannot draw a figure: %w", err)
+	}
+	functions := template.FuncMap{"text": terminal.Printable, "join": strings.Join}
+	parsed, err := template.New("page").Funcs(functions).Parse(pageTemplate)
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	err = parsed.Execute(&out, p)
+	return out.Bytes(), err
+}
+
+func task(r *job.Result) string {
+	m := r.Model
+	if m == nil {
+		return ""
+	}
+	text := fmt.Sprintf("A %s model of %q, from %d features", m.Objective, m.Label, len(m.Features))
+	if m.Outputs() == 1 && m.Classes != nil {
+		text += fmt.Sprintf("; it gives the probability of %q", m.Classes[1])
+	}
+	return text + "."
+}
+
+func heldOut(r *job.Result) string {
+	switch {
+	case r.Search != nil && len(r.Search.Candidates) > 1:
+		return "Each row is scored by the best candidate's model that was not trained on it. The same rows chose that candidate, so new rows may do a little worse."
+	case r.Search != nil:
+		return "Each row is scored by the fold's model that was not trained on it."
+	case r.Trained == nil:
+		return ""
+	case r.Trained.Final.Valid.Rows == 0:
+		return "No party gave validation rows, so these figures are for the rows that the model was trained on. New rows will do worse; use --valid or cv to learn by how much."
+	case r.Params.EarlyStopping > 0:
+		return "These figures are for the validation rows. The same rows chose the number of rounds, so new rows may do a little worse."
+	}
+	return "These figures are for the validation rows, which the model was not trained on."
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/datafile"
+	"github.com/fedcomm/fedcomm/internal/launch"
+	"github.com/fedcomm/fedcomm/internal/version"
+)
+
+// This file has what train, cv and describe share.
+
+func newTraining() training.Training {
+	t := training.Training{Params: params.Defaults(), Version: version.String()}
+	t.Spell = training.Flag
+	return t
+}
+
+func taskFlags(cmd *cobra.Command, t *training.Training) {
+	f := cmd.Flags()
+	f.StringSliceVar(&t.Ignore, "ignore", nil, "`COLUMNS` not to read, separated by commas")
+	f.StringVar(&t.Report, "report", "", "`FILE` to write a report to, as one HTML page")
+	f.StringVar(&t.Record, "record", "", "`FILE` to write the run record to (default: beside the model or the report, or here)")
+}
+
+// prepare checks the flags, and says where to print.
+func prepare(cmd *cobra.Command, t *training.Training, args []string) error {
+	t.PositiveClass = cmp.Or(datafile.Name(t.PositiveClass), t.PositiveClass) // as a cell would be read
+	if err := t.Validate(); err != nil {
+		return usageError{err}
+	}
+	t.Out, t.Log = cmd.OutOrStdout(), cmd.ErrOrStderr()
+	t.Quiet, t.Merged = quiet(args), launch.IsRank()
+	if values, err := resolve(args); err == nil { // connect reports a bad setting
+		launcher, _ := values.Inherit(os.Environ())
+		t.Merged = t.Merged || launcher != ""
+	}
+	return nil
+}
+
+func runTask(cmd *cobra.Command, t training.Training, args []string) error {
+	debug.SetGCPercent(20) // the heap is large arrays without pointers, so collecting often costs little
+	return t.Run(cmd.Context(), expectedRank(args), func() (*communicator.Comm, error) { return connect(cmd, args) })
+}
