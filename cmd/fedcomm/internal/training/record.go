@@ -77,7 +77,12 @@ func (t Training) record(comm *communicator.Comm, read rows, result *job.Result,
 		Communicator: info.Name, Facts: info.Facts, Rank: comm.Rank(), Flags: result.Params.Values(),
 		Files:   []recordedFile{{t.Data, data.train.Rows, data.train.Skipped}},
 		Seconds: map[string]float64{"read": read.took.Seconds()},
-		Sent:    t.disclosures(traffic),
+	}
+	for what, d := range t.disclosures(traffic) {
+		// Every record has the kinds of training, and the rest only if the run had them.
+		if aggregate.Disclosure(what) <= aggregate.Metrics || d.Calls > 0 {
+			r.Sent = append(r.Sent, d)
+		}
 	}
 	for rank := range comm.Size() {
 		r.Parties = append(r.Parties, comm.Describe(rank))
