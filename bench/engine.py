@@ -12,7 +12,7 @@ from common import FEDCOMM, ROOT, environment, print_table
 from federations import our_federation
 from links import link
 
-TENSORS, SEARCH = str(ROOT / "bin" / "tensors"), str(ROOT / "bin" / "search")
+TENSORS = str(ROOT / "bin" / "tensors")
 THRESHOLDS = [64 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20]
 CYCLES = ["250us", "1ms", "4ms", "16ms", "64ms"]
 FAR = "federated, 3 parties, 40 ms"
@@ -91,20 +91,8 @@ def wan(runs: int) -> None:
     tuning({FAR: [found]})
 
 
-def search(runs: int) -> None:
-    ways = ["turns", "engine", "groups"]
-    command = [SEARCH, "-data", str(ROOT / "examples" / "data" / "site-{rank}.csv"), "-rounds=10", "-way"]
-    with far() as run:
-        outputs = [[run([*command, way]).split("trained in") for way in ways] for _ in range(runs)]
-    if len({models for turn in outputs for models, _ in turn}) != 1:
-        raise SystemExit("the ways trained different models")
-    seconds = [statistics.median(float(time.split()[0]) for _, time in way) for way in zip(*outputs, strict=True)]
-    rows = [[way, f"{s:.2f}", f"{s / seconds[0]:.2f}"] for way, s in zip(ways, seconds, strict=True)]
-    print_table(f"8 models of 10 trees: {FAR}", ["way", "seconds", "of turns (the engine's target: 0.33)"], rows)
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (tcp, grid, wan, search)}
+    parts = {part.__name__: part for part in (tcp, grid, wan)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--runs", type=int, default=3)
