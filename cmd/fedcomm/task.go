@@ -46,6 +46,9 @@ func prepare(cmd *cobra.Command, t *training.Training, args []string) error {
 }
 
 func runTask(cmd *cobra.Command, t training.Training, args []string) error {
-	debug.SetGCPercent(20) // the heap is large arrays without pointers, so collecting often costs little
+	// One model's heap is large arrays without pointers, so collecting often costs little. A search's is many small trees.
+	if _, searches := t.Task.(training.Search); !searches {
+		debug.SetGCPercent(20)
+	}
 	return t.Run(cmd.Context(), expectedRank(args), func() (*communicator.Comm, error) { return connect(cmd, args) })
 }

@@ -146,12 +146,12 @@ func TestMistakesAreNamedAndLoseNoFile(t *testing.T) {
 	writeSites(t, dir, "")
 	const train = "fedcomm train --data pooled.csv --label y --ignore patient,doctor "
 	for script, want := range map[string]string{
-		train + "--model m.json --report pooled.csv":                               "not a report of fedcomm's",
-		train + "--model m.json --report m.json":                                   "a name of its own",
-		train + "--model m.json --report nowhere/r.html":                           "create its folder",
-		"fedcomm describe --data pooled.csv --by patient":                          "looks like an identifier",
-		"fedcomm describe --data pooled.csv --by nurse":                            `"nurse"`,
-		"fedcomm cv --data pooled.csv --label y --group y --ignore patient,doctor": "another flag uses",
+		train + "--model m.json --report pooled.csv":                                                                               "not a report of fedcomm's",
+		train + "--model m.json --report m.json":                                                                                   "a name of its own",
+		train + "--model m.json --report nowhere/r.html":                                                                           "create its folder",
+		"fedcomm describe --data pooled.csv --by patient":                                                                          "1 to 20 values that each have 10 rows",
+		"fedcomm describe --data pooled.csv --by nurse":                                                                            `"nurse"`,
+		"fedcomm cv --data pooled.csv --label y --group y --ignore patient,doctor":                                                 "another flag uses",
 		"fedcomm run -n 2 -- sh -c 'test {rank} = 0 && exec fedcomm describe --data site-0.csv; exec " + train + "--model m.json'": `same command, but it is "describe" at`,
 	} {
 		_, log := shell(t, dir, 1, script)

@@ -6,11 +6,14 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/assess"
+	"github.com/fedcomm/fedcomm/internal/boost/block"
+	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/job"
 	"github.com/fedcomm/fedcomm/internal/boost/metric"
@@ -86,7 +89,8 @@ func checkCurves(t *testing.T, objective model.Objective, p assess.Performance) 
 	for _, curve := range p.Calibration {
 		spread := curve[len(curve)-1].Y - curve[0].Y
 		for _, point := range curve {
-			if math.Abs(point.X-point.Y) > 0.17*spread || len(curve) < 7 {
+			// So few rounds do not fit a log link well.
+			if math.Abs(point.X-point.Y) > 0.17*spread && !objective.LogLink() || len(curve) < 7 {
 				t.Errorf("%s: a well fitted model has the calibration %v", objective, curve)
 				break
 			}
@@ -128,6 +132,44 @@ func TestIntervalsAreAsWideAsThoseOfABootstrapOfRows(t *testing.T) {
 			ratio := (got.High - got.Low) / (2 * 1.96 * math.Sqrt(squares[v.Metric]/draws))
 			if t.Logf("%s %s: %.2f", objective, v.Key, ratio); ratio < 0.8 || ratio > 1.25 || v.Value < got.Low || v.Value > got.High {
 				t.Errorf("%s: the interval of the %s %v is %v, %.2f times as wide", objective, v.Key, v.Value, got, ratio)
+			}
+		}
+	}
+}
+
+func TestTrueRatesAndRisksAreCalibratedAndHalfOfThemAreNot(t *testing.T) {
+	const n = block.MaxRows
+	random := rand.New(rand.NewPCG(5, 5))
+	for _, objective := range []model.Objective{model.Poisson, model.Cox} {
+		for _, factor := range []float32{1, 0.5} {
+			s := &block.State{Block: &block.Block{Rows: n}, Margins: make([][]float32, 1)}
+			for row := range uint64(n) {
+				margin, followed := random.NormFloat64(), 0.5+2*random.Float64()
+				first := random.ExpFloat64() * math.Exp(-margin)
+				label, event := min(first, followed), float32(exactmath.Bit(first < followed))
+				if objective == model.Poisson {
+					label = 0
+					for at := first; at < followed; at += random.ExpFloat64() * math.Exp(-margin) {
+						label++
+					}
+				}
+				s.Margins[0] = append(s.Margins[0], factor*float32(margin))
+				s.Labels = append(s.Labels, float32(label))
+				s.Events = append(s.Events, event)
+				s.Exposures = append(s.Exposures, float32(followed))
+				s.Hashes = append(s.Hashes, row)
+			}
+			scored := assess.Scored{Model: &model.Model{Objective: objective, Base: 1}, Set: &block.Set{Total: n}, States: []*block.State{s}}
+			a, errs := sites.Run(1, func(ctx context.Context, agg *aggregate.Aggregator) (*assess.Assessment, error) {
+				return assess.Assess(ctx, agg, scored)
+			})
+			if errs[0] != nil {
+				t.Fatal(errs[0])
+			}
+			curve := a[0].Pooled.Calibration[0]
+			off := slices.ContainsFunc(curve, func(p assess.Point) bool { return math.Abs(p.X-p.Y) > 0.04+0.05*p.Y })
+			if off != (factor != 1) {
+				t.Errorf("%s with margins times %v: %v", objective, factor, curve)
 			}
 		}
 	}

@@ -23,6 +23,19 @@ const (
 type bucket struct {
 	metric.Tally // without scores
 	ranks        ranks
+	filled       []place // of the summed ranks, most of which are 0 in a small table
+}
+
+type place struct{ slice, cell int }
+
+func (b *bucket) findFilled() {
+	for slice, cells := range b.ranks {
+		for cell, weight := range cells {
+			if weight != 0 {
+				b.filled = append(b.filled, place{slice, cell})
+			}
+		}
+	}
 }
 
 func bootstrap(t *table, sum sum) (map[*metric.Metric]Interval, error) {
@@ -40,8 +53,12 @@ func bootstrap(t *table, sum sum) (map[*metric.Metric]Interval, error) {
 	if err != nil {
 		return nil, err
 	}
-	filled := slices.DeleteFunc(slices.Clone(buckets), func(b *bucket) bool { return b.Weight == 0 })
-	if len(filled) < leastBuckets {
+	filled := 0
+	for _, b := range buckets {
+		b.findFilled()
+		filled += exactmath.Bit(b.Weight > 0)
+	}
+	if filled < leastBuckets {
 		return nil, nil
 	}
 	draws, drawn := map[*metric.Metric][]float64{}, make([]*bucket, count)
@@ -93,8 +110,8 @@ func (t *table) measure(buckets []*bucket) metric.Report {
 	ranks := t.newRanks()
 	for _, b := range buckets {
 		tally.Merge(&b.Tally)
-		for i, cells := range b.ranks {
-			exactmath.AddInto(ranks[i], cells)
+		for _, p := range b.filled {
+			ranks[p.slice][p.cell] += b.ranks[p.slice][p.cell]
 		}
 	}
 	if t.times == nil {

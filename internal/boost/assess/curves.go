@@ -68,16 +68,13 @@ func (t *table) calibration(output int) (curve []Point) {
 // expectedEvents shares each time's events among the ranges of score, by their risk then. Those
 // who leave during a range of time count for half of it.
 func (t *table) expectedEvents() []float64 {
-	cells := t.cells[0]
-	expected, later, risks := make([]float64, len(cells)), make([]float64, len(cells)), make([]float64, len(cells))
-	for _, leaving := range slices.Backward(t.ranks) {
+	count := t.scores[0].count
+	expected, later, risks := make([]float64, count), make([]float64, count), make([]float64, count)
+	for time, leaving := range slices.Backward(t.ranks) {
 		var events, total float64
-		for i := range cells {
-			gone := float64(leaving[2*i] + leaving[2*i+1])
-			risks[i] = 0
-			if weight := cells[i].weight.Value(); weight > 0 {
-				risks[i] = float64((later[i] + gone/2) * (cells[i].predicted.Value() / weight))
-			}
+		for i := range risks {
+			gone := t.risks[time][i].Value()
+			risks[i] = later[i] + gone/2
 			later[i] += gone
 			total += risks[i]
 			events += float64(leaving[2*i+1])

@@ -1,6 +1,8 @@
 package assess
 
 import (
+	"math"
+
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/block"
 	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
@@ -16,6 +18,7 @@ type table struct {
 	times  *ranges   // only for Cox
 	cells  [][]cell  // by output and range of score
 	ranks  ranks
+	risks  [][]exactmath.Sum // only for Cox: by range of time and of score
 }
 
 // A cell holds weighted sums.
@@ -74,6 +77,11 @@ func tabulate(scored Scored, rows int64, sum sum) (*table, error) {
 		t.cells = append(t.cells, make([]cell, r.count))
 	}
 	t.ranks = t.newRanks()
+	if t.times != nil {
+		for range t.times.count {
+			t.risks = append(t.risks, make([]exactmath.Sum, t.scores[0].count))
+		}
+	}
 	t.each(func(s *block.State, row int, o outcome) {
 		c, w := &t.cells[o.output][t.scores[o.output].find(o.score)], s.Weight(row)
 		c.rows++
@@ -81,6 +89,10 @@ func tabulate(scored Scored, rows int64, sum sum) (*table, error) {
 		c.predicted.Add(w * o.predicted)
 		c.observed.Add(w * o.observed)
 		t.rank(t.ranks, s, row, o)
+		if t.times != nil {
+			const steps = 32 // a row may be alone in this sum, which must not show its exact score
+			t.risks[t.times.find(float64(s.Labels[row]))][t.scores[0].find(o.score)].Add(w * exactmath.Exp(math.Round(o.score*steps)/steps))
+		}
 	})
 	err := sum(func(p *aggregate.Packer) {
 		for _, cells := range t.cells {
@@ -93,6 +105,11 @@ func tabulate(scored Scored, rows int64, sum sum) (*table, error) {
 			}
 		}
 		t.walkRanks(p, t.ranks)
+		for _, risks := range t.risks {
+			for i := range risks {
+				p.Sum(&risks[i], rows)
+			}
+		}
 	})
 	return t, err
 }

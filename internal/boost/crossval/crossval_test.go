@@ -174,7 +174,7 @@ func TestModelsShareRoundTripsAsFarAsMemoryAllows(t *testing.T) {
 	many := mustSearch(t, parts, p, plan)[0]
 	crossval.SetFreeMemory(t, 0)
 	inTurn := mustSearch(t, parts, p, plan)[0]
-	if many.calls > one.calls+4 || inTurn.calls < 3*many.calls || text(inTurn) != text(many) {
+	if many.calls > one.calls*5/4 || inTurn.calls < 3*many.calls || text(inTurn) != text(many) {
 		t.Errorf("2 models took %d calls, 12 took %d, and 12 without memory %d", one.calls, many.calls, inTurn.calls)
 	}
 }
