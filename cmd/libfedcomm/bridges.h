@@ -11,6 +11,7 @@ int fedcomm_xgboost_pair(fedcomm_comm *pair);
 int fedcomm_xgboost_rules_new(fedcomm_comm comm, const char *version, uint64_t *rules);
 int fedcomm_xgboost_rules_close(uint64_t rules);
 /* Between these two, the rules answer this thread's collective calls. Leaving returns their first failure. */
+int fedcomm_xgboost_train(uint64_t rules, size_t bins, size_t first_bins);
 int fedcomm_xgboost_enter(uint64_t rules, int phase, fedcomm_token token);
 int fedcomm_xgboost_leave(uint64_t rules);
 

@@ -12,6 +12,7 @@ int fedcomm_xgboost_learn(void *library) { return hook_status(hook_learn(library
 int fedcomm_xgboost_pair(fedcomm_comm *pair) { return GO(goXGBoostPair(pair)); }
 int fedcomm_xgboost_rules_new(fedcomm_comm comm, const char *version, uint64_t *rules) { return GO(goXGBoostRulesNew(comm, (char *)version, rules)); }
 int fedcomm_xgboost_rules_close(uint64_t rules) { return GO(goXGBoostRulesClose(rules)); }
+int fedcomm_xgboost_train(uint64_t rules, size_t bins, size_t first_bins) { return GO(goXGBoostTrain(rules, bins, first_bins)); }
 
 static const char *answer(uint64_t rules, hook_call call) {
   return GO(goXGBoostAnswer(rules, call)) == FEDCOMM_OK ? NULL : fedcomm_error_message();

@@ -68,6 +68,14 @@ func goXGBoostRulesClose(handle C.uint64_t) C.int {
 	return directRoutes.end(handle, func(directRoute) error { return nil })
 }
 
+//export goXGBoostTrain
+func goXGBoostTrain(handle C.uint64_t, bins, firstBins C.size_t) C.int {
+	return directRoutes.use(handle, func(d directRoute) error {
+		d.Train(xgboost.Layout{Bins: int(bins), FirstBins: int(firstBins)})
+		return nil
+	})
+}
+
 //export goXGBoostEnter
 func goXGBoostEnter(handle C.uint64_t, phase C.int, rank, size *C.int, token C.fedcomm_token) C.int {
 	return directRoutes.use(handle, func(d directRoute) error {

@@ -55,6 +55,7 @@ func (n *Network) Allgather(ctx context.Context, in, out []byte, b Blocks) error
 	case labelWeight:
 		answer, err = n.sumWeight(ctx, in)
 	case rootTotals:
+		n.summer.NextRound()
 		answer, err = n.sumRoot(ctx, in)
 	case startingScore:
 		answer = n.startingScore()

@@ -6,12 +6,15 @@ import (
 	"slices"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/bridge"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 )
 
 // Network serves one training run, from one thread.
 type Network struct {
 	comm    *communicator.Comm
 	plan    Plan
+	summer  *bridge.Summer
 	last    step // the call before this one
 	growing bool // the first tree has begun
 	leaves  []float64
@@ -25,7 +28,7 @@ type Blocks struct{ Starts, Lengths []int32 }
 
 // New returns a Network that refuses any call that the plan does not account for.
 func New(comm *communicator.Comm, plan Plan) *Network {
-	return &Network{comm: comm, plan: plan, sums: map[reducerID]communicator.Type{}}
+	return &Network{comm: comm, plan: plan, summer: bridge.NewSummer(comm), sums: map[reducerID]communicator.Type{}}
 }
 
 // SetLeaves gives the leaf values of the next tree, under a plan with Quantiles. None means zeros.
@@ -71,7 +74,7 @@ func (n *Network) ReduceScatter(ctx context.Context, in, out []byte, b Blocks, r
 		if n.plan.Empty {
 			clear(in)
 		}
-		err = n.comm.Do(ctx, communicator.Call{Kind: communicator.KindReduceScatter, Type: t, Operator: communicator.Sum, Counts: n.counts}, in[:total])
+		err = n.sumBlocks(ctx, t, in[:total])
 	} else {
 		err = n.reduceHere(ctx, in[:total], b, r)
 	}
@@ -81,6 +84,15 @@ func (n *Network) ReduceScatter(ctx context.Context, in, out []byte, b Blocks, r
 	clear(in)
 	copy(out, n.scratch)
 	return err
+}
+
+// sumBlocks leaves at least this rank's block of the sum in place.
+func (n *Network) sumBlocks(ctx context.Context, t communicator.Type, in []byte) error {
+	if t == communicator.Float64 && n.comm.Info().MasksSums { // every rank gets all of a masked sum in any case
+		histogram := reduce.Elements[float64](in)
+		return n.summer.Sum(ctx, histogram, len(histogram))
+	}
+	return n.comm.Do(ctx, communicator.Call{Kind: communicator.KindReduceScatter, Type: t, Operator: communicator.Sum, Counts: n.counts}, in)
 }
 
 // reduceHere gathers the best splits, which come this way when their records are long. Only LightGBM can compare them.

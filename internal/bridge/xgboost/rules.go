@@ -52,6 +52,7 @@ type Rules struct {
 	mu      sync.Mutex // held during a call; guards the rest
 	ctx     context.Context
 	phase   Phase
+	sums    *trainingSums
 	failure error // XGBoost keeps only its text
 }
 
@@ -59,7 +60,14 @@ type Rules struct {
 func NewRules(comm *communicator.Comm, version string) *Rules {
 	comm.Options().Logger.Info("XGBoost takes the direct route: only sums leave this rank; " + bridge.Histograms(comm))
 	r, _ := releaseOf(version) // ChooseRoute has checked it
-	return &Rules{comm: comm, broadcastsSeed: r.before(3, 3)}
+	return &Rules{comm: comm, broadcastsSeed: r.before(3, 3), sums: newTrainingSums(comm, Layout{})}
+}
+
+// Train says that the rounds from now on belong to another run, on a matrix of this layout.
+func (r *Rules) Train(layout Layout) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sums = newTrainingSums(r.comm, layout)
 }
 
 // Enter begins a phase, and returns the place in the job that XGBoost must be told.
@@ -70,6 +78,9 @@ func (r *Rules) Enter(ctx context.Context, phase Phase) (rank, size int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.ctx, r.phase = ctx, phase
+	if phase == Training {
+		r.sums.nextRound()
+	}
 	if phase == Script {
 		return r.comm.Rank(), r.comm.Size()
 	}
@@ -112,6 +123,8 @@ func (r *Rules) answer(call communicator.Call, buf []byte) error {
 	case sum && r.phase == EvaluatingNoRows:
 		clear(buf) // XGBoost would count an empty set as one query
 		return r.comm.Do(r.ctx, call, buf)
+	case sum && r.phase == Training && call.Type == communicator.Float64:
+		return r.sums.sum(r.ctx, reduce.Elements[float64](buf))
 	case sum:
 		return r.comm.Do(r.ctx, call, buf)
 	case r.phase != Training && call.Operator == communicator.Max && counts >= 2:

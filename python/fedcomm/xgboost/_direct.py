@@ -9,14 +9,15 @@ import xgboost
 
 from .._comm import Comm
 from .._errors import CancelledError, Error
-from .._library import HANDLE, INT, POINTER, TEXT, function, token
-from ._route import Phase, Route
+from .._library import HANDLE, INT, POINTER, SIZE, TEXT, function, token
+from ._route import Layout, Phase, Route
 from ._threads import unwrapped
 
 T = TypeVar("T")
 
 _rules_new = function("xgboost_rules_new", HANDLE, TEXT, POINTER)
 _rules_close = function("xgboost_rules_close", HANDLE)
+_train = function("xgboost_train", HANDLE, SIZE, SIZE)
 _enter = function("xgboost_enter", HANDLE, INT, HANDLE)
 _leave = function("xgboost_leave", HANDLE)
 
@@ -28,6 +29,12 @@ class Direct(Route):
 
     def __init__(self, rules: HANDLE) -> None:
         self._rules = rules
+        self._layout: Layout | None = None
+
+    def train_on(self, layout: Layout) -> None:
+        if layout is not self._layout:  # each run has its own
+            _train(self._rules, layout.bins, layout.first_bins)
+            self._layout = layout
 
     def alone(self, work: Callable[[], T]) -> T:
         with unwrapped():

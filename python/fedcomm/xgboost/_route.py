@@ -1,6 +1,7 @@
 """What the rest of the package needs of a route, and of the release of XGBoost."""
 
 import abc
+import dataclasses
 import enum
 import re
 from collections.abc import Callable
@@ -22,10 +23,21 @@ class Phase(enum.IntEnum):
     SCRIPT = 4
 
 
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The histogram of one node, in one training run."""
+
+    bins: int = 0  # of all columns
+    first_bins: int = 0  # of the first column, or 0 if some row misses a value
+
+
 class Route(abc.ABC):
     """How XGBoost's collective calls reach the other ranks."""
 
     sums_only: bool  # so bins must come from summed counts, and not from XGBoost's sketches
+
+    def train_on(self, layout: Layout) -> None:  # noqa: B027 (only the direct route looks into histograms)
+        """Say what the next round's histograms hold."""
 
     @abc.abstractmethod
     def alone(self, work: Callable[[], T]) -> T:

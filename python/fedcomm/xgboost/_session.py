@@ -73,6 +73,7 @@ class Session:
         if not any(argument is agreed for argument in swapped):
             raise self._unknown_release()
         self._rounds += 1
+        self.route.train_on(training.layout)
         with training.ready_for_round():
             return self.route.together(Phase.TRAINING, lambda: function(*swapped))
 

@@ -15,7 +15,7 @@ from .._errors import InvalidError, UnsupportedError
 from . import _bins, _categories, _columns, _matrices, _parameters
 from ._columns import Columns
 from ._metrics import Evaluation
-from ._route import Route
+from ._route import Layout, Route
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +83,7 @@ class Training:
         else:
             self.agreed = self._copy(own, shape, max_bin, None)
             _matrices.set_info(self.agreed, self._info)
+        self.layout = self._find_layout() if route.sums_only else Layout()
         self._needs_weights = (shape.weighted or shape.empty_ranks > 0) and not ranking and not custom_objective
         _matrices.fill_in_categories(comm, route, matrix, self.columns)
         # XGBoost takes these from a rank's own matrix, if that has rows.
@@ -115,6 +116,16 @@ class Training:
         """Return the gradient and the hessian of the one row of padding where a rank has none."""
         zeros = np.zeros((1, self._outputs), np.float32)
         return zeros, zeros
+
+    def _find_layout(self) -> Layout:
+        starts, _ = self.agreed.get_quantile_cut()
+        # The edges of a column of numbers begin with its lower bound, which is no bin's.
+        numeric = [kind != "c" for kind in self.agreed.feature_types or ["q"] * self.agreed.num_col()]
+        bins = np.diff(starts).astype(np.int64) - numeric
+        cells = self.matrix.num_row() * self.matrix.num_col()
+        missing = np.array([cells - self.agreed.num_nonmissing()], np.int64)
+        self._comm.allreduce(missing)
+        return Layout(int(bins.sum()), 0 if missing[0] else int(bins[0]))
 
     def _agree_on_columns(self) -> tuple[Columns, Columns]:
         """Return this rank's columns, and the agreed ones."""
