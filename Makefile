@@ -60,6 +60,8 @@ lint: $(VENV)/ready $(GOTOOLS)/golangci-lint generate-check
 
 generate: $(VENV)/ready $(GOTOOLS)/protoc-gen-go $(GOTOOLS)/protoc-gen-go-grpc
 	cd internal/collective/reduce/gen && go run . -out ../sum_amd64.s -stubs ../sum_amd64.go -pkg reduce
+	cd internal/collective/reduce/gen && go run ./secure -out ../../../../plugins/federated/internal/secure/kernels_amd64.s \
+		-stubs ../../../../plugins/federated/internal/secure/kernels_amd64.go -pkg secure
 	PATH="$(GOTOOLS):$$PATH" $(PYTHON) -m grpc_tools.protoc -I. \
 		--go_out=module=$(MODULE):. --go-grpc_out=module=$(MODULE):. $(PROTOS)
 	go test ./internal/settings ./internal/boost/params -run TestReferencePage -update

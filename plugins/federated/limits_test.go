@@ -180,7 +180,7 @@ func TestAPartyOfAnotherVersionIsToldSo(t *testing.T) {
 	must(t, err)
 	defer link.Close()
 	link.Post(hubwire.Frame{Kind: hubwire.KindJoin, Index: 99})
-	want(t, fate(&hubwire.Greeting{Link: link}), communicator.ErrUnsupported, "version 2", "version 99")
+	want(t, fate(&hubwire.Greeting{Link: link}), communicator.ErrUnsupported, "version 3", "version 99")
 }
 
 func TestIdleAndBabblingStrangersCannotLockThePartiesOut(t *testing.T) {

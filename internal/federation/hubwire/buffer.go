@@ -6,7 +6,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/sys/bufpool"
 )
 
-// Buffer is a frame's body. gRPC writes it after Send has returned, so pooled
+// Buffer is a frame's body. A link writes it after Post has returned, so pooled
 // memory counts its references.
 type Buffer struct {
 	Bytes []byte

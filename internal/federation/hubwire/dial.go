@@ -7,22 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
-	"net/url"
-	"regexp"
-	"strings"
-	"sync"
 	"time"
-
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/experimental"
-	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/status"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/federation/roster"
-	"github.com/fedcomm/fedcomm/internal/sys/bufpool"
 )
 
 // dialLimit bounds one attempt to reach the hub, up to its answer.
@@ -49,46 +39,9 @@ func (e *WrongKeyError) Error() string {
 		e.Address, roster.Member{Key: keyOf(e.Certificate)}.Fingerprint(), e.Hub.Fingerprint())
 }
 
-// dialer is the credentials of one attempt. It keeps what gRPC would flatten to text.
-type dialer struct {
-	handshaker
-	config *tls.Config
-
-	mu        sync.Mutex
-	connected bool // by TCP
-	conn      *conn
-	err       error
-}
-
-func (d *dialer) Clone() credentials.TransportCredentials { return d }
-
-func (d *dialer) ClientHandshake(ctx context.Context, _ string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
-	d.mu.Lock()
-	d.connected = true
-	d.mu.Unlock()
-	s := newSocket(raw)
-	secured := tls.Client(s, d.config)
-	// In TLS 1.3 a client learns that it was refused only by reading. The hub speaks first.
-	first := make([]byte, 1)
-	_, err := secured.Read(first)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.err = err
-	if err != nil {
-		return nil, nil, err
-	}
-	d.conn = newConn(secured, s)
-	d.conn.peeked = first
-	return d.conn, d.conn, nil
-}
-
 // Dial opens a link to the hub at address, through HTTPS_PROXY if that applies.
 // ctx bounds only the dialling.
 func Dial(ctx context.Context, address string, id roster.Identity) (*Link, error) {
-	if _, err := Proxy(address); err != nil {
-		return nil, err
-	}
 	config, err := tlsConfig(id.Key, func(certificate *x509.Certificate) error {
 		if !id.Roster.Hub.Key.Equal(keyOf(certificate)) {
 			return &WrongKeyError{address, certificate, id.Roster.Hub}
@@ -99,54 +52,55 @@ func Dial(ctx context.Context, address string, id roster.Identity) (*Link, error
 		return nil, err
 	}
 	config.ServerName, _, _ = net.SplitHostPort(address) // for load balancers that route by it
-	d := &dialer{config: config}
-	client, err := grpc.NewClient((&url.URL{Scheme: "passthrough", Path: "/" + address}).String(),
-		grpc.WithTransportCredentials(d), grpc.WithDisableRetry(), grpc.WithIdleTimeout(0),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingInterval, Timeout: PingTimeout}),
-		grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(flowWindow),
-		grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(writeSize), experimental.WithBufferPool(bufpool.Bytes))
+	raw, err := connect(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	cut := func() { _ = client.Close() }
-	defer context.AfterFunc(ctx, cut)()
-	s, err := client.NewStream(context.WithoutCancel(ctx), &linkStream, "/"+service+"/"+linkStream.StreamName,
-		grpc.CallContentSubtype(codec{}.Name()), grpc.MaxCallRecvMsgSize(headSize+MaxBody))
+	c, err := secure(ctx, raw, config)
 	if err != nil {
-		cut()
+		_ = raw.Close()
+		return nil, explainHandshake(ctx, address, id, err)
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if err == nil {
-		c := d.conn
-		return newLink(s, c, func() {
-			_ = c.Close() // first, so that gRPC cannot wait to say goodbye
-			cut()
-		}), nil
+	if !c.isLink() {
+		_ = raw.Close()
+		return nil, communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank,
+			"the hub speaks version %d of the protocol or an earlier one, and this party version %d; use one version of fedcomm everywhere", lastOverGRPC, Version)
 	}
-	if wrong, ok := errors.AsType[*WrongKeyError](d.err); ok {
-		return nil, wrong
-	}
-	alert, alerted := errors.AsType[*net.OpError](d.err)
-	alerted = alerted && alert.Op == "remote error"
-	if alerted && alert.Err.Error() == "tls: bad certificate" {
-		return nil, fmt.Errorf("the hub at %s does not know this party's key: it is in none of the hub's rosters; ask its operator to load the roster with fingerprint %s", address, id.Roster.Fingerprint())
-	}
-	if loginRefused.MatchString(err.Error()) {
-		// Trying again would not help, and could lock the account.
-		return nil, communicator.Invalidf("the proxy wants a login for the way to %s (407); put a valid login in HTTPS_PROXY, as in http://USER:PASSWORD@HOST:PORT (only Basic authentication works)", address)
-	}
-	if d.err != nil {
-		err = fmt.Errorf("the TLS handshake failed: %w", d.err)
-	}
-	if _, notTLS := errors.AsType[tls.RecordHeaderError](d.err); d.connected && !alerted && !notTLS {
-		return nil, cutError{unreachable(ctx, address, err)}
-	}
-	return nil, unreachable(ctx, address, err)
+	return newLink(c), nil
 }
 
-// loginRefused finds a proxy's 407, which gRPC reports only as text.
-var loginRefused = regexp.MustCompile(`connect handshake\D*(1\.[01] )?407`)
+// secure makes the handshake. In TLS 1.3 a client learns that it was refused only by reading, so the hub starts with a ping.
+func secure(ctx context.Context, raw net.Conn, config *tls.Config) (*conn, error) {
+	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
+	s := newSocket(raw)
+	secured := tls.Client(s, config)
+	if err := secured.Handshake(); err != nil {
+		return nil, err
+	}
+	c := newConn(secured, s)
+	if !c.isLink() {
+		return c, nil
+	}
+	_, err := io.CopyN(io.Discard, c, headSize)
+	return c, err
+}
+
+func explainHandshake(ctx context.Context, address string, id roster.Identity, err error) error {
+	if wrong, ok := errors.AsType[*WrongKeyError](err); ok {
+		return wrong
+	}
+	alert, alerted := errors.AsType[*net.OpError](err)
+	alerted = alerted && alert.Op == "remote error"
+	if alerted && alert.Err.Error() == "tls: bad certificate" {
+		return fmt.Errorf("the hub at %s does not know this party's key: it is in none of the hub's rosters; ask its operator to load the roster with fingerprint %s", address, id.Roster.Fingerprint())
+	}
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	err = unreachable(ctx, address, fmt.Errorf("the TLS handshake failed: %w", err))
+	if alerted || notTLS {
+		return err
+	}
+	return cutError{err}
+}
 
 // ErrCut marks an [ErrUnreachable] whose connection was made, and then broke or went silent.
 var ErrCut = errors.New("the link was cut")
@@ -159,10 +113,7 @@ func (e cutError) Unwrap() []error { return []error{e.error, ErrCut} }
 var ErrUnreachable = errors.New("cannot reach the hub")
 
 func unreachable(ctx context.Context, address string, err error) error {
-	reason := status.Convert(err).Message()
-	if _, cause, ok := strings.Cut(reason, "Error while dialing: "); ok { // what comes before is gRPC's wrapping
-		reason = strings.TrimSuffix(cause, `"`)
-	}
+	reason := err.Error()
 	if ctx.Err() != nil {
 		reason = "no answer in time"
 	}

@@ -1,21 +1,16 @@
-// Package hubwire is the link between a party and its hub: frames, on one gRPC
-// stream, over TLS with pinned keys. docs/hub-protocol.md describes it.
+// Package hubwire is the link between a party and its hub: frames, on one
+// connection, over TLS with pinned keys. docs/hub-protocol.md describes it.
 package hubwire
 
 import (
-	"encoding/binary"
-	"errors"
-	"io"
 	"math/bits"
-
-	"google.golang.org/grpc/mem"
 
 	"github.com/fedcomm/fedcomm/communicator"
 )
 
 const (
 	// Version is the protocol's version. A Join's Index carries it.
-	Version = 2
+	Version = 3
 	// MaxBody is the most bytes in a frame's body.
 	MaxBody = 4 << 20
 	// MaxWindow is the most bytes that one group or pair keeps in flight.
@@ -108,47 +103,3 @@ func (f Frame) Size() int { return Cost(len(f.Body.Bytes)) }
 
 // Cost is the Size of a frame with a body of n bytes.
 func Cost(n int) int { return n + 256 }
-
-var le = binary.LittleEndian
-
-// codec passes bodies to gRPC without copying them.
-type codec struct{}
-
-func (codec) Name() string { return "fedcomm" }
-
-func (codec) Marshal(v any) (mem.BufferSlice, error) {
-	f := v.(*Frame)
-	head := append(make([]byte, 0, headSize), byte(f.Kind), byte(f.Method), byte(f.Type), byte(f.Operator), 0, 0, 0, 0)
-	head = le.AppendUint32(le.AppendUint32(head, uint32(f.Peer)), uint32(f.Credit))
-	head = le.AppendUint64(le.AppendUint64(le.AppendUint64(head, f.Stream), f.Index), f.Ack)
-	head = append(append(head, f.Call[:]...), f.MAC[:]...)
-	head = le.AppendUint64(le.AppendUint64(head, f.Tag[0]), f.Tag[1])
-	body := f.Body.held
-	if body == nil {
-		body = mem.SliceBuffer(f.Body.Bytes)
-	}
-	return mem.BufferSlice{mem.SliceBuffer(head), body}, nil
-}
-
-func (codec) Unmarshal(data mem.BufferSlice, v any) error {
-	var head [headSize]byte
-	if data.CopyTo(head[:]) < headSize {
-		return errors.New("a frame is shorter than its head")
-	}
-	f := v.(*Frame)
-	*f = Frame{
-		Kind: Kind(head[0]), Method: Method(head[1]), Type: communicator.Type(head[2]), Operator: communicator.Operator(head[3]),
-		Peer: int(le.Uint32(head[8:])), Credit: int(le.Uint32(head[12:])),
-		Stream: le.Uint64(head[16:]), Index: le.Uint64(head[24:]), Ack: le.Uint64(head[32:]),
-		Claim: Claim{communicator.Header(head[40:72]), [16]byte(head[72:88])},
-		Tag:   Tag{le.Uint64(head[88:]), le.Uint64(head[96:])},
-		Body:  NewBuffer(data.Len() - headSize),
-	}
-	reader := data.Reader()
-	defer reader.Close()
-	if _, err := reader.Discard(headSize); err != nil {
-		return err
-	}
-	_, err := io.ReadFull(reader, f.Body.Bytes)
-	return err
-}

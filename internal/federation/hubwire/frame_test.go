@@ -23,12 +23,12 @@ func TestTheEncodingChangesOnlyOnPurpose(t *testing.T) {
 	}
 	text := func(body any) string { return string(JSON(body).Bytes) }
 	for _, c := range []struct{ got, want string }{
-		{hex.EncodeToString(encode(frame)), "0703040500000000" + "06000000" + "07000000" +
+		{hex.EncodeToString(encode(frame)), "07030405" + "0b000000" + "06000000" + "07000000" +
 			"0800000000000000" + "0900000000000000" + "0a00000000000000" +
 			"0b" + strings.Repeat("00", 30) + "0c" + "0d" + strings.Repeat("00", 14) + "0e" +
 			"0f00000000000000" + "1000000000000000" + "11000100000012" + "13001400"},
 		{hex.EncodeToString(kinds), "0102030405060708090a0b0c0d0e0f" + "010203"},
-		{service + "/" + linkStream.StreamName + " " + codec{}.Name(), "fedcomm.Hub/Link fedcomm"},
+		{linkProtocol, "fedcomm"},
 		{text([]Purpose{ToWork, ToProbe, ToReport}), `["work","probe","report"]`},
 		{
 			text(Join{Purpose: ToWork, Roster: "R", Job: "j", Parties: []int{0, 2}, Masked: true, Incarnation: []byte{1}, Session: []byte{2}, Left: []int{3}}),

@@ -2,20 +2,15 @@ package hubwire
 
 import (
 	"bytes"
+	"io"
 	"slices"
 	"strings"
 	"testing"
 
-	"google.golang.org/grpc/mem"
-
 	"github.com/fedcomm/fedcomm/communicator"
 )
 
-func encode(f Frame) []byte {
-	parts, _ := codec{}.Marshal(&f)
-	defer parts.Free()
-	return parts.Materialize()
-}
+func encode(f Frame) []byte { return append(f.appendHead(nil), f.Body.Bytes...) }
 
 // FuzzFrame decodes a frame that arrives in parts, and reads its body as every kind of body.
 func FuzzFrame(f *testing.F) {
@@ -31,18 +26,19 @@ func FuzzFrame(f *testing.F) {
 		f.Add(encode(frame), uint8(50))
 	}
 	f.Fuzz(func(t *testing.T, data []byte, part uint8) {
-		var parts mem.BufferSlice
+		var parts []io.Reader
 		for b := range slices.Chunk(data, 1+int(part)) {
-			parts = append(parts, mem.SliceBuffer(b))
+			parts = append(parts, bytes.NewReader(b))
 		}
-		var frame Frame
-		if err := (codec{}).Unmarshal(parts, &frame); (err != nil) != (len(data) < headSize) {
+		whole := len(data) >= headSize && int(le.Uint32(data[4:])) <= min(len(data)-headSize, MaxBody)
+		frame, err := readFrame(io.MultiReader(parts...), new([headSize]byte))
+		if (err == nil) != whole {
 			t.Fatalf("%d bytes gave %v", len(data), err)
 		} else if err != nil {
 			return
 		}
 		defer frame.Body.Free()
-		if again := encode(frame.Share()); !bytes.Equal(again[:4], data[:4]) || !bytes.Equal(again[8:], data[8:]) {
+		if again := encode(frame); !bytes.HasPrefix(data, again) {
 			t.Fatalf("it encodes as %x", again)
 		}
 
@@ -58,7 +54,7 @@ func FuzzFrame(f *testing.F) {
 			t.Fatalf("the ranks are %v", ranks)
 		}
 		var parcels []byte
-		err := EachParcel(body, size, func(member int, content []byte) { parcels = AppendParcel(parcels, member%size, content) })
+		err = EachParcel(body, size, func(member int, content []byte) { parcels = AppendParcel(parcels, member%size, content) })
 		if err == nil && !bytes.Equal(parcels, body) {
 			t.Fatalf("the parcels encode as %x", parcels)
 		}

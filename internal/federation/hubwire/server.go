@@ -2,6 +2,7 @@ package hubwire
 
 import (
 	"container/list"
+	"context"
 	"crypto/ed25519"
 	"crypto/tls"
 	"crypto/x509"
@@ -16,11 +17,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/experimental"
-	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/peer"
-
-	"github.com/fedcomm/fedcomm/internal/sys/bufpool"
 )
 
 // ServerConfig is what the hub's end of the links needs. Every field is required.
@@ -39,8 +35,14 @@ type ServerConfig struct {
 	LinksPerKey int
 }
 
-// NewServer returns a gRPC server for links. Other services may be added to it.
-func NewServer(config ServerConfig) (*grpc.Server, error) {
+// Server serves links. Services that are registered with it answer gRPC on the same port, to the same keys.
+type Server struct {
+	*grpc.Server
+	stop context.CancelFunc
+}
+
+// NewServer returns a server that has yet to be given its listener.
+func NewServer(config ServerConfig) (*Server, error) {
 	door := &doorman{ServerConfig: config, links: map[string]int{}}
 	var err error
 	door.tls, err = tlsConfig(config.Key, func(certificate *x509.Certificate) error {
@@ -52,33 +54,25 @@ func NewServer(config ServerConfig) (*grpc.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := grpc.NewServer(
-		grpc.Creds(door), grpc.ConnectionTimeout(dialLimit), grpc.MaxConcurrentStreams(1), grpc.MaxHeaderListSize(8<<10),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: PingInterval * 3 / 2, Timeout: PingTimeout, MaxConnectionIdle: time.Minute}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: PingInterval / 2, PermitWithoutStream: true}),
-		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(flowWindow), grpc.MaxRecvMsgSize(headSize+MaxBody),
-		grpc.ReadBufferSize(0), grpc.WriteBufferSize(writeSize), experimental.BufferPool(bufpool.Bytes), grpc.WaitForHandlers(true))
-	description := linkStream
-	description.Handler = func(_ any, s grpc.ServerStream) error {
-		from, _ := peer.FromContext(s.Context())
-		c := from.AuthInfo.(*conn)
-		link := newLink(s, c, func() { _ = c.Close() })
-		config.Serve(link, c.key)
-		link.Close()
-		<-link.stopped
-		return nil
-	}
-	server.RegisterService(&grpc.ServiceDesc{ServiceName: service, Streams: []grpc.StreamDesc{description}}, nil)
-	return server, nil
+	s := &Server{Server: newGRPCServer(door)}
+	door.life, s.stop = context.WithCancel(context.Background())
+	return s, nil
+}
+
+// Stop closes the listeners and every connection, and waits until the links have been served.
+func (s *Server) Stop() {
+	s.stop()
+	s.Server.Stop()
 }
 
 var errUnknownKey = errors.New("its key is in no roster")
 
-// doorman is the hub's credentials.
+// doorman is the hub's gRPC credentials. It takes the links away from gRPC after their handshake.
 type doorman struct {
-	handshaker
+	credentials.TransportCredentials // for the methods that a server does not call
 	ServerConfig
-	tls *tls.Config
+	tls  *tls.Config
+	life context.Context
 
 	mu        sync.Mutex
 	strangers list.List // of net.Conn, oldest first
@@ -87,7 +81,29 @@ type doorman struct {
 
 func (d *doorman) Clone() credentials.TransportCredentials { return d }
 
+func (*doorman) Info() credentials.ProtocolInfo {
+	return credentials.ProtocolInfo{SecurityProtocol: "tls"}
+}
+
 func (d *doorman) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	defer context.AfterFunc(d.life, func() { _ = raw.Close() })()
+	c, err := d.authenticate(raw)
+	if err != nil {
+		return nil, nil, err
+	}
+	if !c.isLink() {
+		return c, c, nil
+	}
+	_ = raw.SetDeadline(time.Time{}) // it fails only once closed, which the link finds
+	link := newLink(c)
+	link.Post(Frame{Kind: kindPing}) // see secure
+	d.Serve(link, c.key)
+	link.Close()
+	<-link.stopped
+	return nil, nil, credentials.ErrConnDispatched
+}
+
+func (d *doorman) authenticate(raw net.Conn) (*conn, error) {
 	defer d.queue(raw)()
 	s := newSocket(raw)
 	secured := tls.Server(s, d.tls)
@@ -101,16 +117,16 @@ func (d *doorman) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo,
 			_ = raw.SetReadDeadline(time.Now().Add(time.Second))
 			_, _ = io.CopyN(io.Discard, raw, 64<<10)
 		}
-		return nil, nil, err
+		return nil, err
 	}
 	c := newConn(secured, s)
 	c.onClose = sync.OnceFunc(func() { d.count(c.key, -1) })
 	if d.count(c.key, 1) > d.LinksPerKey {
 		err := fmt.Errorf("its key already holds %d connections", d.LinksPerKey)
 		d.Refused(raw.RemoteAddr().String(), err)
-		return nil, nil, errors.Join(err, c.Close())
+		return nil, errors.Join(err, c.Close())
 	}
-	return c, c, nil
+	return c, nil
 }
 
 func hungUp(err error) bool {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
@@ -34,7 +33,7 @@ type Hub struct {
 	key     ed25519.PrivateKey
 	log     hclog.Logger
 	table   *match.Table
-	server  *grpc.Server
+	server  *hubwire.Server
 
 	mu        sync.RWMutex
 	directory *directory

@@ -69,27 +69,13 @@ func (f fixed) encode(lanes []int64, x float64) bool {
 	return true
 }
 
-// encodePair is encode for tier 0, in floating point. Every operation in it is
-// exact for a value that fits, and any other fails the comparison.
-func encodePair(x, toHigh, fromHigh float64) (low, high int64, fits bool) {
-	high = int64(x * toHigh)
-	rest := (x - float64(float64(high)*fromHigh)) * 0x1p80
-	low = int64(rest)
-	return low, high, float64(low) == rest
-}
-
 // encodeFloats fills lanes from data, and returns the tier that data needs if
 // that is above this one.
 func encodeFloats(tier, members int, t communicator.Type, lanes []int64, data []byte) (need int) {
 	f, values := newFixed(tier, members), widen(t, data)
 	fits := true
 	if tier == 0 {
-		toHigh, fromHigh, limit := math.Ldexp(1, 80-f.width), math.Ldexp(1, f.width-80), math.Ldexp(1, 2*f.width-80)
-		for i, x := range values {
-			var exact bool
-			lanes[2*i], lanes[2*i+1], exact = encodePair(x, toHigh, fromHigh)
-			fits = fits && exact && math.Abs(x) < limit
-		}
+		fits = fastest.encodePairs(f.width, lanes, values)
 	} else {
 		clear(lanes)
 		for i, x := range values {
@@ -133,6 +119,10 @@ func widen(t communicator.Type, data []byte) []float64 {
 // since it is a multiple of the smallest subnormal.
 func decodeFloats(tier, members int, t communicator.Type, data []byte, lanes []int64) {
 	f := newFixed(tier, members)
+	if tier == 0 && t == communicator.Float64 {
+		fastest.decodePairs(f.width, reduce.Elements[float64](data), lanes)
+		return
+	}
 	precision := [...]uint{communicator.Float16: 11, communicator.BFloat16: 8, communicator.Float32: 24, communicator.Float64: 53}[t]
 	for i := range len(data) / t.Size() {
 		var x float64

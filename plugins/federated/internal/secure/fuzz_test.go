@@ -105,7 +105,7 @@ func FuzzMaskedSum(f *testing.F) {
 			if isFloat(kind) {
 				lanes, _ = splitRequests(lanes)
 			}
-			tag = k.tag(Lane(kind), lanes).Sub(mask)
+			tag = tagOf(k, Lane(kind), lanes).Sub(mask)
 		}
 		again, err := k.Unmask(at, kind, result, tag, data)
 		switch {

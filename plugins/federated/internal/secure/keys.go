@@ -9,6 +9,7 @@ import (
 	"hash"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/collective/reduce"
 	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
@@ -20,8 +21,6 @@ type Keys struct {
 	group    secret
 	groupKey []byte
 	pairs    []pair
-	// subtractions counts the masks that this member subtracts.
-	subtractions int
 
 	multipliers []uint64
 	drawn       cipher.Stream // where more multipliers come from
@@ -32,7 +31,7 @@ type Keys struct {
 	// context is the running call's header, then the chain as the call began.
 	context [len(communicator.Header{}) + sha256.Size]byte
 	// These are the running call's keys, made when first needed.
-	outer  cipher.Block
+	outer  stream
 	sealer cipher.AEAD
 }
 
@@ -41,7 +40,7 @@ type Keys struct {
 type pair struct {
 	secret
 	subtract bool
-	mask     cipher.Block
+	mask     stream
 }
 
 // secret derives keys by HMAC. Labels hold no zero byte, and each has a context of one length.
@@ -73,12 +72,6 @@ func newKeys(me, size int, sid [sha256.Size]byte, group []byte, pairs map[int][]
 	k := &Keys{me: me, size: size, sid: sid, group: newSecret(group), groupKey: group, chain: sha256.New()}
 	for member, key := range pairs {
 		k.pairs = append(k.pairs, pair{secret: newSecret(key), subtract: member < me})
-		if member < me {
-			k.subtractions++
-		}
-	}
-	if me == 0 {
-		k.subtractions++
 	}
 	k.drawn = cipher.NewCTR(k.group.block("multipliers", sid[:]), make([]byte, aes.BlockSize))
 	k.chain.Write(sid[:])
@@ -90,6 +83,15 @@ func (k *Keys) Begin(call communicator.Header) hubwire.Claim {
 	k.chain.Sum(append(k.context[:0], call[:]...))
 	k.outer, k.sealer = nil, nil
 	return hubwire.Claim{Call: call, MAC: claimMAC(k.group, k.me, call)}
+}
+
+// remember adds a sum to the chain. Among two members there are no two honest ones for
+// a third to deceive, and the hub alone cannot pass the tag, so the tag stands for the sum.
+func (k *Keys) remember(sum []byte, tag hubwire.Tag) {
+	if k.size <= 2 {
+		sum = reduce.Bytes(tag[:])
+	}
+	k.chain.Write(sum)
 }
 
 func claimMAC(group secret, member int, call communicator.Header) [16]byte {

@@ -133,6 +133,11 @@ func (w *world) sum(t communicator.Type, inputs [][]byte) (out []byte, tier int,
 
 func bytesOf[T any](values ...T) []byte { return reduce.Bytes(values) }
 
+func tagOf(k *Keys, lane communicator.Type, lanes []byte) hubwire.Tag {
+	tag, _ := k.tag(lane, lanes)
+	return tag
+}
+
 // strip takes from member's piece every mask that the colluders' keys can make.
 func (w *world) strip(member int, colluders ...int) []byte {
 	lanes := slices.Clone(w.record[member].Body.Bytes)
@@ -142,10 +147,8 @@ func (w *world) strip(member int, colluders ...int) []byte {
 	for _, colluder := range colluders {
 		for _, theirs := range w.keys[colluder].pairs {
 			if slices.ContainsFunc(w.keys[member].pairs, func(p pair) bool { return bytes.Equal(p.derive("", nil), theirs.derive("", nil)) }) {
-				applyMask(theirs.mask, Position{}, theirs.subtract, communicator.Int64, lanes, hubwire.Tag{})
-				if theirs.subtract {
-					raise(communicator.Int64, lanes, 1)
-				}
+				p := piece{lane: communicator.Int64, body: lanes}
+				p.applyMask(theirs.mask, Position{}, theirs.subtract)
 			}
 		}
 	}
@@ -187,7 +190,7 @@ func TestPartiesThatWereShownDifferentSumsCannotSumAgain(t *testing.T) {
 	w.begin()
 	results := w.masked(Position{}, communicator.Int64, inputs)
 	// With party 0's keys, the hub can forge a result that passes party 2's check.
-	lanes, tagOfOne := reduce.Elements[uint64](results[2].Body.Bytes), w.keys[0].tag(communicator.Int64, bytesOf[int64](1))
+	lanes, tagOfOne := reduce.Elements[uint64](results[2].Body.Bytes), tagOf(w.keys[0], communicator.Int64, bytesOf[int64](1))
 	lanes[0]++
 	lanes[1] += 1 + tagOfOne[0]
 	results[2].Tag = results[2].Tag.Add(tagOfOne)
@@ -327,7 +330,7 @@ func TestTheTagOfAnAbandonedSumDoesNotShowWhichLanesWrapped(t *testing.T) {
 	tag := k.unmask(Position{}, communicator.Int64, result.Body.Bytes, result.Tag)
 	lanes, _ := splitRequests(result.Body.Bytes)
 	// A true tag would be off by 2^64 times the multipliers of those lanes.
-	if off := tag.Sub(k.tag(communicator.Int64, lanes)); off[0] == 0 {
+	if off := tag.Sub(tagOf(k, communicator.Int64, lanes)); off[0] == 0 {
 		t.Errorf("the tag is off by %v", off)
 	}
 }
@@ -361,7 +364,7 @@ func TestTheKindOfErrorDoesNotDependOnTheSecret(t *testing.T) {
 	inputs := slices.Repeat([][]byte{bytesOf[int64](1)}, members)
 	w.begin()
 	results := w.masked(Position{}, communicator.Int64, inputs)
-	multiplier := w.keys[0].tag(communicator.Int64, bytesOf[int64](1))[0]
+	multiplier := tagOf(w.keys[0], communicator.Int64, bytesOf[int64](1))[0]
 	for bit := 1; bit < members; bit++ {
 		// The guess is right in its lowest bits, which is all that the shift leaves, or else wrong in the highest of them.
 		for _, guess := range []uint64{multiplier, multiplier ^ 1<<bit} {

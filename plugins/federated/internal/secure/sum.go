@@ -51,6 +51,7 @@ func checksumSize(t communicator.Type, n int) int {
 func (k *Keys) Mask(at Position, t communicator.Type, data []byte) (hubwire.Buffer, hubwire.Tag) {
 	body := hubwire.NewBuffer(k.MaskedSize(t, at.Tier, len(data)))
 	tagged, sum := splitChecksum(t, body.Bytes, len(data))
+	p := piece{lane: Lane(t), body: body.Bytes}
 	switch t {
 	case communicator.Int8:
 		convert[int32, int8](tagged, data)
@@ -61,7 +62,9 @@ func (k *Keys) Mask(at Position, t communicator.Type, data []byte) (hubwire.Buff
 	case communicator.Uint16:
 		convert[int32, uint16](tagged, data)
 	case communicator.Int32, communicator.Uint32, communicator.Int64, communicator.Uint64:
-		copy(tagged, data)
+		p.source = data[:len(data)&^(stride-1)]
+		copy(tagged[len(p.source):], data[len(p.source):])
+		tagged = data
 	default:
 		var requests []uint64
 		tagged, requests = splitRequests(body.Bytes)
@@ -69,18 +72,16 @@ func (k *Keys) Mask(at Position, t communicator.Type, data []byte) (hubwire.Buff
 		if need := encodeFloats(at.Tier, k.size, t, reduce.Elements[int64](tagged), data); need > at.Tier {
 			// Any real value here could be taken from the sum that follows, and would expose the rest.
 			// A true tag would show which lanes of the sum wrapped, which depends on the others' values.
-			var tag hubwire.Tag
 			rand.Read(tagged)
-			rand.Read(reduce.Bytes(tag[:]))
+			rand.Read(reduce.Bytes(p.tag[:]))
 			requests[need-1] = k.request(at, need)
-			return body, k.mask(at, Lane(t), body.Bytes, tag)
+			return body, k.mask(at, p)
 		}
 	}
-	tag := k.tag(Lane(t), tagged)
-	if len(sum) > 0 {
-		copy(sum, checksum(t, tagged, tag))
-	}
-	return body, k.mask(at, Lane(t), body.Bytes, tag)
+	var plainSum uint64
+	p.tag, plainSum = k.tag(p.lane, tagged)
+	copy(sum, checksum(p.lane, plainSum, p.tag))
+	return body, k.mask(at, p)
 }
 
 func splitChecksum(t communicator.Type, body []byte, n int) (lanes, sum []byte) {
@@ -126,6 +127,7 @@ func (k *Keys) Unmask(at Position, t communicator.Type, result []byte, tag hubwi
 	if !fits {
 		return 0, ErrOverflow
 	}
+	k.remember(data, tag)
 	return 0, nil
 }
 

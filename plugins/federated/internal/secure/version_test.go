@@ -33,10 +33,10 @@ func TestTheBytesChangeOnlyWithTheVersion(t *testing.T) {
 	}{
 		"signature":   {h.sign([]byte("content"), "hello", h.context[:], number(0)), "373b13d19f3bdbb3"},
 		"claim":       {claim.MAC[:], "be57fe282d608a60"},
-		"int16":       {masked(Position{Chunk: 1}, communicator.Int16, reduce.Bytes([]int16{1, -2})), "20ca72c6850acfdc"},
-		"int64":       {masked(Position{Chunk: 2, Offset: 64}, communicator.Int64, reduce.Bytes([]int64{1, -2})), "9ac555c43285e987"},
-		"float64":     {masked(Position{Chunk: 3}, communicator.Float64, floats), "409bb559b91ca6e4"},
-		"wider tier":  {masked(Position{Chunk: 3, Tier: 1}, communicator.Float64, floats), "89a16dbeaa8fcc64"},
+		"int16":       {masked(Position{Chunk: 1}, communicator.Int16, reduce.Bytes([]int16{1, -2})), "2da5fa3c0169661c"},
+		"int64":       {masked(Position{Chunk: 2, Offset: 64}, communicator.Int64, reduce.Bytes([]int64{1, -2})), "7fe36a4ded7ac3fd"},
+		"float64":     {masked(Position{Chunk: 3}, communicator.Float64, floats), "b16b45aa4b052c5e"},
+		"wider tier":  {masked(Position{Chunk: 3, Tier: 1}, communicator.Float64, floats), "9a434cf6c59f0b5f"},
 		"sealed item": {k.Seal(Position{Chunk: 4}, []byte("item")).Bytes, "9b58990965d0c504"},
 	} {
 		if got := fmt.Sprintf("%.8x", sha256.Sum256(c.got)); got != c.want {

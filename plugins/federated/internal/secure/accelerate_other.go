@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package secure
+
+func accelerate(k kernels) kernels { return k }
