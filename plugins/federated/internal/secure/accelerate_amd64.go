@@ -1,6 +1,8 @@
 package secure
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"math"
 
 	"golang.org/x/sys/cpu"
@@ -9,6 +11,8 @@ import (
 	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 )
 
+const hasSHA = 1 << 29
+
 func accelerate(k kernels) kernels {
 	k.dot = dotAMD64
 	if cpu.X86.HasAES && cpu.X86.HasAVX {
@@ -16,6 +20,9 @@ func accelerate(k kernels) kernels {
 	}
 	if cpu.X86.HasAVX2 {
 		k.encodePairs, k.decodePairs = encodePairsAMD64, decodePairsAMD64
+	}
+	if cpu.X86.HasAVX2 && extendedFeatures()&hasSHA != 0 {
+		k.digestTwo = digestTwoSHANI
 	}
 	return k
 }
@@ -114,4 +121,19 @@ func decodePairsAMD64(width int, values []float64, lanes []int64) {
 	whole := len(values) &^ 3
 	decodePairsAVX2(&constantsByWidth[width-narrowestLimb].decode, values[:whole], lanes[:2*whole])
 	decodePairs(width, values[whole:], lanes[2*whole:])
+}
+
+func digestTwoSHANI(a, b []byte) (digests [2][sha256.Size]byte) {
+	initial := [8]uint32{0x9b05688c, 0x510e527f, 0xbb67ae85, 0x6a09e667, 0x5be0cd19, 0x1f83d9ab, 0xa54ff53a, 0x3c6ef372}
+	states := [2][8]uint32{initial, initial}
+	compressTwo(&states, a, b[:len(a)])
+	padding := [sha256.BlockSize]byte{0x80}
+	binary.BigEndian.PutUint64(padding[sha256.BlockSize-8:], 8*uint64(len(a)))
+	compressTwo(&states, padding[:], padding[:])
+	for i, state := range states {
+		for word, place := range [8]int{3, 2, 7, 6, 1, 0, 5, 4} {
+			binary.BigEndian.PutUint32(digests[i][4*word:], state[place])
+		}
+	}
+	return digests
 }

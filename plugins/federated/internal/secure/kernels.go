@@ -3,6 +3,7 @@ package secure
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/sha256"
 	"math"
 	"math/bits"
 	"slices"
@@ -22,10 +23,12 @@ type kernels struct {
 	encodePairs func(width int, lanes []int64, values []float64) bool
 	// decodePairs rounds sums of tier 0 to float64.
 	decodePairs func(width int, values []float64, lanes []int64)
+	// digestTwo returns the SHA-256 of each of two messages, of one length in whole blocks.
+	digestTwo func(a, b []byte) [2][sha256.Size]byte
 }
 
 var (
-	portable = kernels{newPortableStream, dotPortable, encodePairs, decodePairs}
+	portable = kernels{newPortableStream, dotPortable, encodePairs, decodePairs, digestTwo}
 	fastest  = accelerate(portable)
 )
 
@@ -129,4 +132,8 @@ func decodePairs(width int, values []float64, lanes []int64) {
 	for i := range values {
 		values[i] = decodePair(lanes[2*i], lanes[2*i+1], uint(width), 53)
 	}
+}
+
+func digestTwo(a, b []byte) [2][sha256.Size]byte {
+	return [2][sha256.Size]byte{sha256.Sum256(a), sha256.Sum256(b)}
 }

@@ -56,3 +56,11 @@ func encodePairsAVX2(c *[7][4]uint64, lanes []int64, values []float64) (misfits 
 //
 //go:noescape
 func decodePairsAVX2(c *[10][4]uint64, values []float64, lanes []int64)
+
+// compressTwo takes 64 bytes of each message at a time. A state holds the words F, E, B, A, H, G, D, C.
+//
+//go:noescape
+func compressTwo(states *[2][8]uint32, a []byte, b []byte)
+
+// extendedFeatures returns EBX of CPUID's leaf 7, which any processor with AVX2 has.
+func extendedFeatures() uint32

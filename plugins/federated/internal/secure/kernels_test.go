@@ -114,3 +114,36 @@ func TestFastDecodingIsThePortableOne(t *testing.T) {
 		}
 	}
 }
+
+func TestFastDigestsAreTheLibrarys(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 5))
+	for blocks := range 200 {
+		a, b := reduce.Bytes(words(random, 8*blocks)), reduce.Bytes(words(random, 8*blocks))
+		if got, want := fastest.digestTwo(a, b), portable.digestTwo(a, b); got != want {
+			t.Fatalf("%d blocks gave %x, want %x", blocks, got, want)
+		}
+	}
+}
+
+func BenchmarkKernels(b *testing.B) {
+	const n = 8 << 10
+	values, lanes, multipliers := make([]float64, n), make([]int64, 2*n), make([]uint64, n)
+	data := reduce.Bytes(values)
+	for name, k := range map[string]kernels{"portable": portable, "fastest": fastest} {
+		s := k.newStream(make([]byte, secretSize))
+		for kernel, run := range map[string]func(){
+			"mask":   func() { s.apply(counter{}, false, 8, reduce.Bytes(multipliers), data) },
+			"dot":    func() { k.dot(communicator.Int64, multipliers, data) },
+			"encode": func() { k.encodePairs(62, lanes, values) },
+			"decode": func() { k.decodePairs(62, values, lanes) },
+			"digest": func() { k.digestTwo(data[:4*n], data[4*n:]) },
+		} {
+			b.Run(kernel+"/"+name, func(b *testing.B) {
+				b.SetBytes(8 * n)
+				for b.Loop() {
+					run()
+				}
+			})
+		}
+	}
+}

@@ -85,11 +85,22 @@ func (k *Keys) Begin(call communicator.Header) hubwire.Claim {
 	return hubwire.Claim{Call: call, MAC: claimMAC(k.group, k.me, call)}
 }
 
+// smallestHalf is where hashing a sum in halves begins to pay.
+const smallestHalf = 512
+
 // remember adds a sum to the chain. Among two members there are no two honest ones for
 // a third to deceive, and the hub alone cannot pass the tag, so the tag stands for the sum.
 func (k *Keys) remember(sum []byte, tag hubwire.Tag) {
 	if k.size <= 2 {
-		sum = reduce.Bytes(tag[:])
+		k.chain.Write(reduce.Bytes(tag[:]))
+		return
+	}
+	// Two halves hash faster than one whole. The call's header, which all share, fixes their length.
+	half := len(sum) / 2 &^ (sha256.BlockSize - 1)
+	if half >= smallestHalf {
+		digests := fastest.digestTwo(sum[:half], sum[half:2*half])
+		k.chain.Write(reduce.Bytes(digests[:]))
+		sum = sum[2*half:]
 	}
 	k.chain.Write(sum)
 }

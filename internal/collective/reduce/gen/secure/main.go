@@ -19,6 +19,8 @@ func main() {
 	dot("dotUint64", 8, build.MOVQ, multiplyUnsigned)
 	encodePairs()
 	decodePairs()
+	compressTwo()
+	extendedFeatures()
 	build.Generate()
 }
 
