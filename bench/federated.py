@@ -13,7 +13,8 @@ from federations import isolate, our_federation, xgboost_federation
 KIB, MIB = 1 << 10, 1 << 20
 SIZES = [8, 4 * KIB, 64 * KIB, MIB, 16 * MIB, 128 * MIB]
 REPEATED = 16 * MIB  # larger sizes take minutes, so only the first run has them
-MEMORY_TARGET = 150  # MiB
+MEMORY_TARGET = 100  # MiB
+MASKED_TARGETS = {"float64": 1.2, "int64": 2.5}  # from 1 MiB
 
 # This mirrors `fedcomm bench`. It calls XGBoost's C function in place, which spares the copy that its Python makes.
 PEER = """
@@ -96,23 +97,23 @@ def compare(parties: int, sizes: list[int], runs: int, budget: float) -> float:
                 for size, micros in by_size.items():
                     times[dtype, who, size].append(micros)
 
-    def cell(dtype: str, who: str, size: int, target: int = 0) -> list[str]:
+    def cell(dtype: str, who: str, size: int, target: float = 0) -> list[str]:
         micros, peer = (statistics.median(times[dtype, name, size]) for name in (who, "XGBoost"))
         if who == "XGBoost":
             return [f"{micros:,.0f}"]
         verdict = [f"{target}x: {'met' if peer / micros >= target else 'missed'}"] if target else []
-        return [f"{micros:,.0f} ({peer / micros:.1f}x)", *verdict]
+        return [f"{micros:,.0f} ({peer / micros:.2f}x)", *verdict]
 
     rows = [
         [label(size)]
         + cell("float64", "XGBoost", size)
         + cell("float64", "off", size, target=3 if size <= 4 * KIB else 2)
-        + cell("float64", "on", size)
+        + cell("float64", "on", size, target=MASKED_TARGETS["float64"] if size >= MIB else 1)
         + cell("int64", "XGBoost", size)
-        + cell("int64", "on", size, target=1)
+        + cell("int64", "on", size, target=MASKED_TARGETS["int64"] if size >= MIB else 1)
         for size in sizes
     ]
-    header = ["Size", "float64: XGBoost", "fedcomm", "Target", "fedcomm, masked"]
+    header = ["Size", "float64: XGBoost", "fedcomm", "Target", "fedcomm, masked", "Target"]
     header += ["int64: XGBoost", "fedcomm, masked", "Target"]
     print_table(f"Allreduce sum, {parties} parties: microseconds, and how many times as fast as XGBoost", header, rows)
     return peaks[0]

@@ -91,3 +91,32 @@ func TestTheContextAndTheCommandDoNotMix(t *testing.T) {
 	err := beside(t, `{"Protocol":2,"FromPython":true}`, func(*Bridge) error { return nil }, func(*communicator.Comm) error { return nil })
 	wantBlame(t, err, communicator.ErrMismatch, 1, "use the same everywhere")
 }
+
+func TestRootTotalsComeFromTheHistogramOnlyIfNoValueIsMissing(t *testing.T) {
+	// The gradient total given differs from the first column's, to show which one counts.
+	for name, c := range map[string]struct {
+		firstBins   int
+		given, want []float64
+	}{
+		"no missing value": {2, []float64{100, 6}, []float64{8, 12}},
+		"a missing value":  {0, []float64{100, 6}, []float64{200, 12}},
+		"another sum":      {2, []float64{100, 7}, []float64{200, 14}},
+	} {
+		comms := commtest.Memory(2)
+		err := commtest.Each(2, func(rank int) error {
+			defer comms[rank].Close()
+			rules, sum, totals := NewRules(comms[rank], "3.5.0"), reduction(communicator.Float64, communicator.Sum), slices.Clone(c.given)
+			rules.Train(Layout{Bins: 3, FirstBins: c.firstBins})
+			rules.Enter(t.Context(), Training)
+			_ = rules.Answer(sum, reduce.Bytes([]float64{1, 2, 3, 4, 4, 6})) // Leave repeats a failure
+			_ = rules.Answer(sum, reduce.Bytes(totals))
+			if !slices.Equal(totals, c.want) {
+				t.Errorf("%s: got %v, want %v", name, totals, c.want)
+			}
+			return rules.Leave()
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	}
+}
