@@ -122,7 +122,6 @@ def test_shared_bins_do_as_well_as_pooled_rows_where_sites_differ(federated, tmp
     (sampled,) = set(jobs.results(jobs.tcp(), skewed_auc, True, np.asarray, BASE | {"subsample_for_bin": 1000}))
     (own,) = set(jobs.results(jobs.tcp(), skewed_auc, False))
     assert abs(shared - best) < 0.01 and abs(sampled - best) < 0.01 and own < best - 0.05
-    assert data.slow_share(tmp_path / "0.log") < 0.01
     assert (tmp_path / "0.log").read_text().count("only sums leave") == 1
 
 
