@@ -121,7 +121,8 @@ func TestIntervalsAreAsWideAsThoseOfABootstrapOfRows(t *testing.T) {
 				drawn[i] = random.Int32N(rows)
 			}
 			for i, v := range exact(t, r.Trained.Model, valid.Select(drawn)).Values {
-				squares[v.Metric] += math.Pow(v.Value-whole.Values[i].Value, 2)
+				gap := v.Value - whole.Values[i].Value
+				squares[v.Metric] += gap * gap
 			}
 		}
 		for _, v := range whole.Values {
