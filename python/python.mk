@@ -58,3 +58,8 @@ test-gpu: $(if $(shell command -v nvidia-smi),test-python-gpu)
 test-python-gpu: python $(VENV)/ready
 	$(PYTHON) -c "import cupy, torch" 2>/dev/null || $(PYTHON) -m pip install --disable-pip-version-check cupy-cuda12x torch
 	$(PYTHON) -m pytest -q -m gpu python/tests/test_device.py
+
+.PHONY: generate-python
+generate: generate-python
+generate-python:
+	go test ./cmd/libfedcomm/boosting -run TestPythonHasEveryParameter -update

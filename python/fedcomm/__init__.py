@@ -49,13 +49,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from . import boost as boost
     from . import dask as dask
     from . import lightgbm as lightgbm
     from . import sklearn as sklearn
     from . import xgboost as xgboost
 
 # These import large packages that need not be installed, so each waits for its first use.
-_OPTIONAL = ("dask", "lightgbm", "sklearn", "xgboost")
+_OPTIONAL = ("boost", "dask", "lightgbm", "sklearn", "xgboost")
 
 
 def __getattr__(name: str) -> ModuleType:

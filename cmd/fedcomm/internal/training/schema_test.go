@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fedcomm/fedcomm/cmd/internal/schemafile"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 )
 
@@ -120,7 +121,7 @@ func FuzzSchema(f *testing.F) {
 	f.Add(studySchema)
 	f.Add("columns.x.range = [-inf, 1e300]")
 	f.Fuzz(func(t *testing.T, text string) {
-		s, err := parseSchema(text)
+		s, err := schemafile.Parse([]byte(text), "study.toml", "--schema")
 		if err != nil {
 			return
 		}
