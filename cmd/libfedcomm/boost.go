@@ -11,7 +11,6 @@ import (
 
 	"github.com/fedcomm/fedcomm/cmd/libfedcomm/boosting"
 	"github.com/fedcomm/fedcomm/communicator"
-	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 )
 
@@ -62,9 +61,6 @@ func goBoostNew(text *C.char, modelHandle C.uint64_t, result *C.uint64_t) C.int 
 //export goBoostAdd
 func goBoostAdd(handle C.uint64_t, text *C.char, values *C.double, rows C.size_t) C.int {
 	return tasks.use(handle, func(t *boosting.Task) error {
-		if rows > frame.MaxRows {
-			return communicator.Invalidf("there are %d rows, and the limit is %d; use a sample of them", rows, frame.MaxRows)
-		}
 		column := boosting.Column{Values: unsafe.Slice((*float64)(values), rows)}
 		if err := json.Unmarshal([]byte(C.GoString(text)), &column); err != nil {
 			return err

@@ -13,7 +13,7 @@ import pytest
 import xgboost
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
-from sklearn.utils.estimator_checks import estimator_checks_generator
+from sklearn.utils.estimator_checks import check_estimator
 
 import fedcomm
 from fedcomm.boost import Classifier, DataWarning, Regressor, cv, describe, load_model
@@ -52,13 +52,18 @@ def file_of(estimator):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", [Classifier, Regressor])
 def test_scikit_learns_checks(kind):
-    failures = {}
-    for estimator, check in estimator_checks_generator(kind()):
-        try:
-            check(estimator)
-        except Exception as error:  # noqa: BLE001 (all are shown together)
-            failures[check.func.__name__] = f"{error!r:.600}"
-    assert failures == {}
+    results = check_estimator(kind(), on_fail=None, on_skip=None)
+    failed = {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"}
+    # A weight of 10 must not pass for the 10 rows that a leaf needs, or a leaf could describe one person.
+    assert list(failed) == ["check_sample_weight_equivalence_on_dense_data"], failed
+
+
+def test_weights_repeat_rows_but_for_the_limits_that_count_rows():
+    weights = np.arange(300) % 3 + 1
+    repeated = ROWS.loc[ROWS.index.repeat(weights)]
+    estimator = Regressor(rounds=5, min_leaf_rows=1, max_bins=256)
+    expected = estimator.fit(repeated[["age"]], repeated["cost"]).predict(ROWS)
+    np.testing.assert_allclose(estimator.fit(ROWS[["age"]], ROWS["cost"], weights).predict(ROWS), expected, atol=1e-4)
 
 
 CASES = {
@@ -123,7 +128,8 @@ def test_every_kind_of_table_gives_one_model():
     expected = file_of(Classifier(rounds=4).fit(rows, ROWS["ill"]))
     pd.testing.assert_frame_equal(rows, before)
     arrow = pa.Table.from_pandas(rows)
-    for table in (rows.convert_dtypes(), arrow, pa.concat_tables([arrow[:7], arrow[7:]])):
+    indexed = pa.Table.from_pandas(rows, preserve_index=True), rows.assign(**{"Unnamed: 0": range(300)})
+    for table in (rows.convert_dtypes(), *indexed, arrow, pa.concat_tables([arrow[:7], arrow[7:]])):
         assert file_of(Classifier(rounds=4).fit(table, ROWS["ill"].astype("boolean"))) == expected
     for table in (plain, plain.astype(object), plain.convert_dtypes(dtype_backend="pyarrow"), pa.table(plain)):
         estimator = Classifier(rounds=4, categorical=["ward"], label="ill")

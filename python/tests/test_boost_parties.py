@@ -88,7 +88,7 @@ def test_a_search_scores_the_pooled_rows():
         for k in range(2):
             train, test = ROWS[ROWS.index % 2 != k], ROWS[ROWS.index % 2 == k]
             train, test = (part[["age", "dose", "cost"]].fillna(train["dose"].mean()) for part in (train, test))
-            scores.append(Regressor(rounds=5, max_depth=depth, label="cost").fit(train).score(test, test["cost"]))
+            scores.append(Regressor(rounds=5, max_depth=depth, label="cost").fit(train).score(test))
     for found in jobs.results(jobs.tcp(), search):
         assert found == pytest.approx(np.reshape(scores, (2, 2)).mean(axis=1))
 

@@ -51,6 +51,8 @@ func (r *rows) add(c Column) (err error) {
 		return refuse("has no name, or that of another column, apart from letter case and spaces; rename it")
 	case c.Unusable != "":
 		return refuse(fmt.Sprintf("has the type %s; turn it into numbers or categories, or drop it", c.Unusable))
+	case f.Rows > frame.MaxRows:
+		return refuse(fmt.Sprintf("has more than the %d rows allowed; use a sample of them", frame.MaxRows))
 	case len(c.Values) != f.Rows:
 		return refuse(fmt.Sprintf("has %d values for %d rows; give one for each", len(c.Values), f.Rows))
 	case same(c.Name, r.request.Plan.Group):
@@ -79,7 +81,11 @@ func (r *rows) uses(c Column) bool {
 	case c.Valid:
 		return r.train.Column(c.Name) != nil
 	}
-	return p.Schema == nil || p.Schema.Column(c.Name) != nil
+	if p.Schema != nil {
+		return p.Schema.Column(c.Name) != nil
+	}
+	// That is a saved data frame's index, which the command skips too.
+	return !same(c.Name, "Unnamed: 0") || r.feature(c.Name) != nil
 }
 
 func (r *rows) feature(name string) *model.Feature {

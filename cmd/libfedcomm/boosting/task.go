@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -96,6 +97,8 @@ func (t *Task) run(ctx context.Context, agg *aggregate.Aggregator, data *boost.D
 	var result *job.Result
 	var err error
 	if r.request.Command == "cv" {
+		runtime.GOMAXPROCS(o.Threads) // each model has a goroutine
+		defer runtime.SetDefaultGOMAXPROCS()
 		result, err = job.CrossValidate(ctx, agg, data, r.params, r.request.Plan, r.request.Refit, o)
 	} else {
 		result, err = job.Train(ctx, agg, data, r.params, o)

@@ -38,15 +38,15 @@ def flag_name(name: str) -> str:
 
 def texts(name: str, value: Any, table: Table) -> list[str]:
     """Spell a parameter's value as the texts of a flag."""
+    places = dict(enumerate(table.names))
     if isinstance(value, Mapping):
-        return [f"{key}={word(part)}" for key, part in value.items()]
+        return [f"{places.get(key, key)}={word(part)}" for key, part in value.items()]
     if name == "monotone" and isinstance(value, str):
         return value.split(",")
     if isinstance(value, os.PathLike):
         return [os.fsdecode(value)]
     values = list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
     if name == "categorical":
-        places = dict(enumerate(table.names))
         if any(isinstance(part, bool | np.bool_) for part in values):
             raise InvalidError("categorical takes no mask; give the columns' names or positions")
         values = [places.get(part, part) for part in values]
@@ -191,6 +191,12 @@ class Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
             )
         table.names = self._names
         return table
+
+    def _labels(self, X: Any, y: Any) -> Any:
+        """Return y, or else the label's column of X."""
+        if y is not None:
+            return y
+        return Rows(self._table(X), {"label": self._model.about["label"]}, {}).values("label")
 
     def _apply(self, command: str, rows: Rows, out: npt.NDArray[np.float64]) -> Any:
         return _task.alone(self._request(command, rows.names, {}), self._fitted(), rows.columns(), out)

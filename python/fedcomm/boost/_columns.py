@@ -37,6 +37,8 @@ class Table:
             import pyarrow
 
             X = pyarrow.table(X)
+            index = (X.schema.pandas_metadata or {}).get("index_columns", [])
+            X = X.drop_columns([name for name in X.column_names if name in index])
         elif not hasattr(X, "iloc") or X.ndim != 2:
             X = _array(X)
         self._X = X

@@ -46,8 +46,9 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the accuracy: in a search on all parties' rows, and else on this party's."""
+        y = self._labels(X, y)
         if _callers.in_search():
             return _pooled_score(self, X, y, sample_weight)
         return float(super().score(X, y, sample_weight))
@@ -96,10 +97,13 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         self._apply("predict", rows, predictions)
         return predictions
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None, event: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, exposure: Any = None, event: Any = None
+    ) -> float:
         """Return r2: in a search on all parties' rows, and else on this party's. For cox, return the concordance."""
         if self._fitted().about["objective"] == "cox":
             return self._concordance(X, {"y": y, "sample_weight": sample_weight, "event": event})
+        y = self._labels(X, y)
         if not _callers.in_search():
             return float(r2_score(y, self.predict(X, exposure=exposure), sample_weight=sample_weight))
         if exposure is not None:

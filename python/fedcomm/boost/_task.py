@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import inspect
 import json
-import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -15,8 +14,9 @@ import numpy.typing as npt
 
 from .. import _agreement, _callers, _current, _pipelines
 from .._comm import Comm, connect, joined
-from .._errors import Error, InvalidError, MismatchError
+from .._errors import Error, InvalidError
 from .._library import HANDLE, POINTER, SIZE, TEXT, function
+from ._advice import advised
 from ._columns import Column, word
 from ._model import Model
 
@@ -25,16 +25,6 @@ _add = function("boost_add", HANDLE, TEXT, POINTER, SIZE)
 _start = function("boost_start", HANDLE, HANDLE, POINTER, SIZE)
 _wait = function("boost_wait", HANDLE, POINTER)
 _close = function("boost_close", HANDLE)
-
-_ADVICE = {
-    "label|weight|exposure|event": (
-        "The parties compare the names of the label, weight, exposure and event. Each comes from the parameter, "
-        "as in label='diagnosis', or else from the name of a Series."
-    ),
-    "groups": "The parties compare the name of the groups. Give a Series of that name, or the name of a column of X.",
-    "objective": "Give every party the same. A Regressor's is regression, which the command takes as --objective.",
-    "categorical": "Give every party the same categorical=, or the category dtype in the same columns.",
-}
 
 # A column's name, whether it is of the validation rows, and its values.
 Columns = Iterable[tuple[str, bool, Column]]
@@ -99,14 +89,7 @@ def together(comm: Comm, request: dict[str, Any], model: Model | None, columns: 
     try:
         comm._turns.take(comm.abort, run)
     except InvalidError as error:
-        if not str(error).startswith("all parties must"):
-            raise
-        advice = [text for names, text in _ADVICE.items() if re.search(rf"\n  ({names}) is ", str(error))]
-        if _callers.in_search():
-            advice.append(
-                "In a search, give every party the same candidates, and score with fedcomm.sklearn.get_scorer."
-            )
-        raise MismatchError("\n".join([str(error), *advice])) from None
+        raise advised(error) from None
     return results[0]
 
 
