@@ -4,7 +4,6 @@ import json
 import os
 import re
 import signal
-import sys
 import threading
 import time
 
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import MinMaxScaler, OrdinalEncoder
 from test_boost import FEATURES, ROWS, X, file_of
 
 import fedcomm
@@ -95,6 +94,8 @@ def test_a_search_scores_the_pooled_rows():
 
 def slip(rank, mistake):
     table, y, estimator = SITES[rank][["age", "dose"]], SITES[rank]["ill"], Classifier(rounds=2)
+    if mistake == "encoder":
+        table, estimator = SITES[rank][["age"]], make_pipeline(OrdinalEncoder(), estimator)
     # The block outlives the error, as in a notebook, so the others must learn of it from the fit.
     with fedcomm.connect():
         if rank == 1:
@@ -103,7 +104,7 @@ def slip(rank, mistake):
                 mistake, y
             )
             estimator = make_pipeline(MinMaxScaler(), estimator) if mistake == "scaler" else estimator
-        with pytest.raises(Exception) as caught:  # noqa: B017 (the test inspects it)
+        with pytest.raises(Exception) as caught:
             estimator.fit(table, y)
     return str(caught.value)
 
@@ -116,6 +117,7 @@ def slip(rank, mistake):
         ("shape", "rank 1 aborted .* raised ValueError"),
         ("length", "rank 1 aborted .* give one for each row"),
         ("scaler", "rank 1 aborted .* MinMaxScaler has learnt"),
+        ("encoder", "an encoder fitted on one rank's rows has codes of its own"),
         ("name", 'label is "ill" at rank 0; "label" at rank 1\n.* label=\'diagnosis\''),
     ],
 )
@@ -149,10 +151,9 @@ def test_ctrl_c_ends_a_fit_and_tells_the_others(waiting, tmp_path):
 
 def run_page(_, folder):
     os.chdir(folder)
-    sys.stdout = open(os.devnull, "w")
     names = {}
     for block in re.findall(r"```python\n(.*?)```", (jobs.ROOT / "docs/estimators.md").read_text(), re.DOTALL):
-        exec(block, names)
+        exec(block, names)  # noqa: S102 (our own manual)
         os.environ.update(COMMUNICATOR="local", COMMUNICATOR_RANK="0", COMMUNICATOR_WORLD_SIZE="1")
     return names["cohort"]["rows"], names["search"]["best"]["auc"], names["falls"].rounds_
 

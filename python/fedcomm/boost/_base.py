@@ -174,7 +174,7 @@ class Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
         self.feature_importances_ = np.array([shares.get(name, 0.0) for name in names])
         self.n_features_in_ = len(names)
         self.rounds_: int = model.about["rounds"]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if named:
             self.feature_names_in_ = np.array(names, object)
 

@@ -124,7 +124,7 @@ def load_model(path: PathLike) -> Classifier | Regressor:
     """Return the fitted estimator for a file from `save_model` or `fedcomm train`."""
     model = Model.load(path)
     about = model.about
-    given = {name: about[name] or None for name in ("objective", "label", "exposure", "event")}
+    given: dict[str, Any] = {name: about[name] or None for name in ("objective", "label", "exposure", "event")}
     if about["objective"] == "tweedie":
         given["tweedie_power"] = about["power"]
     estimator = Classifier(**given) if about["classes"] else Regressor(**given)

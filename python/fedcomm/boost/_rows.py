@@ -82,7 +82,8 @@ class Rows:
             (eval_set,) = eval_set
         if not isinstance(eval_set, tuple) or len(eval_set) not in (2, 3):
             raise InvalidError("eval_set is one set of rows; give (X, y), or (X, y, {'sample_weight': ...})")
-        X, y, more = (*eval_set, {})[:3]
+        X, y = eval_set[:2]
+        more = eval_set[2] if len(eval_set) == 3 else {}
         allowed = {ARGUMENTS[role] for role in self.names} - {"y"}
         if not isinstance(more, dict) or more.keys() - allowed:
             raise InvalidError(f"the third part of eval_set is a dict, with keys among those of fit: {sorted(allowed)}")
