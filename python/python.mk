@@ -62,4 +62,4 @@ test-python-gpu: python $(VENV)/ready
 .PHONY: generate-python
 generate: generate-python
 generate-python:
-	go test ./cmd/libfedcomm/boosting -run TestPythonHasEveryParameter -update
+	go test ./cmd/internal/boosting -run TestPythonHasEveryParameter -update

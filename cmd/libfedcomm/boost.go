@@ -9,7 +9,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/fedcomm/fedcomm/cmd/libfedcomm/boosting"
+	"github.com/fedcomm/fedcomm/cmd/internal/boosting"
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 )

@@ -10,18 +10,17 @@ from sklearn.metrics import r2_score
 from .. import _callers
 from .._errors import InvalidError, UnsupportedError
 from ..sklearn._scorers import default_score
-from . import _classes, _task
-from ._base import Estimator
+from . import _base, _classes, _task
 from ._model import Model, PathLike
 from ._rows import Rows
 
 
-def _pooled_score(estimator: Estimator, X: Any, y: Any, sample_weight: Any) -> float:
+def _pooled_score(estimator: _base.Estimator, X: Any, y: Any, sample_weight: Any) -> float:
     with _task.party():
         return default_score(estimator, X, y, sample_weight)
 
 
-class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+class Classifier(ClassifierMixin, _base.Estimator):  # type: ignore[misc]
     """Boosted trees for two classes or more, trained on all parties' rows.
 
     The parameters are the flags of `fedcomm train`, with underscores, and `reg_lambda` for `--lambda`.
@@ -62,7 +61,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self.classes_ = classes[self._order]
 
 
-class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+class Regressor(RegressorMixin, _base.Estimator):  # type: ignore[misc]
     """Boosted trees for a quantity, a count or a time to an event, trained on all parties' rows.
 
     The parameters are those of `Classifier`. `objective` is regression unless it says poisson, tweedie or cox.
