@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/child"
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/submit"
 	"github.com/fedcomm/fedcomm/internal/launch"
 	"github.com/fedcomm/fedcomm/internal/version"
 )
@@ -61,7 +63,10 @@ func main() {
 	if failure, ok := errors.AsType[*launch.Failure](err); ok && failure.Usage {
 		os.Exit(2)
 	}
-	os.Exit(1)
+	if _, refused := errors.AsType[*submit.RefusedError](err); refused {
+		os.Exit(3)
+	}
+	os.Exit(child.ExitStatus(ctx, err))
 }
 
 // usageError marks an error as wrong usage, for exit status 2.

@@ -29,7 +29,26 @@ const (
 	ToWork   Purpose = "work"   // to join a job, or resume it
 	ToProbe  Purpose = "probe"  // to see whether the hub answers
 	ToReport Purpose = "report" // to say that the process with this incarnation has died
+	ToListen Purpose = "listen" // as a site's agent, to take connections from submitters
+	ToSubmit Purpose = "submit" // to connect to agents
 )
+
+var purposes = []Purpose{ToWork, ToProbe, ToReport, ToListen, ToSubmit}
+
+// HangUp is why a connection between a submitter and an agent has ended.
+type HangUp uint64
+
+// The reasons.
+const (
+	HungUp     HangUp = iota // by the other end, or with its link
+	NoAgent                  // the party has no agent online
+	Overloaded               // the agent has too many connections, or one end does not keep up
+)
+
+// Frame ends a connection for this reason.
+func (h HangUp) Frame(stream uint64) Frame {
+	return Frame{Kind: KindHangUp, Stream: stream, Index: uint64(h)}
+}
 
 // Join is the body of a party's first frame. Its rank follows from its key.
 type Join struct {
@@ -55,7 +74,7 @@ func ReadJoin(f Frame) (Join, *communicator.Error) {
 		return Join{}, communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank,
 			"the hub speaks version %d of the protocol, and this party version %d; use one version of fedcomm everywhere", Version, f.Index)
 	case f.Kind != KindJoin || len(f.Body.Bytes) > maxJoin || json.Unmarshal(f.Body.Bytes, &j) != nil ||
-		j.Purpose != ToWork && j.Purpose != ToProbe && j.Purpose != ToReport:
+		!slices.Contains(purposes, j.Purpose):
 		return Join{}, communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank,
 			"the hub cannot read this party's greeting; use one version of fedcomm everywhere")
 	}

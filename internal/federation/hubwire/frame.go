@@ -45,6 +45,9 @@ const (
 	KindLeft                    // Peer has left the job
 	KindAsk                     // who holds up the group, or the start?
 	KindWaiting                 // the answer: Body lists ranks
+	KindConnect                 // opens connection Stream between a submitter and the agent at place Peer
+	KindData                    // Body is the next bytes of connection Stream
+	KindHangUp                  // connection Stream is over, or was refused: Index is a HangUp
 )
 
 // Method is how the hub combines the pieces of a step.

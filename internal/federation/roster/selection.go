@@ -27,6 +27,11 @@ func (id Identity) Parties() []Member {
 // Names returns the names of this job's parties, in rank order.
 func (id Identity) Names() []string { return (&Roster{Parties: id.Parties()}).Names() }
 
+// Place returns the place in the roster of the party with that name, in any case, or -1.
+func (r *Roster) Place(name string) int {
+	return slices.IndexFunc(r.Parties, func(m Member) bool { return strings.EqualFold(m.Name, name) })
+}
+
 // selectParties narrows the job to the parties in a list of names, if it has any.
 // They keep the roster's order, so the list's own does not matter.
 func (id Identity) selectParties(list string) (Identity, error) {

@@ -1,6 +1,7 @@
 // Package hub is the server that a federation's parties dial. It matches their
-// calls, combines their pieces and passes on their messages. It keeps nothing on
-// disk and holds no secret of the parties, so it can be restarted at any moment.
+// calls, combines their pieces, passes on their messages and connects submitters to
+// agents. It keeps nothing on disk and holds no secret of the parties, so it can
+// be restarted at any moment.
 package hub
 
 import (
@@ -24,6 +25,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/federation/hubwire"
 	"github.com/fedcomm/fedcomm/internal/federation/roster"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub/internal/dashboard"
+	"github.com/fedcomm/fedcomm/plugins/federated/hub/internal/router"
 	"github.com/fedcomm/fedcomm/plugins/federated/hub/status"
 	"github.com/fedcomm/fedcomm/plugins/federated/internal/match"
 )
@@ -34,6 +36,7 @@ type Hub struct {
 	key     ed25519.PrivateKey
 	log     hclog.Logger
 	table   *match.Table
+	router  *router.Router
 	server  *grpc.Server
 
 	mu        sync.RWMutex
@@ -55,6 +58,7 @@ func New(options Options) (*Hub, error) {
 		h.log.Warn(err.Error())
 	}
 	h.table = match.New(match.Limits{Jobs: limits.Jobs, Groups: limits.Groups, JobMemory: limits.JobMemory, Memory: limits.Memory, Grace: limits.Grace}, h.log)
+	h.router = router.New(h.log)
 	if err := h.Reload(); err != nil {
 		return nil, err
 	}
@@ -115,7 +119,7 @@ func (h *Hub) Status() status.Snapshot {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	for _, f := range h.directory.federations {
-		s.Rosters = append(s.Rosters, status.Roster{Fingerprint: f.Fingerprint, Names: slices.Clone(f.Names)})
+		s.Rosters = append(s.Rosters, status.Roster{Fingerprint: f.Fingerprint, Names: slices.Clone(f.Names), Agents: h.router.Agents(f.Fingerprint)})
 	}
 	return s
 }
@@ -159,8 +163,14 @@ func answerProbes(link *hubwire.Link) {
 	}
 }
 
-// admit acts on a link's first frame. Only a party that comes to work gets a seat.
-func (h *Hub) admit(link *hubwire.Link, key ed25519.PublicKey, first hubwire.Frame) (*match.Seat, *communicator.Error) {
+// A receiver takes a link's frames: a seat in a job, or a port of the router.
+type receiver interface {
+	Receive(now time.Time, f hubwire.Frame)
+	Drop(now time.Time)
+}
+
+// admit acts on a link's first frame. A probe, a report and a refused party get no receiver.
+func (h *Hub) admit(link *hubwire.Link, key ed25519.PublicKey, first hubwire.Frame) (receiver, *communicator.Error) {
 	join, refusal := hubwire.ReadJoin(first)
 	if refusal != nil {
 		return nil, refusal
@@ -175,7 +185,14 @@ func (h *Hub) admit(link *hubwire.Link, key ed25519.PublicKey, first hubwire.Fra
 			others = append(others, p.Fingerprint)
 			continue
 		case join.Purpose == hubwire.ToWork:
-			return h.table.Join(time.Now(), p.Federation, p.rank, join, link)
+			seat, refusal := h.table.Join(time.Now(), p.Federation, p.rank, join, link)
+			if refusal != nil {
+				return nil, refusal
+			}
+			return seat, nil
+		case join.Purpose == hubwire.ToListen || join.Purpose == hubwire.ToSubmit:
+			party := router.Party{Roster: p.Fingerprint, Place: p.rank, Name: p.Names[p.rank]}
+			return h.router.Attach(time.Now(), party, join.Purpose, link), nil
 		case join.Purpose == hubwire.ToReport:
 			h.table.Report(p.Federation, p.rank, join)
 		}

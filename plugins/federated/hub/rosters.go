@@ -74,6 +74,7 @@ func (h *Hub) Reload() error {
 		if !d.serves(f.Fingerprint) {
 			h.log.Info("withdrew a roster", "fingerprint", f.Fingerprint)
 			h.table.Retire(f.Fingerprint)
+			h.router.Retire(f.Fingerprint)
 		}
 	}
 	return nil

@@ -58,4 +58,11 @@ type Party struct {
 type Roster struct {
 	Fingerprint string
 	Names       []string
+	Agents      []Agent // those that are online, in the roster's order
+}
+
+// Agent is a party's agent that has a link to the hub.
+type Agent struct {
+	Name, Address string
+	Since         time.Time
 }

@@ -43,6 +43,12 @@ func (snapshot collector) Collect(out chan<- prometheus.Metric) {
 	emit(counter, "sent_bytes_total", "Payload to all parties.", float64(s.BytesSent), nil)
 	emit(gauge, "held_bytes", "Payload in memory, which --max-memory bounds.", float64(s.BytesHeld), nil)
 
+	for _, r := range s.Rosters {
+		for _, agent := range r.Agents {
+			emit(gauge, "agent_online", "1 for each party whose agent has a link.", 1, prometheus.Labels{"roster": r.Fingerprint, "party": agent.Name})
+		}
+	}
+
 	states := map[string]float64{"gathering": 0, "running": 0}
 	seen := map[[3]string]bool{}
 	for _, job := range s.Jobs {

@@ -32,8 +32,10 @@ type view struct {
 	Totals          [][2]string
 	Jobs            []jobView
 	Ended           []endedView
-	Rosters         [][2]string
+	Rosters         []rosterView
 }
+
+type rosterView struct{ Fingerprint, Parties, Online, Offline string }
 
 type jobView struct {
 	ID, Name, Tone, Headline, Call, Facts string
@@ -66,8 +68,22 @@ func newView(s status.Snapshot, started, now time.Time) view {
 		v.Ended = append(v.Ended, endedView{e.Name, short(e.Roster), span(now.Sub(e.At)) + " ago", span(e.At.Sub(e.Created)), e.Failure})
 	}
 	for _, r := range s.Rosters {
-		v.Rosters = append(v.Rosters, [2]string{r.Fingerprint, list(r.Names, shownParties)})
+		v.Rosters = append(v.Rosters, newRosterView(r))
 	}
+	return v
+}
+
+func newRosterView(r status.Roster) rosterView {
+	v := rosterView{Fingerprint: r.Fingerprint, Parties: list(r.Names, shownParties)}
+	if len(r.Agents) == 0 {
+		return v
+	}
+	var online []string
+	for _, agent := range r.Agents {
+		online = append(online, agent.Name)
+	}
+	offline := slices.DeleteFunc(slices.Clone(r.Names), func(name string) bool { return slices.Contains(online, name) })
+	v.Online, v.Offline = list(online, shownParties), list(offline, shownParties)
 	return v
 }
 

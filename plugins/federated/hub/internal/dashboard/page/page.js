@@ -83,14 +83,20 @@ function endedRow(job) {
     el("td", "cause", job.Failure));
 }
 
+function rosterRow(roster) {
+  return el("tr", "",
+    el("td", "", el("code", "", roster.Fingerprint)),
+    el("td", "", roster.Parties),
+    el("td", "", roster.Online || "none", el("small", "", roster.Offline && `not online: ${roster.Offline}`)));
+}
+
 function draw(view) {
   const totals = view.Totals.map(([label, value]) => el("div", "", el("dt", "", label), el("dd", "", value)));
-  const rosters = (view.Rosters ?? []).map(([fingerprint, names]) => el("tr", "", el("td", "", el("code", "", fingerprint)), el("td", "", names)));
   return el("main", "",
     el("header", "", el("div", "", el("h1", "", "fedcomm hub"), el("small", "", `${view.Version} · up ${view.Uptime}`)), el("dl", "", ...totals)),
     el("div", "jobs", ...(view.Jobs?.map(jobCard) ?? [el("section", "empty", "No job is running. One appears here when its first party joins.")])),
     el("div", "", view.Ended && el("section", "ended", el("h2", "", "Recently ended"), table(["Job", "Outcome", "When", "Cause"], view.Ended.map(endedRow)))),
-    el("section", "rosters", el("h2", "", "Rosters"), table(["Fingerprint", "Parties"], rosters)));
+    el("section", "rosters", el("h2", "", "Rosters"), table(["Fingerprint", "Parties", "Agents online"], (view.Rosters ?? []).map(rosterRow))));
 }
 
 // Changes only what differs, so that selected text and scroll positions survive.

@@ -1,0 +1,12 @@
+//go:build !linux
+
+package child
+
+import "syscall"
+
+// LimitsMemory says whether this system enforces [Process.Memory].
+const LimitsMemory = false
+
+func attributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+func limitMemory(int, int64) error { return nil }

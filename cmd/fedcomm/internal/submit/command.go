@@ -1,0 +1,164 @@
+package submit
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
+	"github.com/fedcomm/fedcomm/internal/datafile"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
+	"github.com/fedcomm/fedcomm/internal/sys/memory"
+)
+
+// Command is one of fedcomm's own, as the submitter gave it.
+type Command struct {
+	Executable, Name string
+	Args             []string     // after the name, without settings
+	Given            invite.Flags // every flag among those
+	Reading          datafile.Spec
+}
+
+func (c Command) flag(name string) string { return append(c.Given[name], "")[0] }
+
+// Run runs the command here, and at each site on its data set of that name.
+func (c Command) Run(ctx context.Context, o Options, dataset string) error {
+	s, err := begin(ctx, o, true)
+	if err != nil {
+		return err
+	}
+	defer s.end()
+	s.job.Command, s.job.Dataset = c.Name, dataset
+	s.command = slices.Concat([]string{c.Executable, c.Name}, c.Args)
+	s.job.Flags, err = c.shared()
+	if err != nil {
+		return err
+	}
+	if err := s.listAll(ctx, briefly); err != nil {
+		return err
+	}
+	if err := c.countParties(ctx, s); err != nil {
+		return err
+	}
+	if err := c.complete(s); err != nil {
+		return err
+	}
+	return s.run(ctx)
+}
+
+// shared returns the flags that travel. A file's digest goes in place of its path.
+func (c Command) shared() (invite.Flags, error) {
+	flags := invite.Flags{}
+	for name, values := range c.Given {
+		kind := invite.KindOf(c.Name, name)
+		switch {
+		case kind == invite.Local || c.flag(name) == "" || kind == invite.Switch && values[0] == "false":
+		case name == "epsilon" && values[0] == "0": // is off
+		case kind == invite.Output:
+			flags[name] = []string{"true"}
+		case name == "schema":
+			schema, err := training.LoadSchema(values[0])
+			if err != nil {
+				return nil, err
+			}
+			flags[name] = []string{schema.Digest()}
+		case kind == invite.Digest:
+			digest, err := invite.FileDigest(values[0])
+			if err != nil {
+				return nil, fmt.Errorf("cannot read --%s: %w; check the path", name, err)
+			}
+			flags[name] = []string{digest}
+		default:
+			flags[name] = values
+		}
+	}
+	return flags, nil
+}
+
+// hasRows reports whether the file of a flag has enough rows to count. A private run does not look, since the answer would travel.
+func (c Command) hasRows(ctx context.Context, flag string, private bool) (bool, error) {
+	path := c.flag(flag)
+	if strings.Contains(path, "{rank}") {
+		return false, fmt.Errorf("--%s holds {rank}, but only this party reads it; give its own file", flag)
+	}
+	if path == "" || private {
+		return path != "", nil
+	}
+	spec := c.Reading
+	spec.Others, spec.Columns, spec.Memory = datafile.Skip, map[string]datafile.Kind{}, memory.Free()/3*2
+	if label := c.flag("label"); label != "" {
+		spec.Columns[label] = datafile.NumberOrText
+	}
+	table, err := datafile.Read(ctx, path, spec)
+	return err == nil && table.Rows >= invite.EnoughRows, err
+}
+
+// countParties says in the job who brings rows. Validation rows stay out where too few parties have any to hide them.
+func (c Command) countParties(ctx context.Context, s *submission) error {
+	rows, err := c.hasRows(ctx, "data", s.job.Private())
+	if err != nil {
+		return err
+	}
+	s.job.WithRows = s.those(rows, func(site *site) bool { return site.offer.Datasets[s.job.Dataset].Rows })
+	if c.Name != "train" || s.job.Private() {
+		return nil
+	}
+	valid, err := c.hasRows(ctx, "valid", false)
+	if err != nil {
+		return err
+	}
+	has := func(site *site) bool { return site.offer.Datasets[s.job.Dataset].Validation }
+	offered := s.those(valid, has)
+	using := offered
+	for range s.sites { // each site that drops out may take another below its floor
+		using = s.those(valid, func(site *site) bool { return has(site) && site.offer.MinParties <= len(using) })
+	}
+	s.job.WithValidation = using
+	if left := slices.DeleteFunc(offered, func(name string) bool { return slices.Contains(using, name) }); len(left) > 0 {
+		s.say("warning: the validation rows of %s are left out, since too few parties have any to hide them (rule min_parties)", roster.ListNames(left))
+	}
+	return nil
+}
+
+// complete fills in what the submitter has left to the sites' offers.
+func (c Command) complete(s *submission) error {
+	first := s.sites[0].offer.Datasets[s.job.Dataset]
+	// The submitter's own identifiers are nothing to the sites.
+	ignore := slices.DeleteFunc(slices.Clone(s.job.Flags["ignore"]), func(name string) bool { return frame.Find(first.Columns, name) < 0 })
+	delete(s.job.Flags, "ignore")
+	if len(ignore) > 0 {
+		s.job.Flags["ignore"] = ignore
+	}
+	if s.job.Checkpoints() && c.flag("checkpoint") == "" {
+		s.command = append(s.command, "--checkpoint="+filepath.Join(s.scratch, "checkpoints"))
+	}
+	if c.flag("schema") == "" && first.Schema != nil {
+		s.job.Flags["schema"] = []string{first.Schema.Digest()}
+		if err := s.addFile("schema", "schema.toml", training.SchemaText(first.Schema)); err != nil {
+			return err
+		}
+	}
+	if c.flag("data") != "" {
+		return nil
+	}
+	columns := slices.Clone(first.Columns)
+	if group := c.flag("group"); group != "" && frame.Find(columns, group) < 0 {
+		columns = append(columns, group)
+	}
+	for i, name := range columns {
+		columns[i] = `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
+	}
+	return s.addFile("data", "no-rows.csv", []byte(strings.Join(columns, ",")+"\n"))
+}
+
+// addFile gives this party's command a file that it would otherwise lack.
+func (s *submission) addFile(flag, name string, content []byte) error {
+	path := filepath.Join(s.scratch, name)
+	s.command = append(s.command, "--"+flag+"="+path)
+	return os.WriteFile(path, content, 0o600)
+}
