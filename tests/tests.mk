@@ -1,5 +1,9 @@
 # The long runs. `make test` has a short form of each.
-.PHONY: test-plugins test-faults test-soak test-earlier fuzz record-surface
+.PHONY: test-agents test-plugins test-faults test-soak test-earlier fuzz record-surface
+
+# A study of 20 trainings through agents. SITES is a folder with site-0.csv to site-3.csv of the UCI heart disease data.
+test-agents:
+	go test -v -count=1 ./tests/agents -run 'TestAStudy|TestAnIdleAgent' -trainings 20 -idle 30s -sites '$(abspath $(SITES))'
 
 # SEED picks other faults.
 test-faults:

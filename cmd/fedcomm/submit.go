@@ -2,8 +2,10 @@ package main
 
 import (
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -58,6 +60,12 @@ party runs beside them, if it takes part.`,
 }
 
 func (s *submitFlags) run(cmd *cobra.Command, args []string) error {
+	// A closed terminal ends the job everywhere too. Under nohup it ends nothing.
+	if !signal.Ignored(syscall.SIGHUP) {
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
+		defer stop()
+		cmd.SetContext(ctx)
+	}
 	var given []string
 	for len(args) > 0 && settings.IsArgument(args[0]) {
 		given, args = append(given, args[0]), args[1:]

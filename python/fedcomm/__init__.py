@@ -26,6 +26,7 @@ from ._errors import (
     TimedOutError,
     UnsupportedError,
 )
+from ._submit import RefusedError, offers, submit, submit_program
 
 __all__ = [
     "AbortedError",
@@ -41,11 +42,15 @@ __all__ = [
     "PeerLeftError",
     "PeerLostError",
     "PluginDiedError",
+    "RefusedError",
     "SumOverflowError",
     "TamperedError",
     "TimedOutError",
     "UnsupportedError",
     "connect",
+    "offers",
+    "submit",
+    "submit_program",
 ]
 
 if TYPE_CHECKING:

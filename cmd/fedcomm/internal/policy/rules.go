@@ -109,7 +109,9 @@ func (r *review) namesRareClasses(label *Column) bool {
 	objective := append(r.flags["objective"], "")[0]
 	classes := label.Text || objective == string(model.Binary) || objective == string(model.Multiclass) || r.flags["positive-class"] != nil
 	fixed := r.profile.Schema != nil && r.profile.Schema.Classes != nil
-	return classes && !fixed && !label.Codes && label.Values > 2 && label.Rarest < r.policy.MinCategoryRows
+	yesOrNo := label.Values <= 2 && r.profile.Rows >= invite.EnoughRows
+	rare := label.Values > 0 && label.Rarest < r.policy.MinCategoryRows
+	return classes && rare && !fixed && !label.Codes && !yesOrNo
 }
 
 // checkSplits refuses to group rows by a column that could stand for the site itself.

@@ -59,7 +59,7 @@ func (all endings) interrupted() bool {
 func (all endings) failure() error {
 	done := slices.ContainsFunc(all, func(e ending) bool { return e.here && e.State == invite.Finished })
 	failed, reasons := false, []string{"the job did not finish:"}
-	for _, e := range all {
+	for _, e := range slices.SortedFunc(slices.Values(all), func(a, b ending) int { return strings.Compare(a.party, b.party) }) {
 		if e.State == invite.Finished || done && e.State == invite.Interrupted {
 			continue
 		}

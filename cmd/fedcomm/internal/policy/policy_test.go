@@ -1,0 +1,62 @@
+package policy
+
+import (
+	"strings"
+	"testing"
+)
+
+const (
+	who   = "submitters = ['a']\n"
+	heart = "[datasets.heart]\npath = 'site.csv'\nallow_exact_sums = true\n"
+)
+
+func TestAMistakeInAPolicyIsNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		heart: "lists no submitter",
+		who:   "offers nothing",
+		who + "[datasets.heart]\npath = 'site.csv'":                     "allows nothing",
+		who + "[datasets.heart]\npath = 'site.csv'\nepsilon_budget = 1": "needs a schema",
+		who + heart + "epsilon_budget = 1":                              "protects nothing",
+		who + heart + "epsilon_budget = nan":                            "above 0",
+		who + heart + "ignored = ['name']":                              "did you mean ignore?",
+		who + heart + "min_leaf_rows = 20":                              "holds for the whole site",
+		who + "ignore = ['name']\n" + heart:                             "belongs to a data set",
+		who + "min_leaf_row = 20\n" + heart:                             "did you mean min_leaf_rows?",
+		who + "min_parties = 0\n" + heart:                               "at least 1",
+		who + "max_time = 60\n" + heart:                                 `such as "30m"`,
+		who + "max_memory = 4\n" + heart:                                `such as "4GiB"`,
+		who + "flags = ['data']\n" + heart:                              "no submitter can send",
+		who + "commands = ['predict']\n" + heart:                        "choose from",
+		who + "[datasets.'../x']\npath = 'x'":                           "cannot be a name",
+		who + "[programs.p]\ncommand = []":                              "needs a command",
+		who + heart + strings.Repeat("#", maxBytes):                     "over 256 KiB",
+	} {
+		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.200s\ngives %v, not %q", text, err, want)
+		}
+	}
+	if _, err := parse("\uFEFF" + strings.ReplaceAll(who+heart, "\n", "\r\n")); err != nil {
+		t.Errorf("as Notepad saves it: %v", err)
+	}
+}
+
+func FuzzPolicy(f *testing.F) {
+	f.Add(who + "max_time = '1h'\nmax_memory = '1GiB'\n" + heart + "rename = { a = 'b' }\n[programs.p]\ncommand = ['x']")
+	f.Add(who + "[datasets.d]\npath = 'p'\nschema = 's'\nepsilon_budget = 3.0")
+	f.Fuzz(func(t *testing.T, text string) {
+		p, err := parse(text)
+		if err != nil {
+			return
+		}
+		profiles := map[string]*Profile{}
+		for name, d := range p.Datasets {
+			profiles[name] = new(Profile)
+			if d.AllowExactSums == (d.EpsilonBudget > 0) || strings.Contains(name, "/") {
+				t.Fatalf("the data set %q passed: %+v", name, d)
+			}
+		}
+		if strings.ContainsAny(p.Explain("here", profiles), "\x1b\r") {
+			t.Fatal("the explanation can drive a terminal")
+		}
+	})
+}

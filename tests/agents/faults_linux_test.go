@@ -1,0 +1,134 @@
+package agents
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
+)
+
+var idle = flag.Duration("idle", time.Second, "how long an idle agent is watched")
+
+// descendants lists the processes that one of this test's has started, and theirs.
+func descendants(t *testing.T, pid int) (pids []int) {
+	all, err := procfs.AllProcs()
+	check(t, err)
+	for _, p := range all {
+		if stat, err := p.Stat(); err == nil && stat.PPID == pid {
+			pids = append(append(pids, p.PID), descendants(t, p.PID)...)
+		}
+	}
+	return pids
+}
+
+func signalAll(pids []int, signal syscall.Signal) {
+	for _, pid := range pids {
+		_ = syscall.Kill(pid, signal) // one may have died with its parent
+	}
+}
+
+// freezeMidRun stops a site's job once it has a checkpoint, and returns the job's processes.
+func (f *federation) freezeMidRun(site int, submitted *process) []int {
+	submitted.await("accepted")
+	checkpoint := filepath.Join(f.dirs[site], "results", f.last(site, "started").Folder, "checkpoints", "rank-2.checkpoint")
+	submitted.await("round ")
+	eventually(f.t, "there was a checkpoint", func() bool {
+		_, err := os.Stat(checkpoint)
+		return err == nil
+	})
+	job := descendants(f.t, f.agents[site].cmd.Process.Pid)
+	signalAll(job, syscall.SIGSTOP)
+	return job
+}
+
+func TestTheSubmitterGetsTheCleanModelThroughDeathsAndRestarts(t *testing.T) {
+	testenv.Slow(t)
+	f := prepare(t).start(submitter + heart)
+	const train = "train --data site.csv --label disease --rounds 80 --subsample 0.8 --model "
+	f.byHand(train + "hand.json")
+	restartHub := func() {
+		f.hub.end(syscall.SIGKILL)
+		f.startHub()
+	}
+	for _, fault := range []struct {
+		name    string
+		strike  func(job []int)
+		resumes bool
+	}{
+		{"the job's process dies", func(job []int) {
+			signalAll(job[:1], syscall.SIGKILL)
+			signalAll(job[1:], syscall.SIGCONT)
+		}, true},
+		{"the machine dies, and the hub too", func(job []int) {
+			f.agents[2].cmd.Process.Signal(syscall.SIGSTOP) //nolint:errcheck // so that it sees nothing of its job's death
+			signalAll(job[1:], syscall.SIGKILL)
+			f.agents[2].end(syscall.SIGKILL)
+			restartHub()
+			f.startAgent(2, submitter+heart)
+		}, true},
+		{"the hub restarts", func(job []int) {
+			restartHub()
+			signalAll(job, syscall.SIGCONT)
+		}, false},
+	} {
+		t.Log(fault.name)
+		check(t, os.RemoveAll(filepath.Join(f.dirs[0], "model.json")))
+		submitted := f.submit(train + "model.json")
+		fault.strike(f.freezeMidRun(2, submitted))
+		submitted.exits(0)
+		f.sameModel()
+		var record struct {
+			Rounds struct {
+				Resumed int `json:"from_checkpoint"`
+			}
+		}
+		check(t, json.Unmarshal([]byte(f.read(0, "model.json.rank-0.record")), &record))
+		if (record.Rounds.Resumed > 0) != fault.resumes {
+			t.Errorf("%d rounds came from checkpoints:\n%s", record.Rounds.Resumed, submitted.log())
+		}
+	}
+}
+
+func TestCtrlCEndsTheJobEverywhere(t *testing.T) {
+	testenv.Slow(t)
+	f := prepare(t).start(submitter + heart)
+	submitted := f.submit("train --data site.csv --label disease --rounds 1000000 --model model.json")
+	submitted.await("features;")
+	submitted.end(syscall.SIGINT)
+	submitted.exits(1).said("stopped at every party")
+	for site := 1; site < parties; site++ {
+		if left := descendants(t, f.agents[site].cmd.Process.Pid); left != nil || f.last(site, "ended").State == "finished" {
+			t.Errorf("party-%d still runs %v", site, left)
+		}
+	}
+	f.submit(train).exits(0)
+}
+
+// Processor time is counted in ticks of 10 ms, and does not grow with the machine's load.
+func TestAnIdleAgentUsesNoProcessorTime(t *testing.T) {
+	testenv.Slow(t)
+	f := prepare(t)
+	f.startHub()
+	f.startAgent(1, submitter+heart)
+	used := func() time.Duration {
+		agent, err := procfs.NewProc(f.agents[1].cmd.Process.Pid)
+		check(t, err)
+		stat, err := agent.Stat()
+		check(t, err)
+		return time.Duration(stat.UTime+stat.STime) * 10 * time.Millisecond
+	}
+	before := used()
+	time.Sleep(*idle)
+	spent := used() - before
+	t.Logf("%v of processor time in %v", spent, *idle)
+	if spent > 50*time.Millisecond {
+		t.Error("that is not idle")
+	}
+}

@@ -1,0 +1,99 @@
+package agents
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
+)
+
+const train = "train --data site.csv --label disease --rounds 2 --model model.json "
+
+// nothingRan checks that no site has started a process, and that no party has come to the hub to work.
+func (f *federation) nothingRan() {
+	f.t.Helper()
+	for site := 1; site < parties; site++ {
+		files, err := os.ReadDir(filepath.Join(f.dirs[site], "results"))
+		check(f.t, err)
+		if len(files) != 1 || f.entries(site, "started") != nil {
+			f.t.Errorf("party-%d has started a job: %v", site, files)
+		}
+	}
+	if strings.Contains(f.hub.log(), "party joined") {
+		f.t.Errorf("a party has joined a job:\n%s", f.hub.log())
+	}
+}
+
+func TestOneSitesRefusalNamesItsRuleAndStartsNothingAnywhere(t *testing.T) {
+	f := prepare(t).start(submitter + "allow_subsets = true\n" + heart)
+	f.startAgent(2, submitter+"min_leaf_rows = 12\nflags = ['label', 'rounds', 'min-leaf-rows', 'weight', 'positive-class', 'schema']\n"+heart+"ignore = ['chol']\n")
+	f.write(0, "study.toml", "[columns]\nage = {}\n")
+	const ok = "--dataset heart -- " + train + "--min-leaf-rows 12 "
+	for _, c := range [][2]string{
+		{"datasets", "--dataset lungs -- " + train},
+		{"programs", "--program sh"},
+		{"allow_subsets", "--parties party-1,party-2 " + ok},
+		{"min_leaf_rows", ok + "--min-leaf-rows 11"},
+		{"min_leaf_rows", "--dataset heart -- " + train},
+		{"columns", ok + "--weight chol"},
+		{"columns", ok + "--label /etc/passwd"},
+		{"flags", ok + "--max-depth 2"},
+		{"flags", ok + "--positive-class ../site.csv"},
+		{"schema", ok + "--schema study.toml"},
+	} {
+		f.run(0, "submit "+c[1]).exits(3).said("party-2 refuses (rule " + c[0] + "): ")
+		if got := f.last(2, "refused"); got.Rule != c[0] || got.Submitter != "party-0" {
+			t.Errorf("for %s the log has %+v", c[1], got)
+		}
+	}
+	f.run(0, "submit --dataset heart --parties party-1,party-3 -- train --label disease --model model.json").exits(3).said("party-1 refuses (rule min_parties)")
+	f.run(3, "submit --parties party-1,party-2 "+ok).exits(3).said("party-1 refuses (rule submitters)")
+	f.run(0, "submit "+ok+"communicator_secure_aggregation=off").exits(1).said("always use secure aggregation")
+	f.nothingRan()
+	if f.entries(1, "withdrawn") == nil {
+		t.Error("a site that had accepted did not log that the job came to nothing")
+	}
+	if log := f.read(1, "results", "agent.log"); strings.Contains(log, "study.toml") || strings.Contains(log, "model.json") {
+		t.Errorf("a path has travelled:\n%s", log)
+	}
+}
+
+func TestLimitsOnRunsAndTimeHoldAcrossARestart(t *testing.T) {
+	testenv.Slow(t)
+	f := prepare(t)
+	f.startHub()
+	const policy = submitter + `allow_subsets = true
+min_parties = 1
+max_runs_per_day = 3
+max_time = "4s"
+[programs.sleep]
+command = ["sleep", "60"]
+[programs.fail]
+command = ["sh", "-c", "echo a patient; exit 9"]
+`
+	f.startAgent(1, policy)
+	const program = "submit --parties party-1 --program "
+	sleeping := f.run(0, program+"sleep")
+	sleeping.await("accepted")
+	f.run(0, program+"fail").exits(3).said("rule max_jobs")
+	sleeping.exits(1).said("party-1 ended it (rule max_time)")
+
+	failed := f.run(0, program+"fail").exits(1).said("it failed at party-1")
+	if strings.Contains(failed.log(), "patient") || f.result(1, "job.log") != "a patient\n" {
+		t.Errorf("what a job prints must stay in its log, but the submitter said:\n%s", failed.log())
+	}
+
+	sleeping = f.run(0, program+"sleep")
+	sleeping.await("accepted")
+	f.agents[1].end(syscall.SIGKILL)
+	before := f.read(1, "results", "agent.log")
+	f.startAgent(1, policy)
+	sleeping.exits(1).said("never repeated unasked")
+	f.run(0, program+"fail").exits(3).said("rule max_runs_per_day")
+	if !strings.HasPrefix(f.read(1, "results", "agent.log"), before) || f.last(1, "ended").State != "interrupted" {
+		t.Error("the log was not kept whole, with the end of the job that died")
+	}
+}
