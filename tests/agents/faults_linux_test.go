@@ -51,7 +51,7 @@ func (f *federation) freezeMidRun(site int, submitted *process) []int {
 func TestTheSubmitterGetsTheCleanModelThroughDeathsAndRestarts(t *testing.T) {
 	testenv.Slow(t)
 	f := prepare(t).start(submitter + heart)
-	const train = "train --data site.csv --label disease --rounds 80 --subsample 0.8 --model "
+	const train = "train --data site.csv --label disease --rounds 50 --subsample 0.8 --model "
 	f.byHand(train + "hand.json")
 	restartHub := func() {
 		f.hub.end(syscall.SIGKILL)

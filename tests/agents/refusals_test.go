@@ -39,7 +39,7 @@ func TestOneSitesRefusalNamesItsRuleAndStartsNothingAnywhere(t *testing.T) {
 		{"min_leaf_rows", ok + "--min-leaf-rows 11"},
 		{"min_leaf_rows", "--dataset heart -- " + train},
 		{"columns", ok + "--weight chol"},
-		{"columns", ok + "--label /etc/passwd"},
+		{"columns", ok + "--weight /etc/passwd"},
 		{"flags", ok + "--max-depth 2"},
 		{"flags", ok + "--positive-class ../site.csv"},
 		{"schema", ok + "--schema study.toml"},

@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
@@ -21,6 +22,8 @@ var trainings = flag.Int("trainings", 2, "how many models the study trains")
 var variants = []string{
 	"--categorical cp --max-depth 2 --min-leaf-rows 15",
 	"--ignore chol --weight age --subsample 0.7 --seed 3",
+	"--label age --objective cox --event disease --monotone cp=1",
+	"--label cp --objective poisson --exposure age",
 	"--learning-rate 0.3 --lambda 5 --positive-class 0",
 	"--objective regression --colsample 0.5 --max-bins 16",
 	"--label cp --objective multiclass --min-child-weight 2",
@@ -29,6 +32,18 @@ var variants = []string{
 func TestAStudyRunsUntouchedAndGivesTheModelsOfRunsByHand(t *testing.T) {
 	testenv.Slow(t)
 	f := prepare(t).start(submitter + heart)
+	for _, command := range []string{
+		"describe --data site.csv --by disease --categorical cp --json",
+		"cv --data site.csv --label disease --rounds 3 --folds 3 --grid max-depth=2,3 --grid min-leaf-rows=10,20 --json --report page.html",
+	} {
+		got, want := f.submit(command).exits(0).stdout.String(), f.byHand(command).stdout.String()
+		if got != want || !json.Valid([]byte(got)) || !strings.Contains(f.result(2, "run.record"), `"sent"`) {
+			t.Errorf("%s gives\n%s\nbut by hand\n%s", command, got, want)
+		}
+	}
+	if !strings.Contains(f.result(2, "report.html"), "<html") {
+		t.Error("a site has no report")
+	}
 	var starts []time.Duration
 	for i := range *trainings {
 		train := fmt.Sprintf("train --data site.csv --label disease --rounds %d %s --model ", 3+2*i, variants[i%len(variants)])
@@ -42,7 +57,7 @@ func TestAStudyRunsUntouchedAndGivesTheModelsOfRunsByHand(t *testing.T) {
 	}
 	slices.Sort(starts)
 	t.Logf("from submit to the first round: median %v, longest %v", starts[len(starts)/2], starts[len(starts)-1])
-	if got := len(f.entries(2, "ended")); got != *trainings {
+	if got := len(f.entries(2, "ended")); got != *trainings+2 {
 		t.Errorf("the log has the ends of %d jobs", got)
 	}
 }
@@ -64,6 +79,14 @@ func TestAnAnalystWithoutRowsOrSchemaGetsTheModelOfARunByHand(t *testing.T) {
 	f.submit(train + "--ignore sex --model model.json").exits(0)
 	f.byHand(train + "--ignore sex --data site.csv --model hand.json")
 	f.sameModel()
+
+	f.write(0, "earlier.json", f.read(0, "model.json"))
+	f.submit(train + "--ignore sex --init-model earlier.json --model model.json").exits(0)
+	if got := f.result(1, "model.json"); got != f.read(0, "model.json") || len(got) <= len(f.read(0, "earlier.json")) {
+		t.Error("the sites did not continue their own copy of the model")
+	}
+	f.write(0, "earlier.json", f.read(0, "earlier.json")+" ")
+	f.submit(train + "--ignore sex --init-model earlier.json --model model.json").exits(3).said("rule init_models")
 
 	f.run(0, "submit --dataset study -- "+train+"--early-stopping 2 --model model.json").exits(0)
 	f.byHand(train + "--early-stopping 2 --data site.csv --valid valid.csv --schema study.toml --model hand.json")

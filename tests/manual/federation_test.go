@@ -21,6 +21,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/internal/launch/localhub"
 	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
+	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
 func check(t *testing.T, err error) {
@@ -42,23 +43,28 @@ func send(t *testing.T, from, to string) {
 	check(t, os.WriteFile(to, []byte(read(t, from)), 0o644))
 }
 
-// serve starts a hub, waits until it listens and is healthy, and expects a clean stop when the test ends.
-func serve(t *testing.T, hub *exec.Cmd) {
-	stderr, err := hub.StderrPipe()
+// start runs a service until it has logged some words, and expects a clean stop when the test ends.
+func start(t *testing.T, service *exec.Cmd, words string) (log string) {
+	stderr, err := service.StderrPipe()
 	check(t, err)
-	check(t, hub.Start())
+	check(t, service.Start())
 	t.Cleanup(func() {
-		check(t, hub.Process.Signal(syscall.SIGTERM))
-		defer time.AfterFunc(time.Minute, func() { _ = hub.Process.Kill() }).Stop()
+		check(t, service.Process.Signal(syscall.SIGTERM))
+		defer time.AfterFunc(time.Minute, func() { _ = service.Process.Kill() }).Stop()
 		_, _ = io.Copy(io.Discard, stderr) // Wait gives the verdict
-		check(t, hub.Wait())
+		check(t, service.Wait())
 	})
-	log := ""
-	for lines := bufio.NewScanner(stderr); !strings.Contains(log, "listening:"); log += lines.Text() + "\n" {
+	for lines := bufio.NewScanner(stderr); !strings.Contains(log, words); log += lines.Text() + "\n" {
 		if !lines.Scan() {
-			t.Fatalf("the hub stopped:\n%s", log)
+			t.Fatalf("%v stopped:\n%s", service.Args, log)
 		}
 	}
+	return log
+}
+
+// serve starts a hub, and waits until it listens and is healthy.
+func serve(t *testing.T, hub *exec.Cmd) {
+	log := start(t, hub, "listening:")
 	response, err := http.Get(regexp.MustCompile(`http://\S+`).FindString(log) + "/healthz")
 	check(t, err)
 	check(t, response.Body.Close())
@@ -87,12 +93,18 @@ func TestThreePartiesFollowTheGuideToOneModel(t *testing.T) {
 		return cmd
 	}
 	for _, block := range regexp.MustCompile("(?s)```sh\n# (.*?)\n(.*?)```").FindAllStringSubmatch(page, -1) {
-		who, script := map[string][]string{"Each party": names, "The hub": {"hub"}}[block[1]], block[2]
+		who, script := map[string][]string{"Each party": names, "The analyst": names[:1], "Each site": names[1:], "The hub": {"hub"}}[block[1]], block[2]
 		if who == nil {
 			t.Fatalf("who is %q?", block[1])
 		}
 		if strings.HasPrefix(script, "fedcomm hub") {
 			serve(t, shell(limited, "hub", "exec "+script))
+			continue
+		}
+		if script == "fedcomm agent --policy policy.toml\n" {
+			for _, name := range who {
+				start(t, shell(limited, name, "exec "+script), "waiting for invitations")
+			}
 			continue
 		}
 		all, ctx := errgroup.WithContext(limited)
@@ -113,13 +125,21 @@ func TestThreePartiesFollowTheGuideToOneModel(t *testing.T) {
 			}
 		}
 	}
+	analyst := dirs[names[0]]
+	models, err := filepath.Glob(filepath.Join(dirs["riverside"], "results", "*", "model.json"))
+	if len(models) != 1 {
+		t.Fatalf("a site has the models %v: %v", models, err)
+	}
 	for _, name := range names {
-		if read(t, dirs[name], "model.json") != read(t, dirs[names[0]], "model.json") {
-			t.Errorf("%s has another model than %s", name, names[0])
+		models = append(models, filepath.Join(dirs[name], "by-hand.json"))
+	}
+	for _, model := range models {
+		if read(t, model) != read(t, analyst, "model.json") {
+			t.Errorf("%s is another model than the analyst's", model)
 		}
-		if got, want := strings.Count(read(t, dirs[name], "predictions.csv"), "\n"), strings.Count(read(t, dirs[name], "site.csv"), "\n"); got != want {
-			t.Errorf("%s has %d lines of predictions for %d lines of data", name, got, want)
-		}
+	}
+	if got, want := strings.Count(read(t, analyst, "predictions.csv"), "\n"), strings.Count(read(t, analyst, "site.csv"), "\n"); got != want {
+		t.Errorf("there are %d lines of predictions for %d lines of data", got, want)
 	}
 }
 
@@ -133,17 +153,31 @@ func hubFiles(t *testing.T) *strings.Replacer {
 		"127.0.0.1:9092", anyPort+" --listen "+anyPort, ":9091", anyPort, ":9092", anyPort)
 }
 
-func TestSystemdUnitIsValidAndStartsAHub(t *testing.T) {
-	analyze := testenv.Program(t, "systemd-analyze")
-	unit := hubFiles(t).Replace(read(t, testenv.Root(t), "examples", "hub", "fedcomm-hub.service"))
-	file := filepath.Join(t.TempDir(), "fedcomm-hub.service")
+// unitCommand verifies one of the example units, and returns what it starts.
+func unitCommand(t *testing.T, service string, paths *strings.Replacer) *exec.Cmd {
+	analyze, name := testenv.Program(t, "systemd-analyze"), "fedcomm-"+service
+	unit := paths.Replace(read(t, testenv.Root(t), "examples", service, name+".service"))
+	file := filepath.Join(t.TempDir(), name+".service")
 	check(t, os.WriteFile(file, []byte(unit), 0o644))
 	// An unknown key is only a warning, which names the file.
-	if out, err := exec.CommandContext(t.Context(), analyze, "verify", file).CombinedOutput(); err != nil || bytes.Contains(out, []byte("fedcomm-hub")) {
+	if out, err := exec.CommandContext(t.Context(), analyze, "verify", file).CombinedOutput(); err != nil || bytes.Contains(out, []byte(name)) {
 		t.Errorf("%v\n%s", err, out)
 	}
 	words := strings.Fields(regexp.MustCompile(`(?m)^ExecStart=(.*)`).FindStringSubmatch(unit)[1])
-	serve(t, exec.Command(words[0], words[1:]...))
+	return exec.Command(words[0], words[1:]...)
+}
+
+func TestSystemdUnitIsValidAndStartsAHub(t *testing.T) { serve(t, unitCommand(t, "hub", hubFiles(t))) }
+
+func TestSystemdUnitIsValidAndStartsAnAgent(t *testing.T) {
+	federation, err := localhub.Start(3, hub.Options{})
+	check(t, err)
+	t.Cleanup(func() { check(t, federation.Close()) })
+	root, dir := testenv.Root(t), filepath.Dir(federation.Roster)
+	paths := strings.NewReplacer("/etc/fedcomm", dir, "${CREDENTIALS_DIRECTORY}/party.key", federation.Keys[1], "/usr/local/bin/fedcomm", testenv.Fedcomm(t),
+		"/var/lib/fedcomm", t.TempDir(), "/srv/fedcomm/site.csv", filepath.Join(root, "examples", "data", "site-1.csv"), "st-marys", "party-0")
+	check(t, os.WriteFile(filepath.Join(dir, "policy.toml"), []byte(paths.Replace(read(t, root, "examples", "agent", "policy.toml"))), 0o644))
+	start(t, unitCommand(t, "agent", paths), "waiting for invitations")
 }
 
 func TestDockerfilesCommandStartsAHub(t *testing.T) {

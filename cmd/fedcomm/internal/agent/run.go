@@ -12,6 +12,7 @@ import (
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/child"
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/policy"
+	"github.com/fedcomm/fedcomm/cmd/internal/ledger"
 )
 
 // These say why the agent ends a job.
@@ -38,6 +39,10 @@ func (r *run) accept(ctx context.Context) (refusal *invite.Refusal) {
 	r.plan, refusal = a.policy.Decide(r.Job, policy.Site{
 		Name: a.name, Roster: a.id.Roster.Names(), Model: a.model,
 		Profile: func(dataset string) *policy.Profile { return a.profile(ctx, dataset) },
+		Fits: func(l ledger.Ledger, epsilon, delta float64) error {
+			_, err := l.Fits(ctx, epsilon, delta)
+			return err
+		},
 	})
 	if refusal != nil {
 		return refusal

@@ -10,6 +10,8 @@ import (
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/policy"
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/federation/relay"
 )
 
@@ -98,17 +100,22 @@ func (a *Agent) profile(ctx context.Context, dataset string) *policy.Profile {
 }
 
 // model looks among the models that the policy lists, and those that jobs here have made.
-func (a *Agent) model(dataset, digest string) string {
+func (a *Agent) model(dataset, digest string) (*model.Model, string) {
 	paths := slices.Clone(a.policy.Datasets[dataset].InitModels)
 	for _, folder := range a.history.foldersWith(dataset, digest) {
 		paths = append(paths, filepath.Join(a.policy.Results, folder, policy.ModelFile))
 	}
 	for _, path := range paths {
-		if own, err := invite.FileDigest(a.policy.Path(path)); err == nil && own == digest {
-			return path
+		if own, err := invite.FileDigest(a.policy.Path(path)); err != nil || own != digest {
+			continue
 		}
+		m, err := training.LoadModel(a.policy.Path(path))
+		if err == nil {
+			return m, path
+		}
+		a.log.Error("cannot read a model", "error", err)
 	}
-	return ""
+	return nil, ""
 }
 
 // invited decides on an invitation, and starts the job once the submitter says that all sites have accepted.

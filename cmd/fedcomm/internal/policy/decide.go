@@ -5,6 +5,9 @@ import (
 	"slices"
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
+	"github.com/fedcomm/fedcomm/cmd/internal/ledger"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/federation/roster"
 )
 
@@ -14,8 +17,10 @@ type Site struct {
 	Roster []string // all parties' names
 	// Profile returns nil for a data set that cannot be read.
 	Profile func(dataset string) *Profile
-	// Model returns the path of the data set's model that has this SHA-256, or "".
-	Model func(dataset, digest string) string
+	// Model returns the data set's model that has this SHA-256, and its path, or nil.
+	Model func(dataset, digest string) (*model.Model, string)
+	// Fits returns an error unless a private run fits a ledger's budget.
+	Fits func(l ledger.Ledger, epsilon, delta float64) error
 }
 
 // A Plan gives the command line of a job that is allowed. Its files go in folder.
@@ -57,7 +62,7 @@ func (p *Policy) Decide(job invite.Job, site Site) (Plan, *invite.Refusal) {
 	if profile == nil {
 		return nil, invite.Refuse("datasets", "the files of %s cannot be read; ask the site to run `fedcomm agent --check`", job.Dataset)
 	}
-	r := &review{policy: p, dataset: d, profile: profile, job: job, site: site, flags: invite.Flags{}}
+	r := &review{policy: p, dataset: d, profile: profile, job: job, site: site, flags: invite.Flags{}, params: params.Defaults()}
 	for _, step := range []func() *invite.Refusal{r.checkParties, r.checkFlags, r.checkFloors, r.checkUses, r.checkPrivacy} {
 		if refusal := step(); refusal != nil {
 			return nil, refusal
@@ -96,6 +101,7 @@ type review struct {
 
 	flags   invite.Flags         // those that have passed, in the site's own spelling
 	numbers map[string][]float64 // every value that each numeric flag takes, in the grid too
+	params  params.Params        // as the job will have them
 }
 
 // checkParties counts only the parties whose rows hide this site's in a sum. The

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,9 +11,19 @@ import (
 	"testing"
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
+	"github.com/fedcomm/fedcomm/cmd/internal/ledger"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/boost/study"
 )
 
 var everyone = []string{"a", "b", "c", "d"}
+
+// models are those that the site holds, by digest.
+var models = map[string]*model.Model{
+	"plain":    {Objective: model.Binary, Features: []model.Feature{{Name: "age"}}, Trees: make([]model.Tree, 1)},
+	"exposure": {Objective: model.Poisson, Exposure: "hiv", Trees: make([]model.Tree, 1)},
+	"schema":   {Objective: model.Binary, Schema: new(study.Schema), Trees: make([]model.Tree, 1)},
+}
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -35,7 +46,11 @@ func load(t testing.TB, text string) (*Policy, Site, error) {
 	profile, err := p.Datasets["heart"].Read(t.Context(), p.Dir)
 	return p, Site{
 		Name: "b", Roster: everyone, Profile: func(string) *Profile { return profile },
-		Model: func(_, digest string) string { return map[string]string{"known": "earlier.json"}[digest] },
+		Model: func(_, digest string) (*model.Model, string) { return models[digest], "earlier.json" },
+		Fits: func(l ledger.Ledger, epsilon, delta float64) error {
+			_, err := l.Fits(context.Background(), epsilon, delta)
+			return err
+		},
 	}, err
 }
 
@@ -87,6 +102,14 @@ func TestEachRuleRefusesWhatItShouldAndNoMore(t *testing.T) {
 		{rule: "flags", command: cv + "grid=label=hiv,name"},
 		{rule: "schema", command: train + "schema=study.toml"},
 
+		{command: train + "init-model=plain"},
+		{rule: "init_models", command: train + "init-model=earlier.json"},
+		{rule: "schema", command: train + "init-model=schema"},
+		{rule: "columns", command: "train label=age init-model=exposure"},
+		{rule: "columns", command: "train label=age objective=poisson exposure=hiv"},
+		{rule: "columns", command: "train label=age objective=cox event=hiv"},
+		{rule: "columns", command: train + "monotone=hiv=1"},
+		{command: "train label=age objective=cox event=sex monotone=dose=-1"},
 		{rule: "columns", command: "train label=hiv"},
 		{rule: "columns", command: train + "weight=HIV"},
 		{rule: "columns", command: train + "categorical=sex categorical=hiv"},
@@ -115,6 +138,8 @@ func TestEachRuleRefusesWhatItShouldAndNoMore(t *testing.T) {
 		{site: "min_leaf_rows = 11", command: cv + "grid=min-leaf-rows=30,11"},
 		{rule: "min_category_rows", command: train + "min-category-rows=1"},
 		{rule: "min_category_rows", site: "min_category_rows = 11", command: "describe"},
+		{rule: "min_category_rows", site: "min_category_rows = 11", command: train + "min-category-rows=11 report=true"},
+		{rule: "min_category_rows", site: "min_category_rows = 11", command: cv + "grid=min-category-rows=11,12"},
 		{rule: "max_folds", command: cv + "folds=11"},
 		{rule: "allow_leave_site_out", command: cv + "leave-site-out=true"},
 		{rule: "allow_leave_site_out", command: cv + "group=ward"},
@@ -195,6 +220,8 @@ func FuzzFlags(f *testing.F) {
 				sound = filepath.Dir(value) == "job"
 			case "ignore":
 				sound = strings.HasPrefix(value, "hiv,name")
+			case "init-model":
+				sound = value == "earlier.json"
 			case "positive-class":
 				sound = !filepath.IsAbs(value)
 			}

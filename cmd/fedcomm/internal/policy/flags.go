@@ -49,7 +49,7 @@ func (r *review) checkListed(name string) *invite.Refusal {
 	switch allowed := r.policy.Flags; {
 	case invite.KindOf(r.job.Command, name) == invite.Local:
 		return invite.Refuse("flags", "%s takes no flag %.40q from a submitter; leave it out", r.job.Command, name)
-	case allowed != nil && !slices.Contains(allowed, name):
+	case allowed != nil && !slices.Contains(allowed, name) && name != "schema": // which can only be the site's own
 		return invite.Refuse("flags", "it does not allow --%s; it allows %s", name, listed(allowed))
 	}
 	return nil
@@ -106,7 +106,7 @@ func (r *review) column(flag, name string) (string, *invite.Refusal) {
 
 func (r *review) sign(flag, pair string) (string, *invite.Refusal) {
 	i := strings.LastIndex(pair, "=")
-	if i < 0 || !slices.Contains([]string{"1", "+1", "0", "-1"}, strings.TrimSpace(pair[i+1:])) {
+	if i < 0 || !slices.Contains([]string{"1", "+1", "-1"}, strings.TrimSpace(pair[i+1:])) {
 		return "", invite.Refuse("flags", "--%s has %.80q; give COLUMN=1 or COLUMN=-1", flag, pair)
 	}
 	name, refusal := r.column(flag, pair[:i])
@@ -143,10 +143,24 @@ func (r *review) file(flag, digest string) (string, *invite.Refusal) {
 		}
 		return r.dataset.Schema, nil
 	}
-	path := r.site.Model(r.job.Dataset, digest)
-	if path == "" {
+	m, path := r.site.Model(r.job.Dataset, digest)
+	if m == nil {
 		return "", invite.Refuse("init_models", "--%s is no model that this site has trained on %s; ask the site to list it", flag, r.job.Dataset)
 	}
+	// A model brings its own columns and schema, and the policy may have changed since it was made.
+	columns := []string{m.Exposure, m.Event}
+	for _, feature := range m.Features {
+		columns = append(columns, feature.Name)
+	}
+	for _, name := range columns {
+		if name != "" && r.profile.column(name) == nil {
+			return "", invite.Refuse("columns", "--%s reads %.80q, which is not a column that %s offers; train afresh", flag, name, r.job.Dataset)
+		}
+	}
+	if m.Schema != nil && m.Schema.Digest() != r.profile.Schema.Digest() {
+		return "", invite.Refuse("schema", "--%s has another schema than this site's for %s; train afresh", flag, r.job.Dataset)
+	}
+	r.params.InitModel = m
 	return path, nil
 }
 
@@ -155,14 +169,14 @@ func (r *review) checkTogether() *invite.Refusal {
 	if r.job.Command == "describe" {
 		return nil
 	}
-	p := params.Defaults()
+	p := &r.params
 	p.Spell, p.Schema = training.Flag, r.profile.Schema
 	for name, values := range r.flags {
 		parameter, ok := params.Find(name)
 		if !ok || invite.KindOf(r.job.Command, name) == invite.Digest {
 			continue
 		}
-		switch field := parameter.Field(&p).(type) {
+		switch field := parameter.Field(p).(type) {
 		case *string:
 			*field = values[0]
 		case *[]string:
@@ -175,6 +189,7 @@ func (r *review) checkTogether() *invite.Refusal {
 			}
 		}
 	}
+	*p = p.Inherit()
 	if err := p.Validate(); err != nil {
 		return invite.Refuse("flags", "%v", strings.ReplaceAll(err.Error(), "\n", "; "))
 	}

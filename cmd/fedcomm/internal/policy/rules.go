@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
+	"github.com/fedcomm/fedcomm/internal/boost/cohort"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
@@ -22,10 +23,11 @@ func (r *review) checkFloors() *invite.Refusal {
 	if r.job.Private() {
 		return nil // noise protects the rows, and no count is exact
 	}
-	if r.job.Command == "describe" {
-		if p.MinCategoryRows > usual.MinCategoryRows {
-			return invite.Refuse("min_category_rows", "describe names categories from %d rows up, and this site needs %d", usual.MinCategoryRows, p.MinCategoryRows)
-		}
+	describes := r.job.Command == "describe"
+	if (describes || r.flags["report"] != nil) && p.MinCategoryRows > cohort.LeastRows {
+		return invite.Refuse("min_category_rows", "describe and --report show groups from %d rows up, and this site needs %d; do without them", cohort.LeastRows, p.MinCategoryRows)
+	}
+	if describes {
 		return nil
 	}
 	if refusal := r.floor("min_leaf_rows", "min-leaf-rows", p.MinLeafRows, usual.MinLeafRows); refusal != nil {
@@ -50,9 +52,11 @@ func (r *review) value(flag string, otherwise float64) float64 {
 
 func (r *review) floor(rule, flag string, least, usual int) *invite.Refusal {
 	values := r.numbers[flag]
-	if values == nil {
-		// Left open, it would take the value that any party claims to have in a checkpoint.
-		r.flags[flag], values = []string{strconv.Itoa(usual)}, []float64{float64(usual)}
+	// Left open, it would take the value that any party claims to have in a checkpoint.
+	// A grid stands in for it, unless it is needed before the grid is, as when categories are named.
+	parameter, _ := params.Find(flag)
+	if r.flags[flag] == nil && (values == nil || parameter.ShapesData) {
+		r.flags[flag], values = []string{strconv.Itoa(usual)}, append(values, float64(usual))
 	}
 	if lowest := slices.Min(values); lowest < float64(least) {
 		return invite.Refuse(rule, "--%s %g is below this site's floor; give %d or more", flag, lowest, least)
@@ -106,8 +110,8 @@ func (r *review) checkUses() *invite.Refusal {
 
 // namesRareClasses reports whether the label's values would be announced, as classes are whatever their size.
 func (r *review) namesRareClasses(label *Column) bool {
-	objective := append(r.flags["objective"], "")[0]
-	classes := label.Text || objective == string(model.Binary) || objective == string(model.Multiclass) || r.flags["positive-class"] != nil
+	p := r.params
+	classes := label.Text || p.Objective == model.Binary || p.Objective == model.Multiclass || p.PositiveClass != ""
 	fixed := r.profile.Schema != nil && r.profile.Schema.Classes != nil
 	yesOrNo := label.Values <= 2 && r.profile.Rows >= invite.EnoughRows
 	rare := label.Values > 0 && label.Rarest < r.policy.MinCategoryRows

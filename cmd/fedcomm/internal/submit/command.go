@@ -58,7 +58,6 @@ func (c Command) shared() (invite.Flags, error) {
 		kind := invite.KindOf(c.Name, name)
 		switch {
 		case kind == invite.Local || c.flag(name) == "" || kind == invite.Switch && values[0] == "false":
-		case name == "epsilon" && values[0] == "0": // is off
 		case kind == invite.Output:
 			flags[name] = []string{"true"}
 		case name == "schema":

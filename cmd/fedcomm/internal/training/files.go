@@ -6,11 +6,15 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/study"
 )
 
 // LoadSchema reads the file of --schema.
 func LoadSchema(path string) (*study.Schema, error) { return loadSchema(path) }
+
+// LoadModel reads the file of --init-model.
+func LoadModel(path string) (*model.Model, error) { return loadModel(path) }
 
 // SchemaText writes a file that [LoadSchema] reads as s. Its names and lists are spelt alike in JSON and TOML.
 func SchemaText(s *study.Schema) []byte {
