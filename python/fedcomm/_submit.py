@@ -71,7 +71,7 @@ def submit_program(
         file = Path(folder, "parameters.json")
         file.write_text(json.dumps(dict(parameters or {})))
         options = [f"--program={name}", f"--parameters={file}", *_options(parties, wait, settings)]
-        print(_run([*options, "--", *map(os.fspath, command)]), end="")
+        print(_run([*options, "--", *(os.fspath(word) for word in command)]), end="")
 
 
 def offers(*, settings: Mapping[str, object] | None = None) -> dict[str, dict[str, Any]]:

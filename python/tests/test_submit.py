@@ -32,7 +32,9 @@ def study(federated, tmp_path_factory):
     try:
         for site, (settings, folder) in enumerate(zip(others, folders, strict=True), 1):
             (folder / "policy.toml").write_text(POLICY.format(path=DATA / f"site-{site}.csv"))
-            agents.append(subprocess.Popen([jobs.FEDCOMM, "agent", "--policy", folder / "policy.toml"], env=os.environ | settings))
+            agents.append(
+                subprocess.Popen([jobs.FEDCOMM, "agent", "--policy", folder / "policy.toml"], env=os.environ | settings)
+            )
         deadline = time.monotonic() + jobs.LIMIT
         while not all(site["online"] for site in fedcomm.offers(settings=own).values()):
             assert time.monotonic() < deadline

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -91,8 +92,11 @@ type Outcome struct {
 func Decode(message []byte, into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(message))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil || !json.Valid(message) {
-		return fmt.Errorf("a message cannot be read (%.200v); use one version of fedcomm everywhere", err)
+	if err := decoder.Decode(into); err != nil {
+		return fmt.Errorf("a message cannot be read (%.200s); use one version of fedcomm everywhere", err.Error())
+	}
+	if !json.Valid(message) {
+		return errors.New("a message goes on after its end; use one version of fedcomm everywhere")
 	}
 	return nil
 }
