@@ -17,7 +17,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
@@ -37,7 +36,7 @@ type Hub struct {
 	log     hclog.Logger
 	table   *match.Table
 	router  *router.Router
-	server  *grpc.Server
+	server  *hubwire.Server
 
 	mu        sync.RWMutex
 	directory *directory
