@@ -28,6 +28,15 @@ func descendants(t *testing.T, pid int) (pids []int) {
 	return pids
 }
 
+func running(pid int) bool {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return false
+	}
+	stat, err := p.Stat()
+	return err == nil && stat.State != "Z"
+}
+
 func signalAll(pids []int, signal syscall.Signal) {
 	for _, pid := range pids {
 		_ = syscall.Kill(pid, signal) // one may have died with its parent
@@ -70,6 +79,7 @@ func TestTheSubmitterGetsTheCleanModelThroughDeathsAndRestarts(t *testing.T) {
 			f.agents[2].cmd.Process.Signal(syscall.SIGSTOP) //nolint:errcheck // so that it sees nothing of its job's death
 			signalAll(job[1:], syscall.SIGKILL)
 			f.agents[2].end(syscall.SIGKILL)
+			eventually(t, "the job died with its agent", func() bool { return !running(job[0]) })
 			restartHub()
 			f.startAgent(2, submitter+heart)
 		}, true},

@@ -42,7 +42,8 @@ type Process struct {
 // Run returns when the process has ended, and leaves none of its group behind.
 // When ctx ends, it is asked to stop. It is killed if this process dies.
 func (p Process) Run(ctx context.Context) error {
-	cmd := exec.CommandContext(ctx, p.Command[0], p.Command[1:]...)
+	command := withMemory(p.Command, p.Memory)
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = p.Dir, p.Stdout, p.Stderr
 	cmd.Env = append(slices.DeleteFunc(cmd.Environ(), settings.IsArgument), supervised+"=1")
 	cmd.Env = append(cmd.Env, p.Variables...)
@@ -59,9 +60,6 @@ func (p Process) Run(ctx context.Context) error {
 		return err
 	}
 	defer syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) //nolint:errcheck // usually nothing is left
-	if err := limitMemory(cmd.Process.Pid, p.Memory); err != nil {
-		return errors.Join(fmt.Errorf("cannot limit the memory of %s: %w", p.Command[0], err), cmd.Process.Kill(), cmd.Wait())
-	}
 	err := cmd.Wait()
 	switch state := cmd.ProcessState; {
 	case state == nil:

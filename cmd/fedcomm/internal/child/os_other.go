@@ -9,4 +9,4 @@ const LimitsMemory = false
 
 func attributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
-func limitMemory(int, int64) error { return nil }
+func withMemory(command []string, _ int64) []string { return command }

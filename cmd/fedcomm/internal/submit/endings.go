@@ -32,14 +32,16 @@ func (s *site) ending(reply invite.Reply, err error) ending {
 func (e ending) String() string {
 	folder := terminal.Printable(fmt.Sprintf("%.120s", e.Folder))
 	switch {
+	case e.here && e.State == invite.Stopped:
+		return "it was stopped here"
 	case e.here:
 		return fmt.Sprintf("this party's own command ended with %v", e.cause)
 	case e.cause != nil:
 		return e.cause.Error()
 	case e.State == invite.OutOfTime:
 		return e.party + " ended it (rule max_time): it ran for longer than that site allows"
-	case e.State == invite.Interrupted:
-		return "it was interrupted at " + e.party
+	case e.State == invite.Interrupted || e.State == invite.Stopped:
+		return fmt.Sprintf("it was %s at %s", e.State, e.party)
 	}
 	return fmt.Sprintf("it failed at %s, which has the cause in %s/job.log", e.party, folder)
 }
@@ -55,26 +57,21 @@ func (all endings) interrupted() bool {
 	return all.any(invite.Interrupted) && !all.any(invite.OutOfTime)
 }
 
-// failure is nil if all have finished. Once this party has its result, a site that has only gone away takes nothing from that.
-func (all endings) failure() error {
+// failure is nil if all have finished. Once this party's command has, its result is whole, whatever
+// became of a site's copy. Of a program that is not known, so a site's failure counts.
+func (all endings) failure(program bool) error {
 	done := slices.ContainsFunc(all, func(e ending) bool { return e.here && e.State == invite.Finished })
-	failed, reasons := false, []string{"the job did not finish:"}
+	var reasons []string
 	for _, e := range slices.SortedFunc(slices.Values(all), func(a, b ending) int { return strings.Compare(a.party, b.party) }) {
-		if e.State == invite.Finished || done && e.State == invite.Interrupted {
+		if e.State == invite.Finished || done && (!program || e.State == invite.Interrupted) {
 			continue
 		}
-		failed = true
-		if e.State != invite.Stopped {
-			reasons = append(reasons, e.String())
-		}
+		reasons = append(reasons, e.String())
 	}
-	if !failed {
+	if reasons == nil {
 		return nil
 	}
-	if len(reasons) == 1 {
-		reasons = append(reasons, "it was stopped, since a site took too long to end")
-	}
-	return errors.New(strings.Join(reasons, "\n  "))
+	return errors.New("the job did not finish:\n  " + strings.Join(reasons, "\n  "))
 }
 
 func (all endings) warn(say func(string, ...any)) {

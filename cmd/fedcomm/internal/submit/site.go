@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -138,5 +139,5 @@ func each(sites []*site, step func(*site) error) error {
 		all.Go(func() { errs[i] = step(s) })
 	}
 	all.Wait()
-	return errors.Join(errs...)
+	return errors.Join(slices.CompactFunc(errs, errors.Is)...) // Ctrl-C gives each the same
 }

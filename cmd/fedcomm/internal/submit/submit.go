@@ -104,7 +104,7 @@ func (s *submission) run(ctx context.Context) error {
 			s.say("%s accepted job %.8s.", roster.ListNames(names(s.sites)), a.Job)
 		}
 		endings := a.run(ctx)
-		failure := endings.failure()
+		failure := endings.failure(s.job.Program != "")
 		switch {
 		case failure == nil:
 			endings.warn(s.say)
