@@ -7,10 +7,11 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pipeline_accuracy
 import tables
 import xgboost
 from common import FEDCOMM, print_table
@@ -19,6 +20,7 @@ from links import Link, link
 from sklearn.metrics import roc_auc_score
 
 DEPTH = 6
+XGBOOST = f"XGBoost {xgboost.__version__}, mutual TLS"
 
 
 @dataclass
@@ -28,6 +30,9 @@ class Job:
     rounds: int
     wan: bool
 
+    def flags(self) -> list[str]:
+        return [f"--label={tables.LABEL}", f"--rounds={self.rounds}", f"--max-depth={DEPTH}"]
+
 
 @dataclass
 class Run:
@@ -35,7 +40,7 @@ class Run:
 
     total: float  # seconds from rows in memory to a model, so binning included
     per_tree: float  # seconds, binning left out
-    calls: str  # per tree
+    trips: str  # per tree
     sent: float  # bytes that rank 0 put on its link, from the first to the last; 0 without a link
 
 
@@ -50,16 +55,17 @@ def links(job: Job, federation: Federation, setting: str) -> Iterator[list[Link]
         yield started
 
 
-def ours(job: Job, masks: str) -> Run:
+def ours(job: Job, masks: str, *flags: str) -> Run:
     model = job.folder / f"masks-{masks}.json"
-    command = [str(FEDCOMM), "train", f"--data={job.folder}/site-{{rank}}.parquet", f"--label={tables.LABEL}"]
-    command += [f"--model={model}", f"--rounds={job.rounds}", f"--max-depth={DEPTH}", "--threads=1"]
+    command = [str(FEDCOMM), "train", f"--data={job.folder}/site-{{rank}}.parquet", f"--model={model}"]
+    command += [*job.flags(), *flags, "--threads=1"]
     with our_federation(job.parties) as federation, links(job, federation, "COMMUNICATOR_ADDRESS") as relays:
         federation.run(command, COMMUNICATOR_SECURE_AGGREGATION=masks)
         sent = relays[0].counts()["up"] if relays else 0
     records = [json.loads(Path(f"{model}.rank-{rank}.record").read_text()) for rank in range(job.parties)]
     setup, boosting = (max(record["seconds"][part] for record in records) for part in ("setup", "boosting"))
-    return Run(setup + boosting, boosting / job.rounds, f"{records[0]['sent_per_tree']['calls']:g}", sent)
+    trips = sum(kind["round_trips"] for kind in records[0]["sent"] if kind["kind"] == "histograms")
+    return Run(setup + boosting, boosting / job.rounds, f"{trips / job.rounds:.3g}", sent)
 
 
 PEER = """
@@ -89,68 +95,115 @@ def theirs(job: Job) -> Run:
     return Run(total, boosting / job.rounds, "not counted", sent)
 
 
-def compare(job: Job, repeats: int, held: tables.Table) -> None:
-    sides: dict[str, tuple[str, Callable[[], Run]]] = {"fedcomm, masks on": ("masks-on", lambda: ours(job, "on"))}
-    if not job.wan:
-        sides["fedcomm, masks off"] = ("masks-off", lambda: ours(job, "off"))
-    sides[f"XGBoost {xgboost.__version__}, mutual TLS"] = ("xgboost", lambda: theirs(job))
-    rounds = [[run() for _, run in sides.values()] for _ in range(repeats)]
-    if not job.wan and (job.folder / "masks-on.json").read_bytes() != (job.folder / "masks-off.json").read_bytes():
-        sys.exit("masks changed the model")
+def curve(model: Path, held: tables.Table) -> list[float]:
+    """Return the held-out log loss after each tree."""
+    booster, (x, y) = xgboost.Booster(model_file=model), held
+    margins, losses = None, []
+    for tree in range(booster.num_boosted_rounds()):
+        margins = booster.inplace_predict(
+            x, iteration_range=(tree, tree + 1), predict_type="margin", base_margin=margins
+        )
+        losses.append(float(np.logaddexp(0, margins * (1 - 2 * y), dtype=np.float64).mean()))
+    return losses
 
-    totals = [statistics.median(run.total for run in runs) for runs in zip(*rounds, strict=True)]
-    lines, aucs, per_trees = [], [], []
-    for (name, (file, _)), runs, total in zip(sides.items(), zip(*rounds, strict=True), totals, strict=True):
-        auc = roc_auc_score(held[1], xgboost.Booster(model_file=job.folder / f"{file}.json").inplace_predict(held[0]))
-        per_tree = statistics.median(run.per_tree for run in runs)
-        aucs.append(auc)
-        per_trees.append(per_tree)
-        line = [name, f"{total:.2f}", f"{total / totals[0]:.2f}x", f"{per_tree:.3f}", f"{auc:.4f}"]
-        lines.append(line + ([runs[0].calls, f"{runs[0].sent / job.rounds / 1e6:.2f}"] if job.wan else []))
-    header = ["Trainer", "Training, s", "Against masks on", "Per tree, s", "Held-out AUC"]
-    header += ["Round trips per tree", "MB sent per tree, set-up included"] if job.wan else []
-    where = "40 ms and 100 Mbit/s for each party" if job.wan else "loopback"
-    print_table(f"{job.parties} parties, {job.rounds} trees, {where}", header, lines)
 
-    speed, tree_speed, gap = totals[-1] / totals[0], per_trees[-1] / per_trees[0], aucs[0] - aucs[-1]
-    if job.wan:
-        targets = [
-            ("At least 1.8x as fast as XGBoost, set-up included", f"{speed:.2f}x", speed >= 1.8),
-            ("The same for each tree", f"{tree_speed:.2f}x", tree_speed >= 1.8),
-        ]
-    else:
-        cost = totals[0] / totals[1]
-        targets = [
-            ("With masks, at most 1.2x the time without", f"{cost:.2f}x", cost <= 1.2),
-            ("With masks, faster than XGBoost", f"{speed:.2f}x", speed > 1),
-        ]
-    targets.append(("AUC within 0.002 of XGBoost's", f"{gap:+.4f}", abs(gap) <= 0.002))
+def print_targets(where: str, targets: list[tuple[str, str, bool]]) -> None:
     verdicts = [(target, figure, "yes" if met else "NO") for target, figure, met in targets]
     print_table(f"Targets, {where}", ["Target", "Measured", "Met"], verdicts)
 
 
+def compare_on_loopback(job: Job, repeats: int, held: tables.Table) -> None:
+    sides: dict[str, tuple[str, Callable[[], Run]]] = {
+        "fedcomm, masks on": ("masks-on", lambda: ours(job, "on")),
+        "fedcomm, masks off": ("masks-off", lambda: ours(job, "off")),
+        XGBOOST: ("xgboost", lambda: theirs(job)),
+    }
+    rounds = [[run() for _, run in sides.values()] for _ in range(repeats)]
+    if (job.folder / "masks-on.json").read_bytes() != (job.folder / "masks-off.json").read_bytes():
+        sys.exit("masks changed the model")
+
+    totals = [statistics.median(run.total for run in runs) for runs in zip(*rounds, strict=True)]
+    lines, aucs = [], []
+    for (name, (file, _)), runs, total in zip(sides.items(), zip(*rounds, strict=True), totals, strict=True):
+        auc = roc_auc_score(held[1], xgboost.Booster(model_file=job.folder / f"{file}.json").inplace_predict(held[0]))
+        per_tree = statistics.median(run.per_tree for run in runs)
+        aucs.append(auc)
+        lines.append([name, f"{total:.2f}", f"{total / totals[0]:.2f}x", f"{per_tree:.3f}", f"{auc:.4f}"])
+    header = ["Trainer", "Training, s", "Against masks on", "Per tree, s", "Held-out AUC"]
+    print_table(f"{job.parties} parties, {job.rounds} trees, loopback", header, lines)
+
+    cost, speed, gap = totals[0] / totals[1], totals[-1] / totals[0], aucs[0] - aucs[-1]
+    targets = [
+        ("With masks, at most 1.2x the time without", f"{cost:.2f}x", cost <= 1.2),
+        ("With masks, faster than XGBoost", f"{speed:.2f}x", speed > 1),
+        ("AUC within 0.002 of XGBoost's", f"{gap:+.4f}", abs(gap) <= 0.002),
+    ]
+    print_targets("loopback", targets)
+
+
+def compare_on_the_link(job: Job, repeats: int, held: tables.Table) -> None:
+    """Time each trainer to XGBoost's held-out loss. XGBoost, which is slow and waits mostly on the link, runs once."""
+    peer = theirs(job)
+    goal = curve(job.folder / "xgboost.json", held)[-1]
+
+    def line(name: str, trees: int, loss: float, run: Run) -> list[object]:
+        times = [f"{run.total:.2f}", f"{peer.total / run.total:.2f}x", f"{run.per_tree:.3f}"]
+        return [name, trees, f"{loss:.5f}", *times, run.trips, f"{run.sent / trees / 1e6:.2f}"]
+
+    lines, targets = [line(XGBOOST, job.rounds, goal, peer)], []
+    for name, flags, least in (("fedcomm", [], 2.5), ("fedcomm --pipeline", ["--pipeline"], 7)):
+        target = f"{name} at least {least}x as fast to XGBoost's loss"
+        # The model does not depend on the parties, so a run alone finds how many trees it takes.
+        alone, longer = job.folder / "alone.json", replace(job, rounds=2 * job.rounds)
+        pipeline_accuracy.train_alone(alone, [f"--data={job.folder}/pooled.parquet", *longer.flags(), *flags])
+        trees = next((i + 1 for i, loss in enumerate(curve(alone, held)) if loss <= goal), None)
+        if trees is None:
+            targets.append((target, f"not there after {longer.rounds} trees", False))
+            continue
+        runs = sorted(
+            (ours(replace(job, rounds=trees), "on", *flags) for _ in range(repeats)), key=lambda run: run.total
+        )
+        run, loss = runs[repeats // 2], curve(job.folder / "masks-on.json", held)[-1]
+        lines.append(line(f"{name}, masks on", trees, loss, run))
+        targets.append((target, f"{peer.total / run.total:.2f}x", loss <= goal and peer.total >= least * run.total))
+    header = ["Trainer", "Trees", "Held-out log loss", "Training, s", "Times as fast", "Per tree, s"]
+    header += ["Round trips per tree", "MB sent per tree, set-up included"]
+    where = "40 ms and 100 Mbit/s for each party"
+    print_table(f"{job.parties} parties, {where}", header, lines)
+    print_targets(where, targets)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["loopback", "wan"])
+    parser.add_argument("--only", choices=["loopback", "wan", "accuracy"])
     parser.add_argument("--rows", type=int, default=300_000, help="of all parties together")
     parser.add_argument("--parties", type=int, default=3)
-    parser.add_argument("--rounds", type=int, default=100, help="on loopback")
-    parser.add_argument("--wan-rounds", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--accuracy-rows", type=int, default=100_000)
+    parser.add_argument("--seeds", type=int, default=3, help="samples of each synthetic table, for accuracy")
+    parser.add_argument(
+        "--table",
+        nargs=argparse.REMAINDER,
+        default=[],
+        help="for accuracy: train's flags for one more table, such as --data FILE --valid FILE --label COLUMN",
+    )
     args = parser.parse_args()
     isolate()
 
-    x, y = tables.benchmark(args.rows)
+    (x, y), held = tables.benchmark(args.rows), tables.benchmark(200_000, seed=1)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        tables.write(folder / "pooled.parquet", x, y)
         tables.write_sites(folder, x, y, args.parties)
         for rank in range(args.parties):
             np.savez(folder / f"site-{rank}.npz", x=x[rank :: args.parties], y=y[rank :: args.parties])
-        for kind, rounds in (("loopback", args.rounds), ("wan", args.wan_rounds)):
-            if args.only in (None, kind):
-                compare(
-                    Job(folder, args.parties, rounds, kind == "wan"), args.repeats, tables.benchmark(200_000, seed=1)
-                )
+        if args.only in (None, "loopback"):
+            compare_on_loopback(Job(folder, args.parties, args.rounds, wan=False), args.repeats, held)
+        if args.only in (None, "wan"):
+            compare_on_the_link(Job(folder, args.parties, args.rounds, wan=True), args.repeats, held)
+        if args.only in (None, "accuracy"):
+            pipeline_accuracy.compare(folder, args.accuracy_rows, args.seeds, args.table)
 
 
 if __name__ == "__main__":

@@ -66,6 +66,17 @@ def tied(rows: int, seed: int = 0) -> Table:
     return x, (signal((x - centre) / spread) + rng.logistic(size=rows) > 0).astype(np.float32)
 
 
+def rules(rows: int, seed: int = 0) -> Table:
+    """Return a regression table whose targets follow 12 rules, each with sharp thresholds on four features."""
+    rng, shape = np.random.default_rng(seed), np.random.default_rng(2718)
+    x = rng.standard_normal((rows, FEATURES), dtype=np.float32)
+    y = 0.3 * rng.standard_normal(rows)
+    for _ in range(12):
+        features, signs = shape.choice(FEATURES, 4, replace=False), shape.choice([-1, 1], 4)
+        y += shape.uniform(1, 3) * (x[:, features] * signs > shape.uniform(-1, 0.3, 4)).all(axis=1)
+    return x, y.astype(np.float32)
+
+
 def write(path: Path, features: Array, labels: Array) -> Path:
     """Write columns f0, f1, ... and label, as Parquet or CSV according to the path's suffix."""
     table = pa.table({**{f"f{i}": features[:, i] for i in range(features.shape[1])}, LABEL: labels})

@@ -19,6 +19,8 @@ func parameterFlags(cmd *cobra.Command, t *training.Training) {
 			f.StringVar(field, name, *field, usage)
 		case *[]string:
 			f.StringSliceVar(field, name, *field, usage)
+		case *bool:
+			f.BoolVar(field, name, *field, usage)
 		case *int:
 			f.IntVar(field, name, *field, usage)
 		case *int64:

@@ -2,7 +2,6 @@ package boost
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,19 +28,23 @@ type State struct {
 	Trees  []model.Tree       // without those of the initial model
 	Scales []exactmath.Scales // after r rounds there are r+1
 	Losses []float64          // on the validation rows after each round; the last round's may be missing
+	// Provisional is for a pipeline. It holds each tree's values while it grew, by node.
+	Provisional [][]float32
 }
 
 // Cut returns the state after an earlier round, of a model with that many outputs.
 func (s State) Cut(rounds, outputs int) State {
-	return State{Trees: s.Trees[:rounds*outputs], Scales: s.Scales[:rounds+1], Losses: s.Losses[:max(rounds-1, 0)]}
+	s.Trees, s.Scales, s.Losses = s.Trees[:rounds*outputs], s.Scales[:rounds+1], s.Losses[:max(rounds-1, 0)]
+	s.Provisional = s.Provisional[:min(len(s.Provisional), len(s.Trees))]
+	return s
 }
 
 // A Booster trains one model on a dataset, a round at a time.
 //
 // Between calls, it has measured the model so far and, unless that is done, has summed
 // the histograms of the next round's roots. The two share one call, so a round takes
-// one call for each level of its trees, if their histograms fit the budget. After an error, only
-// [Booster.State] may be used.
+// one round trip for each level of its trees, if their histograms fit the budget. With a [pipeline], several
+// rounds are in flight instead. After an error, only [Booster.State] may be used.
 type Booster struct {
 	data   *Dataset
 	agg    *aggregate.Aggregator
@@ -50,14 +53,16 @@ type Booster struct {
 	model        model.Model
 	scales       []exactmath.Scales
 	losses       []float64
+	provisional  [][]float32
 	nodes        int64 // of all trees
 	best         int   // index into losses of the lowest
 	train, valid []*block.State
 	learner      *tree.Learner
 
-	last   *objective.Pass // over the training rows
-	report Report
-	roots  *tree.Roots
+	last     *objective.Pass // over the training rows
+	report   Report
+	roots    *tree.Roots
+	pipeline *pipeline // nil unless the parameters ask for one
 }
 
 // NewBooster starts a model, or resumes one from a state that all parties share.
@@ -72,7 +77,7 @@ func NewBooster(ctx context.Context, agg *aggregate.Aggregator, d *Dataset, p pa
 		return nil, err
 	}
 	b := &Booster{data: d, agg: agg, params: p, model: *d.Model, scales: slices.Clone(from.Scales)}
-	b.model.Trees = slices.Clone(from.Trees)
+	b.model.Trees, b.provisional = slices.Clone(from.Trees), slices.Clone(from.Provisional)
 	for _, t := range slices.Concat(d.initial, from.Trees) {
 		b.nodes += int64(len(t))
 	}
@@ -83,7 +88,14 @@ func NewBooster(ctx context.Context, agg *aggregate.Aggregator, d *Dataset, p pa
 	b.valid = d.Valid.NewStates(outputs, false)
 	b.learner = tree.NewLearner(p, d.bins, b.train, d.options.Threads)
 	b.learner.Constrain(objective.Of(d.Model).MaxStep(), d.Model.Features)
-	b.replay()
+	b.setMargins(slices.Concat(b.train, b.valid), b.model.Trees)
+	if p.Pipeline {
+		var err error
+		b.pipeline, err = newPipeline(b)
+		if err != nil {
+			return nil, err
+		}
+	}
 	if len(b.scales) == 0 {
 		if err := b.findFirstScales(ctx); err != nil {
 			return nil, err
@@ -129,9 +141,8 @@ func (b *Booster) rounds() int { return len(b.model.Trees) / b.model.Outputs() }
 // gradients is their number over all parties.
 func (b *Booster) gradients() int64 { return b.data.Train.Total * int64(b.model.Outputs()) }
 
-// replay sets all margins to those of the model's trees so far.
-func (b *Booster) replay() {
-	states := slices.Concat(b.train, b.valid)
+// setMargins sets the margins to those of some whole rounds.
+func (b *Booster) setMargins(states []*block.State, trees []model.Tree) {
 	for _, state := range states {
 		for k, margins := range state.Margins {
 			if state.Initial != nil {
@@ -143,61 +154,26 @@ func (b *Booster) replay() {
 			}
 		}
 	}
-	b.learner.Apply(b.model.Trees, states)
+	b.learner.Apply(trees, states)
 }
 
-// measure passes over the training and the validation rows. Only the final pass ranks the training rows, or
-// finds a concordance. For Cox it takes a call, to sum the risk sets.
-func (b *Booster) measure(ctx context.Context, s exactmath.Scales, final bool) (train, valid *objective.Pass, err error) {
-	d, threads := b.data, b.data.options.Threads
-	if b.model.Objective != model.Cox {
-		auc := final || d.Valid.Total > 0 && b.model.Outputs() == 1 && !d.options.LossOnly
-		return objective.Measure(&b.model, &d.Train, b.train, s, final, threads), objective.Measure(&b.model, &d.Valid, b.valid, s, auc, threads), nil
-	}
-	trainSets := objective.NewRiskSets(&d.Train, b.train, final, threads)
-	validSets := objective.NewRiskSets(&d.Valid, b.valid, final, threads)
-	err = b.agg.Sum(ctx, aggregate.Histograms, func(p *aggregate.Packer) {
-		trainSets.Walk(p)
-		validSets.Walk(p)
-	})
-	if err != nil {
-		return nil, nil, err
-	}
-	return trainSets.Measure(s), validSets.Measure(s), nil
-}
-
-func (b *Booster) findFirstScales(ctx context.Context) error {
-	pass, _, err := b.measure(ctx, exactmath.Scales{}, false)
-	if err != nil {
-		return err
-	}
-	err = b.agg.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) { pass.WalkSizes(p, b.gradients()) })
-	b.scales = []exactmath.Scales{objective.Of(&b.model).NextScales(pass, nil, &b.data.Train)}
-	return err
-}
-
-// advance measures the model so far and starts the next round's trees, in one call.
+// advance measures the model so far and, unless a pipeline does that, starts the next round's trees in the same call.
 func (b *Booster) advance(ctx context.Context) error {
-	d, round := b.data, b.rounds()
-	s := b.scales[round]
-	train, valid, err := b.measure(ctx, s, false)
+	m, err := b.measureRound(ctx)
 	if err != nil {
 		return err
 	}
-	what := aggregate.Metrics
+	round, what := b.rounds(), aggregate.Metrics
+	s := b.scales[round]
+	var others func() tree.Stumps
 	b.roots = nil
-	if round < b.params.Rounds {
+	if round < b.params.Rounds && b.pipeline == nil {
 		what = aggregate.Histograms
 		b.roots = b.learner.Start(round, b.model.Outputs(), s)
-	}
-	var others func() tree.Stumps
-	if round == 0 && d.hasOthers() && d.initial == nil { // later gradients say little of the labels
-		others = b.learner.OthersStumps(b.roots)
+		others = b.othersStumps(round, b.roots)
 	}
 	err = b.agg.Sum(ctx, what, func(p *aggregate.Packer) {
-		train.Walk(p, &d.Train)
-		valid.Walk(p, &d.Valid)
-		train.WalkSizes(p, b.gradients())
+		m.walk(p)
 		b.learner.WalkRoots(p, b.roots, s)
 	})
 	if err != nil {
@@ -206,29 +182,7 @@ func (b *Booster) advance(ctx context.Context) error {
 	if others != nil {
 		b.checkLabelsAgainst(others())
 	}
-	if b.params.EarlyStopping > 0 && valid.Weight == 0 {
-		if b.model.Objective == model.Cox {
-			return b.params.Errorf("{early-stopping} needs events among the validation rows, and there is none with any weight; check {valid}")
-		}
-		return b.params.Errorf("{early-stopping} needs validation rows, and every one has weight 0; check {weight}")
-	}
-	b.last, b.report = train, b.newReport(train, valid)
-	if round > 0 {
-		b.remember(b.report.Valid.Loss())
-	}
-	return nil
-}
-
-func (b *Booster) newReport(train, valid *objective.Pass) Report {
-	metrics := objective.Of(&b.model).Metrics()
-	return Report{b.rounds(), train.Report(metrics, &b.data.Train), valid.Report(metrics, &b.data.Valid)}
-}
-
-func (b *Booster) remember(loss float64) {
-	b.losses = append(b.losses, loss)
-	if loss < b.losses[b.best] {
-		b.best = len(b.losses) - 1
-	}
+	return b.record(m)
 }
 
 // Report returns the metrics of the model so far.
@@ -236,7 +190,7 @@ func (b *Booster) Report() Report { return b.report }
 
 // State returns what a later booster can resume from.
 func (b *Booster) State() State {
-	return State{slices.Clip(b.model.Trees), slices.Clip(b.scales), slices.Clip(b.losses)}
+	return State{slices.Clip(b.model.Trees), slices.Clip(b.scales), slices.Clip(b.losses), slices.Clip(b.provisional)}
 }
 
 // Done reports whether there are enough rounds, or the validation loss has stopped falling.
@@ -247,82 +201,39 @@ func (b *Booster) Done() bool {
 
 // Round adds one tree for each output, and returns the metrics with them. The booster must not be done.
 func (b *Booster) Round(ctx context.Context) (Report, error) {
+	round := b.grow
+	if b.pipeline != nil {
+		round = b.pipeline.round
+	}
+	err := round(ctx)
+	if err == nil && b.Done() {
+		err = b.pipeline.drop(ctx)
+	}
+	return b.report, err
+}
+
+func (b *Booster) grow(ctx context.Context) error {
 	// The gradients' true sizes are known by now, and narrow the deeper levels' sums.
 	s := b.scales[b.rounds()]
 	s.G.Bound = min(s.G.Bound, b.last.GSizes.Bound())
 	trees, err := b.learner.Grow(ctx, b.agg, b.roots, s)
 	if err != nil {
-		return Report{}, err
+		return err
 	}
+	if err := b.addRound(trees, nil); err != nil {
+		return err
+	}
+	return b.advance(ctx)
+}
+
+// addRound takes trees that the training margins already have.
+func (b *Booster) addRound(trees []model.Tree, provisional [][]float32) error {
 	if err := b.reserveForTrees(trees); err != nil {
-		return Report{}, err
+		return err
 	}
 	b.learner.Apply(trees, b.valid)
 	b.model.Trees = append(b.model.Trees, trees...)
-	b.scales = append(b.scales, objective.Of(&b.model).NextScales(b.last, trees, &b.data.Train))
-	err = b.advance(ctx)
-	return b.report, err
-}
-
-// Result is a finished model. All parties have the same.
-type Result struct {
-	Model *model.Model
-	File  []byte // the encoded model
-	Final Report // with early stopping, of the best round, after which the model is cut
-	// Train and Valid hold the model's margins on this party's rows.
-	Train, Valid []*block.State
-}
-
-// Finish cuts the model to its best round, measures it in full, and checks that all parties have the same.
-func (b *Booster) Finish(ctx context.Context) (*Result, error) {
-	d, m := b.data, &b.model
-	if b.params.EarlyStopping > 0 && b.best+1 < b.rounds() {
-		m.Trees = m.Trees[:(b.best+1)*m.Outputs()]
-		b.replay()
-	}
-	train, valid, err := b.measure(ctx, b.scales[b.rounds()], true)
-	if err != nil {
-		return nil, err
-	}
-	err = b.agg.Sum(ctx, aggregate.Metrics, func(p *aggregate.Packer) {
-		train.Walk(p, &d.Train)
-		valid.Walk(p, &d.Valid)
-	})
-	if err != nil {
-		return nil, err
-	}
-	b.checkOwnFit()
-	r := &Result{Model: b.export(), Final: b.newReport(train, valid), Train: b.train, Valid: b.valid}
-	r.File, err = r.Model.Encode()
-	if err != nil {
-		return nil, b.agg.Fail(err)
-	}
-	hashes, err := aggregate.Announce(ctx, b.agg, fmt.Sprintf("%x", sha256.Sum256(r.File)))
-	if err != nil {
-		return nil, err
-	}
-	rank := slices.IndexFunc(hashes, func(h string) bool { return h != hashes[0] })
-	if rank >= 0 {
-		return nil, fmt.Errorf("%s ended with another model than %s; check that both run the same build of fedcomm, and report this as a bug",
-			b.agg.Describe(rank), b.agg.Describe(0))
-	}
-	return r, nil
-}
-
-// export returns the model as XGBoost reads it. Before 3.1, that has one base score
-// for all outputs, so where there are several, theirs go into the first trees.
-func (b *Booster) export() *model.Model {
-	m := b.model
-	if m.Outputs() == 1 || b.data.initial != nil {
-		m.Trees = slices.Concat(b.data.initial, m.Trees)
-		return &m
-	}
-	m.Trees = slices.Clone(m.Trees)
-	for k, first := range m.Trees[:min(len(m.Trees), m.Outputs())] {
-		m.Trees[k] = slices.Clone(first)
-		for i := range first {
-			m.Trees[k][i].Value += b.data.base[k]
-		}
-	}
-	return &m
+	b.provisional = append(b.provisional, provisional...)
+	b.scales = append(b.scales, objective.Of(&b.model).NextScales(b.last, trees, &b.data.Train, b.params.GradientBits))
+	return nil
 }

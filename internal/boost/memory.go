@@ -34,7 +34,11 @@ func (s Shape) binning() int64 {
 // boosting is for margins, gradients and the order of rows, for the cells of AUC, and for histograms.
 func (s Shape) boosting(p params.Params) int64 {
 	const perRow, perValidRow, perAUC = 4 + 16 + 2, 4, 512 << 10
-	return s.Outputs*(s.Rows*perRow+s.ValidRows*perValidRow+int64(s.Threads)*perAUC) + tree.Memory(p, s.Bins, s.Outputs, s.Threads)
+	copies := int64(1)
+	if p.Pipeline {
+		copies += int64(newSchedule(p).inFlight())
+	}
+	return s.Outputs*(s.Rows*perRow*copies+s.ValidRows*perValidRow+int64(s.Threads)*perAUC) + tree.Memory(p, s.Bins, s.Outputs, s.Threads)
 }
 
 // Memory estimates the most that training takes, with the columns, which it frees once they have bins.
@@ -67,7 +71,11 @@ func (d *Dataset) reserveForBoosting(agg *aggregate.Aggregator, p params.Params)
 	for _, bins := range d.bins {
 		s.Bins += int64(len(bins.Rows))
 	}
-	return reserve(agg, "training", s.boosting(p), p.Text("fewer rows, columns or classes, or a lower {max-bins}"))
+	remedy := "fewer rows, columns or classes, or a lower {max-bins}"
+	if p.Pipeline {
+		remedy = "a lower {max-depth}, or leave out {pipeline}"
+	}
+	return reserve(agg, "training", s.boosting(p), p.Text(remedy))
 }
 
 // reserveForTrees stops a model before it is too large to be written.

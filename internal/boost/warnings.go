@@ -98,6 +98,15 @@ func (d *Dataset) counts(feature int) sitecheck.Counts {
 	return c
 }
 
+// othersStumps is [tree.Learner.OthersStumps] for the first round of a new model, and otherwise nil:
+// later gradients say little of the labels.
+func (b *Booster) othersStumps(round int, roots *tree.Roots) func() tree.Stumps {
+	if round > 0 || b.data.initial != nil || !b.data.hasOthers() {
+		return nil
+	}
+	return b.learner.OthersStumps(roots)
+}
+
 // checkLabelsAgainst tries the others' model on this party's rows. The joint model would not
 // do alone, since it can learn to recognise a party whose labels are reversed.
 func (b *Booster) checkLabelsAgainst(others tree.Stumps) {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
@@ -41,13 +42,18 @@ type Traffic [len(Disclosures)]Amount
 type Amount struct {
 	Calls int   `json:"calls"`
 	Bytes int64 `json:"bytes"`
+	// Trips counts calls that travel at the same time as one.
+	Trips int `json:"round_trips"`
 }
 
 // An Aggregator sums over all parties. One goroutine uses it at a time.
 type Aggregator struct {
 	comm    *communicator.Comm
 	traffic Traffic
-	packer  Packer
+	trips   int // so far, one after another
+	waited  time.Duration
+	queued  []*Pending
+	packers []*Packer // not in use
 	// shared takes the requests of one of the aggregators of [Aggregator.Together].
 	shared chan<- *request
 }
@@ -57,6 +63,11 @@ func New(comm *communicator.Comm) *Aggregator { return &Aggregator{comm: comm} }
 
 // Traffic returns the totals so far.
 func (a *Aggregator) Traffic() Traffic { return a.traffic }
+
+// Waited is the time so far for which this party stood idle, waiting for the link or for slower parties.
+func (a *Aggregator) Waited() time.Duration { return a.waited }
+
+func (a *Aggregator) waitedSince(start time.Time) { a.waited += time.Since(start) }
 
 // Rank is this party's.
 func (a *Aggregator) Rank() int { return a.comm.Rank() }
@@ -73,22 +84,7 @@ func (a *Aggregator) Describe(rank int) string { return a.comm.Describe(rank) }
 // Sum replaces each value that walk visits by its total over all parties.
 // It calls walk twice, to pack and to unpack, and every party's walk must give the same widths.
 func (a *Aggregator) Sum(ctx context.Context, what Disclosure, walk func(*Packer)) error {
-	if a.comm.Size() == 1 {
-		return context.Cause(ctx)
-	}
-	p := &a.packer
-	p.startPacking(a.comm.Size())
-	walk(p)
-	p.finishPacking()
-	if p.overflow {
-		return a.Fail(errors.New("a sum is wider than its bound; this is a bug in fedcomm"))
-	}
-	if err := a.submit(ctx, &request{what: what, lanes: p.lanes}); err != nil {
-		return err
-	}
-	p.startUnpacking()
-	walk(p)
-	return nil
+	return a.Queue(what, walk).Wait(ctx)
 }
 
 // Announce shows a value to every party, and returns theirs by rank. It must hold nothing of a row but names.
@@ -128,6 +124,9 @@ func (a *Aggregator) submit(ctx context.Context, r *request) (err error) {
 		a.shared <- r
 		return <-r.done // the call that it joins obeys ctx
 	}
+	defer a.waitedSince(time.Now())
+	a.trips++
+	a.traffic[r.what].Trips++
 	a.traffic[r.what].Calls++
 	a.traffic[r.what].Bytes += int64(8*len(r.lanes) + len(r.text))
 	if r.what != Names {
@@ -152,6 +151,10 @@ func (a *Aggregator) Fail(err error) error {
 // as finished if all its parties had come to one error by themselves.
 func (a *Aggregator) GiveUp(ctx context.Context, err error) {
 	_, told := errors.AsType[*communicator.Error](err)
+	if ctx.Err() != nil && a.comm.Size() > 1 {
+		// The others may be waiting in another group than that of the call which was cut short.
+		a.comm.Abort(errors.New("it was interrupted"))
+	}
 	if told || ctx.Err() != nil || a.comm.Size() == 1 {
 		return
 	}

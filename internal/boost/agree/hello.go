@@ -18,7 +18,7 @@ import (
 )
 
 // protocolVersion changes with anything that changes a sum's layout or a model's bytes.
-const protocolVersion = 3
+const protocolVersion = 4
 
 // checkpointFlag is compared like a parameter, though it does not decide the model.
 const checkpointFlag = "checkpoint"

@@ -30,7 +30,9 @@ type checkpoint struct {
 	AllRows digests            `json:"all_rows"`
 	Scales  []exactmath.Scales `json:"scales"`       // one more than there are rounds
 	Losses  []float64          `json:"valid_losses"` // that of the last round may be unknown yet
-	model   *model.Model
+	// Provisional is for a pipeline. The booster checks it against the trees.
+	Provisional [][]float32 `json:"provisional_values,omitempty"`
+	model       *model.Model
 }
 
 // digests stand for the rows of the training and the validation set.

@@ -36,13 +36,15 @@ func (m *Magnitudes) typical() int {
 	return smallestMagnitude
 }
 
-// typicalBits is what the median row gets. It is one more than promised, because a round's scale
-// comes from the round before it, and gradients shrink.
-const typicalBits = 17
+// weightBits is what the median weight gets.
+const weightBits = 17
 
-// Scale gives the typical value its bits, unless the sum of that many rows, each at most 2^bound, could then overflow.
-func (m *Magnitudes) Scale(bound int, rows int64) Scale {
-	return Scale{Shift: min(typicalBits-1-m.typical(), 61-int(BitsFor(rows))-bound), Bound: bound}
+// Scale is [Magnitudes.ScaleTo] for weights.
+func (m *Magnitudes) Scale(bound int, rows int64) Scale { return m.ScaleTo(weightBits, bound, rows) }
+
+// ScaleTo gives the typical value that many bits, unless the sum of that many rows, each at most 2^bound, could then overflow.
+func (m *Magnitudes) ScaleTo(bits, bound int, rows int64) Scale {
+	return Scale{Shift: min(bits-1-m.typical(), 61-int(BitsFor(rows))-bound), Bound: bound}
 }
 
 // A Scale turns one quantity of a row into an integer: the quantity times 2^Shift, rounded.

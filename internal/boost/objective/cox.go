@@ -77,10 +77,10 @@ func (cox) Base(sums []exactmath.Sum) (float32, []float32, bool) {
 
 // NextScales bounds a row's expected events, which bound its gradient and hessian. They were at most
 // its gradient and weight together, and its risk and that of its risk sets have each moved since.
-func (cox) NextScales(last *Pass, trees []model.Tree, rows *block.Set) exactmath.Scales {
+func (cox) NextScales(last *Pass, trees []model.Tree, rows *block.Set, bits int) exactmath.Scales {
 	expected := math.Ldexp(1, last.GSizes.Bound()) + math.Ldexp(1, rows.Weights.Bound)
 	bound := exponentAbove(expected * exactmath.Exp(2*largestMove(trees)))
-	return exactmath.Scales{G: last.GSizes.Scale(bound, rows.Total), H: last.HSizes.Scale(bound, rows.Total)}
+	return exactmath.Scales{G: last.GSizes.ScaleTo(bits, bound, rows.Total), H: last.HSizes.ScaleTo(bits, bound, rows.Total)}
 }
 
 func (c cox) run(p *Pass, b *block.State) {

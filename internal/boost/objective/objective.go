@@ -30,8 +30,8 @@ type Objective interface {
 	Base(sums []exactmath.Sum) (score float32, margins []float32, ok bool)
 	// NextScales chooses a round's scales from the sizes of the gradients one round earlier,
 	// and the trees grown since. Waiting for the round's own sizes would cost a round trip.
-	// Its bounds must hold for every row, or a sum will not fit its width.
-	NextScales(last *Pass, trees []model.Tree, rows *block.Set) exactmath.Scales
+	// Its bounds must hold for every row, since a pass cuts a gradient to them.
+	NextScales(last *Pass, trees []model.Tree, rows *block.Set, bits int) exactmath.Scales
 	// MaxStep is the largest value of a leaf, before the learning rate. It may be infinite.
 	MaxStep() float64
 	// run adds a block's rows to the pass, and fills in its gradients if it has room for them.
@@ -62,6 +62,7 @@ type Pass struct {
 	GSizes, HSizes exactmath.Magnitudes
 
 	weightFactor, gFactor, hFactor float64
+	gBound, hBound                 float64
 }
 
 // Measure passes over one model's states of a set of rows, and fills in any gradients at the given scales.
@@ -74,6 +75,7 @@ func measure(o Objective, outputs int, rows *block.Set, states []*block.State, s
 	passes := make([]Pass, max(min(threads, len(states)), 1))
 	for i := range passes {
 		passes[i] = Pass{weightFactor: rows.Weights.Factor(), gFactor: s.G.Factor(), hFactor: s.H.Factor()}
+		passes[i].gBound, passes[i].hBound = math.Ldexp(1, s.G.Bound), math.Ldexp(1, s.H.Bound)
 		if ranks && slices.Contains(o.Metrics(), metric.AUC) {
 			passes[i].Scores = metric.NewScores(outputs)
 		}
@@ -101,6 +103,9 @@ func (p *Pass) WalkSizes(packer *aggregate.Packer, gradients int64) {
 func (p *Pass) gradient(to *exactmath.Pair, g, h float64) {
 	p.GSizes.Add(g)
 	p.HSizes.Add(h)
+	if math.Abs(g) > p.gBound || h > p.hBound { // only at provisional margins, which no bound foresees
+		g, h = min(max(g, -p.gBound), p.gBound), min(h, p.hBound)
+	}
 	*to = exactmath.Pair{G: exactmath.Quantise(g, p.gFactor), H: max(exactmath.Quantise(h, p.hFactor), 1)}
 }
 
@@ -141,7 +146,7 @@ func (classifier) BaseSums(rows *block.Set, classes int) []exactmath.Sum {
 }
 
 // NextScales relies on the loss: before weighting, |g| <= 1 and h <= 1/2.
-func (classifier) NextScales(last *Pass, _ []model.Tree, rows *block.Set) exactmath.Scales {
+func (classifier) NextScales(last *Pass, _ []model.Tree, rows *block.Set, bits int) exactmath.Scales {
 	weights := rows.Weights.Bound
-	return exactmath.Scales{G: last.GSizes.Scale(weights, rows.Total), H: last.HSizes.Scale(weights-1, rows.Total)}
+	return exactmath.Scales{G: last.GSizes.ScaleTo(bits, weights, rows.Total), H: last.HSizes.ScaleTo(bits, weights-1, rows.Total)}
 }

@@ -36,9 +36,9 @@ func (regression) Base(sums []exactmath.Sum) (float32, []float32, bool) {
 }
 
 // NextScales allows each residual to have grown by the largest leaf. A hessian is the row's weight.
-func (regression) NextScales(last *Pass, trees []model.Tree, rows *block.Set) exactmath.Scales {
+func (regression) NextScales(last *Pass, trees []model.Tree, rows *block.Set, bits int) exactmath.Scales {
 	bound := exponentAbove(math.Ldexp(1, last.GSizes.Bound()) + math.Ldexp(largestMove(trees), rows.Weights.Bound))
-	return exactmath.Scales{G: last.GSizes.Scale(bound, rows.Total), H: rows.Weights}
+	return exactmath.Scales{G: last.GSizes.ScaleTo(bits, bound, rows.Total), H: rows.Weights}
 }
 
 func (regression) run(p *Pass, b *block.State) {

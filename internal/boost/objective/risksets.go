@@ -50,7 +50,7 @@ func (r *RiskSets) add(b *block.State) {
 			c.events++
 			c.eventWeight += weight
 		}
-		if r.ranks {
+		if r.ranks && weight > 0 {
 			r.margins.Add(float64(margin))
 			r.squares.Add(float64(margin) * float64(margin))
 		}

@@ -61,10 +61,10 @@ func (tweedie) Base(sums []exactmath.Sum) (float32, []float32, bool) {
 }
 
 // NextScales relies on a hessian growing by at most e^move, and on its being the gradient's slope.
-func (tweedie) NextScales(last *Pass, trees []model.Tree, rows *block.Set) exactmath.Scales {
+func (tweedie) NextScales(last *Pass, trees []model.Tree, rows *block.Set, bits int) exactmath.Scales {
 	h := math.Ldexp(exactmath.Exp(largestMove(trees)), last.HSizes.Bound())
 	g := math.Ldexp(1, last.GSizes.Bound()) + h
-	return exactmath.Scales{G: last.GSizes.Scale(exponentAbove(g), rows.Total), H: last.HSizes.Scale(exponentAbove(h), rows.Total)}
+	return exactmath.Scales{G: last.GSizes.ScaleTo(bits, exponentAbove(g), rows.Total), H: last.HSizes.ScaleTo(bits, exponentAbove(h), rows.Total)}
 }
 
 func (t tweedie) run(p *Pass, b *block.State) {

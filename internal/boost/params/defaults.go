@@ -24,7 +24,7 @@ const (
 func Defaults() Params {
 	return Params{
 		Rounds: 100, Lambda: 1, MinChildWeight: 1, Subsample: 1, Colsample: 1, TweediePower: defaultPower,
-		MaxDepth: Auto, LearningRate: Auto, MaxBins: Auto, MinLeafRows: Auto, MinCategoryRows: Auto,
+		MaxDepth: Auto, LearningRate: Auto, MaxBins: Auto, MinLeafRows: Auto, MinCategoryRows: Auto, GradientBits: Auto,
 	}
 }
 
@@ -32,6 +32,7 @@ func Defaults() Params {
 func ForRows(rows int64) Params {
 	p := Defaults()
 	p.MinLeafRows, p.MinCategoryRows = leastRows, leastRows
+	p.GradientBits = 8
 	if rows < SmallTable {
 		p.MaxDepth, p.LearningRate = 3, 0.1
 		p.MaxBins = max(int(rows/rowsPerBin), 2)
@@ -46,7 +47,7 @@ func ForRows(rows int64) Params {
 // the checkpoint takes the value that trains as releases without it did.
 func Recorded(values map[string]string) Params {
 	p := Defaults()
-	p.MinCategoryRows = 1
+	p.MinCategoryRows, p.GradientBits = 1, 17
 	for _, parameter := range Table {
 		text, recorded := values[parameter.Name]
 		if !recorded || parameter.Auto == "" {

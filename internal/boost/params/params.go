@@ -35,6 +35,8 @@ type Params struct {
 	MaxBins         int
 	Subsample       float64
 	Colsample       float64
+	GradientBits    int
+	Pipeline        bool
 	Seed            int64
 	EarlyStopping   int // 0 is off
 	Privacy
@@ -91,6 +93,8 @@ func (p Params) Values() map[string]string {
 		switch field := parameter.Field(&p).(type) {
 		case *string:
 			values[parameter.Name] = frame.Key(*field)
+		case *bool:
+			values[parameter.Name] = strconv.FormatBool(*field)
 		case *int:
 			values[parameter.Name] = strconv.Itoa(*field)
 		case *int64:

@@ -91,3 +91,9 @@ func objectiveProblem(p Params) string {
 func positiveClassProblem(p Params) string {
 	return unless(p.PositiveClass == "" || p.Objective == "" || p.Objective == model.Binary, p.Text("is for {objective} binary"))
 }
+
+func pipelineProblem(p Params) string {
+	const maxRate = 0.6
+	return unless(!p.Pipeline || p.LearningRate <= maxRate, fmt.Sprintf(
+		p.Text("needs a {learning-rate} of at most %g, since trees that grow at once would overshoot; lower it, or leave out {pipeline}"), maxRate))
+}

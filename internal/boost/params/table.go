@@ -24,7 +24,7 @@ type Parameter struct {
 	Auto string
 	// ShapesData is set if it decides the dataset, so that models which share one must agree on it.
 	ShapesData bool
-	// Field returns a *string, *[]string, *int, *int64, *float64, **study.Schema or **model.Model.
+	// Field returns a *string, *[]string, *bool, *int, *int64, *float64, **study.Schema or **model.Model.
 	Field func(p *Params) any
 	// problem says what is wrong with the value, if anything. It follows the name in a message.
 	problem func(p Params) string
@@ -89,6 +89,11 @@ var trainingTable = []Parameter{
 	{Name: "colsample", Usage: "share of the features that each tree may use",
 		Field: func(p *Params) any { return &p.Colsample }, problem: func(p Params) string { return share(p.Colsample) }},
 	{Name: "seed", Usage: "seed of {subsample} and {colsample}", Field: func(p *Params) any { return &p.Seed }},
+	{Name: "gradient-bits", Usage: "bits of a typical row's gradient", Auto: "8", Note: "More bits are more exact, and take more traffic",
+		Field: func(p *Params) any { return &p.GradientBits }, problem: func(p Params) string { return between(p.GradientBits, 6, 24) }},
+	{Name: "pipeline", Usage: "grow several trees at once, for about one round trip a tree on a slow link",
+		Note:  "It gives a slightly different model. See [slow links](slow-links.md)",
+		Field: func(p *Params) any { return &p.Pipeline }, problem: pipelineProblem},
 }
 
 func unless(ok bool, problem string) string {

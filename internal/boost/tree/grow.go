@@ -2,10 +2,8 @@
 package tree
 
 import (
-	"cmp"
 	"context"
 	"math"
-	"slices"
 
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/binning"
@@ -29,7 +27,6 @@ type Learner struct {
 	rowBits         [][]uint8 // by feature and bin, the width of its rows over all parties
 	histogramBins   int
 	histogramsInUse int
-	hessianBits     uint // of one row, in this round
 	spare, scratch  []*histogram
 }
 
@@ -56,14 +53,18 @@ func (l *Learner) Constrain(maxStep float64, features []model.Feature) {
 
 // Roots are the starts of a round's trees.
 type Roots struct {
-	outputs int
-	salt    uint64
-	spans   []span
-	first   []*node // of as many outputs as fit the budget, with their histograms
+	outputs     int
+	salt        uint64
+	blocks      []*block.State // with the round's gradients, and its order of the rows
+	hessianBits uint           // of one row
+	thinned     bool           // deeper levels merge their bins
+	spans       []span
+	first       []*node // of as many outputs as fit the budget, with their histograms
 }
 
 // A treeBuilder holds one of a round's trees. As many as fit the budget grow in the same calls.
 type treeBuilder struct {
+	round  *Roots
 	output int
 	slots  []slot // the features that it may split on
 	tree   model.Tree
@@ -74,16 +75,19 @@ type treeBuilder struct {
 type node struct {
 	tree      *treeBuilder
 	index     int32
+	depth     int
 	spans     []span         // for each block, its rows within the block's order
 	sum       exactmath.Pair // over all parties
 	limits    limits
 	histogram *histogram
+	cuts      []cut // by slot, if the round is thinned
 }
 
 type span struct{ from, to int32 }
 
-func (n *node) rows(i int, b *block.State) []uint16 {
-	return b.Order[n.tree.output][n.spans[i].from:n.spans[i].to]
+// rows returns the node's rows in one block.
+func (n *node) rows(i int) []uint16 {
+	return n.tree.round.blocks[i].Order[n.tree.output][n.spans[i].from:n.spans[i].to]
 }
 
 // size counts this party's rows.
@@ -94,26 +98,24 @@ func (n *node) size() (rows int) {
 	return rows
 }
 
-// A splitNode is a node that has been split, with its children.
-type splitNode struct {
-	parent      *node
-	left, right *node
-	sides       sides
-}
-
 // Start starts a round's trees, whose gradients have those scales, and builds this party's histograms of the first roots.
 func (l *Learner) Start(round, outputs int, s exactmath.Scales) *Roots {
-	l.hessianBits = s.H.RowBits()
-	r := &Roots{outputs: outputs, salt: block.Mix(block.Mix(uint64(l.params.Seed)) + uint64(round)), spans: make([]span, len(l.blocks))}
-	parallel.For(l.threads, len(r.spans), func(_, i int) { r.spans[i].to = sample(l.blocks[i], r.salt, l.params.Subsample) })
-	r.first = l.buildRoots(r, 0)
+	r := l.newRoots(round, outputs, l.blocks, s)
+	r.first = l.buildRoots(r, 0, l.batch(0))
 	return r
 }
 
-// buildRoots returns a batch of roots, from an output on, with this party's histograms.
-func (l *Learner) buildRoots(r *Roots, from int) (roots []*node) {
-	for k := from; k < min(r.outputs, from+l.batch(0)); k++ {
-		tree := &treeBuilder{output: k, slots: l.sampleFeatures(block.Mix(r.salt + uint64(k))), tree: make(model.Tree, 1)}
+func (l *Learner) newRoots(round, outputs int, blocks []*block.State, s exactmath.Scales) *Roots {
+	r := &Roots{outputs: outputs, blocks: blocks, hessianBits: s.H.RowBits(), spans: make([]span, len(blocks))}
+	r.salt = block.Mix(block.Mix(uint64(l.params.Seed)) + uint64(round))
+	parallel.For(l.threads, len(blocks), func(_, i int) { r.spans[i].to = sample(blocks[i], r.salt, l.params.Subsample) })
+	return r
+}
+
+// buildRoots returns at most that many roots, from an output on, with this party's histograms.
+func (l *Learner) buildRoots(r *Roots, from, most int) (roots []*node) {
+	for k := from; k < min(r.outputs, from+most); k++ {
+		tree := &treeBuilder{round: r, output: k, slots: l.sampleFeatures(block.Mix(r.salt + uint64(k))), tree: make(model.Tree, 1)}
 		roots = append(roots, &node{tree: tree, spans: r.spans, limits: limits{-l.maxStep, l.maxStep}})
 	}
 	l.buildHistograms(roots)
@@ -133,103 +135,81 @@ func (l *Learner) walkRoots(p *aggregate.Packer, roots []*node, s exactmath.Scal
 	}
 }
 
-// sample puts the rows that this round learns from into each output's order, and counts them.
-func sample(b *block.State, salt uint64, share float64) int32 {
-	order, n := b.Order[0], 0
-	if share == 1 && b.Weights == nil {
-		n = copy(order, everyRow[:])
-	} else {
-		limit := uint64(share * (1 << 53))
-		for row := range b.Rows {
-			order[n] = uint16(row)
-			n += exactmath.Bit(b.Weight(row) > 0) & exactmath.Bit(share == 1 || block.Mix(b.Hashes[row]^salt)>>11 < limit)
-		}
-	}
-	for _, other := range b.Order[1:] {
-		copy(other, order[:n])
-	}
-	return int32(n)
-}
-
-func (l *Learner) sampleFeatures(salt uint64) []slot {
-	slots := make([]slot, len(l.bins))
-	for f := range slots {
-		slots[f].feature = uint32(f)
-	}
-	if l.params.Colsample < 1 {
-		slices.SortFunc(slots, func(a, b slot) int {
-			return cmp.Compare(block.Mix(salt^uint64(a.feature)), block.Mix(salt^uint64(b.feature)))
-		})
-		slots = slots[:max(int(l.params.Colsample*float64(len(slots))), 1)]
-		slices.SortFunc(slots, func(a, b slot) int { return cmp.Compare(a.feature, b.feature) })
-	}
-	for i := 1; i < len(slots); i++ {
-		slots[i].offset = slots[i-1].offset + uint32(len(l.bins[slots[i-1].feature].Rows))
-	}
-	return slots
-}
-
 // Grow finishes the round whose first roots have been summed, and adds its trees to the training margins.
 func (l *Learner) Grow(ctx context.Context, agg *aggregate.Aggregator, r *Roots, s exactmath.Scales) ([]model.Tree, error) {
 	var trees []model.Tree
 	for roots := r.first; ; {
-		grown, err := l.growTrees(ctx, agg, roots, s)
-		if err != nil {
+		if err := l.growBelow(ctx, agg, l.splitRoots(roots, s), s); err != nil {
 			return nil, err
 		}
-		trees = append(trees, grown...)
+		for _, root := range roots {
+			l.addTree(root.tree, root.tree.ends, l.blocks)
+			trees = append(trees, levelOrder(root.tree.tree))
+		}
 		if len(trees) == r.outputs {
-			break
+			return trees, nil
 		}
-		roots = l.buildRoots(r, len(trees))
-		err = agg.Sum(ctx, aggregate.Histograms, func(p *aggregate.Packer) { l.walkRoots(p, roots, s) })
+		roots = l.buildRoots(r, len(trees), l.batch(0))
+		err := agg.Sum(ctx, aggregate.Histograms, func(p *aggregate.Packer) { l.walkRoots(p, roots, s) })
 		if err != nil {
 			return nil, err
 		}
 	}
-	if l.params.Subsample < 1 {
-		l.Apply(trees, l.blocks)
-	}
-	return trees, nil
 }
 
-func (l *Learner) growTrees(ctx context.Context, agg *aggregate.Aggregator, roots []*node, s exactmath.Scales) (trees []model.Tree, err error) {
-	scorer := l.newScorer(s)
-	for _, root := range roots {
-		for _, p := range root.histogram.sums[:len(l.bins[root.tree.slots[0].feature].Rows)] {
-			root.sum = root.sum.Plus(p) // every row is in one bin of a feature, so the total needs no call
-		}
-		root.tree.tree[0] = l.leaf(root, &scorer)
-	}
-	if err := l.growNodes(ctx, agg, roots, 0, s); err != nil {
-		return nil, err
-	}
-	for _, root := range roots {
-		if l.params.Subsample == 1 {
-			l.finishTree(root.tree)
-		}
-		trees = append(trees, levelOrder(root.tree.tree))
-	}
-	return trees, nil
-}
+// blockBins is about how many bins make a call of their own worth its cost.
+const blockBins = 1 << 14
 
-// growNodes grows all that lies below some nodes of one depth, whose histograms have been summed.
-func (l *Learner) growNodes(ctx context.Context, agg *aggregate.Aggregator, nodes []*node, depth int, s exactmath.Scales) error {
-	scorer := l.newScorer(s)
-	parents := l.splitLevel(nodes, &scorer, depth+1 == l.params.MaxDepth)
-	l.partitionLevel(parents)
+// growBelow grows all that lies below some splits of one depth.
+//
+// A level goes in blocks, each sent as soon as it is built. Subtrees do not depend on each other, so where
+// memory allows, a block's children follow it without waiting for the rest of its level.
+func (l *Learner) growBelow(ctx context.Context, agg *aggregate.Aggregator, parents []*splitNode, s exactmath.Scales) error {
 	for len(parents) > 0 {
-		n := min(l.batch(depth+1), len(parents))
-		children, err := l.sumLevel(ctx, agg, parents[:n], s)
-		if err != nil {
-			return err
+		depth := parents[0].left.depth
+		n := min(l.batch(depth), len(parents))
+		eager := l.fits(n, depth)
+		var later []*splitNode
+		for queue := l.sendBlocks(ctx, agg, parents[:n], agg.InFlight(), s); len(queue) > 0; queue = queue[1:] {
+			if err := queue[0].sum.Wait(ctx); err != nil {
+				return err
+			}
+			splits := l.splitChildren(queue[0].parents, s)
+			if eager {
+				queue = append(queue, l.sendBlocks(ctx, agg, splits, queue[0].calls, s)...)
+			} else {
+				later = append(later, splits...)
+			}
 		}
-		if err := l.growNodes(ctx, agg, children, depth+1, s); err != nil {
+		if err := l.growBelow(ctx, agg, later, s); err != nil {
 			return err
 		}
 		parents = parents[n:]
 	}
 	return nil
+}
+
+// A levelBlock is part of a level, on its way.
+type levelBlock struct {
+	parents []*splitNode
+	sum     *aggregate.Pending
+	calls   int // its share of those that can travel at once, for the levels below it
+}
+
+// sendBlocks sends the histograms of the splits' children, in at most that many calls.
+func (l *Learner) sendBlocks(ctx context.Context, agg *aggregate.Aggregator, parents []*splitNode, calls int, s exactmath.Scales) (sent []levelBlock) {
+	blocks := min((len(parents)*l.histogramBins+blockBins-1)/blockBins, len(parents), calls)
+	for i := range blocks {
+		b := levelBlock{parents: parents[i*len(parents)/blocks : (i+1)*len(parents)/blocks], calls: calls / blocks}
+		walk := l.buildChildren(b.parents, s)
+		if b.calls == agg.InFlight() { // there is nothing to do while it travels
+			b.sum = agg.Queue(aggregate.Histograms, walk)
+		} else {
+			b.sum = agg.Start(ctx, aggregate.Histograms, walk)
+		}
+		sent = append(sent, b)
+	}
+	return sent
 }
 
 // levelOrder numbers a tree's nodes level by level, whatever the order in which they were grown.
@@ -242,98 +222,4 @@ func levelOrder(t model.Tree) model.Tree {
 		}
 	}
 	return ordered
-}
-
-func (l *Learner) leaf(n *node, scorer *splitScorer) model.Node {
-	if n.sum.H < scorer.leastH {
-		return model.Node{}
-	}
-	value := n.limits.clamp(scorer.value(n.sum)) * l.params.LearningRate
-	cover := min(float64(n.sum.H)*scorer.hUnit, math.MaxFloat32)
-	return model.Node{Value: float32(value) + 0, Cover: float32(cover)} // adding 0 turns -0 into 0
-}
-
-// splitLevel adds the best splits to the trees, and returns those whose children may be split in turn.
-func (l *Learner) splitLevel(level []*node, scorer *splitScorer, last bool) []*splitNode {
-	splits := make([]*split, len(level))
-	parallel.For(l.threads, len(level), func(_, i int) { splits[i] = l.bestSplit(level[i], scorer) })
-	var parents []*splitNode
-	for i, n := range level {
-		if s, t := splits[i], n.tree; s != nil {
-			left := &node{tree: t, index: int32(len(t.tree)), sum: s.left}
-			right := &node{tree: t, index: left.index + 1, sum: n.sum.Minus(s.left)}
-			left.limits, right.limits = n.limits.divide(l.directions[s.feature], scorer.value(left.sum), scorer.value(right.sum))
-			t.tree = append(t.tree, l.leaf(left, scorer), l.leaf(right, scorer))
-			m := &t.tree[n.index]
-			m.Left = left.index
-			m.Feature = int32(s.feature)
-			m.Threshold = s.threshold
-			m.Right = s.right
-			m.MissingLeft = s.missingLeft
-			m.Gain = float32(min(s.score-scorer.scoreWithin(n.sum, n.limits), math.MaxFloat32))
-			if !last && max(left.sum.H, right.sum.H) >= 2*scorer.leastH && (scorer.leastRows == 1 || s.largerRows/2 >= scorer.leastRows) {
-				parents = append(parents, &splitNode{n, left, right, sidesOf(m, &l.bins[s.feature])})
-				continue
-			}
-		}
-		l.spare = append(l.spare, n.histogram)
-		l.histogramsInUse--
-		n.histogram = nil
-		n.tree.ends = append(n.tree.ends, n)
-	}
-	return parents
-}
-
-func (l *Learner) partitionLevel(parents []*splitNode) {
-	blocks := l.blocks
-	if len(parents) == 0 {
-		return
-	}
-	for _, f := range parents {
-		f.left.spans, f.right.spans = make([]span, len(blocks)), make([]span, len(blocks))
-	}
-	parallel.For(l.threads, len(blocks), func(_, i int) {
-		var spare [block.MaxRows]uint16
-		for _, f := range parents {
-			n := f.parent
-			column := blocks[i].Column(int(n.tree.tree[n.index].Feature))
-			middle := n.spans[i].from + int32(partition(n.rows(i, blocks[i]), spare[:], column, &f.sides))
-			f.left.spans[i], f.right.spans[i] = span{n.spans[i].from, middle}, span{middle, n.spans[i].to}
-		}
-	})
-}
-
-// sumLevel gives the children their global histograms in one call: the lighter one's is summed, and the
-// other's is what remains of the parent's.
-func (l *Learner) sumLevel(ctx context.Context, agg *aggregate.Aggregator, parents []*splitNode, s exactmath.Scales) ([]*node, error) {
-	var level, lighter, heavier []*node
-	for _, f := range parents {
-		children := []*node{f.left, f.right}
-		light := exactmath.Bit(f.right.sum.H < f.left.sum.H)
-		level = append(level, children...)
-		lighter = append(lighter, children[light])
-		heavier = append(heavier, children[1-light])
-	}
-	l.buildHistograms(lighter)
-	err := agg.Sum(ctx, aggregate.Histograms, func(p *aggregate.Packer) {
-		for i, n := range lighter {
-			l.walkHistogram(p, n.histogram, parents[i].parent.histogram, n.tree.slots, s)
-		}
-	})
-	parallel.For(l.threads, len(parents), func(_, i int) {
-		heavier[i].histogram = parents[i].parent.histogram
-		heavier[i].histogram.subtract(lighter[i].histogram)
-	})
-	return level, err
-}
-
-// finishTree adds a tree to the training margins, starting from where growing it left the rows.
-func (l *Learner) finishTree(t *treeBuilder) {
-	r := l.newRouter(t.tree)
-	parallel.For(l.threads, len(l.blocks), func(_, i int) {
-		b := l.blocks[i]
-		for _, n := range t.ends {
-			r.send(n.index, n.rows(i, b), nil, b, b.Margins[t.output]) // an end is a leaf, or a split into two
-		}
-	})
 }

@@ -72,7 +72,7 @@ func accumulatePlain(sums []exactmath.Pair, slots []slot, bins []uint8, stride i
 // of its bin's hessian, which the sum cannot reach, and those are moved out before they can overflow.
 func (l *Learner) addRows(h *histogram, n *node, from, to int) {
 	const leastCountBits = 9 // with fewer, moving them out would take longer than that pass
-	slots, shift := n.tree.slots, exactmath.BitsFor(int64(n.size()))+l.hessianBits
+	slots, shift := n.tree.slots, exactmath.BitsFor(int64(n.size()))+n.tree.round.hessianBits
 	packed := h.rows != nil && shift <= 64-leastCountBits
 	extra, room := int64(0), math.MaxInt
 	if packed {
@@ -80,8 +80,8 @@ func (l *Learner) addRows(h *histogram, n *node, from, to int) {
 	}
 	held := 0
 	for i := from; i < to; i++ {
-		b := l.blocks[i]
-		for rows := range slices.Chunk(n.rows(i, b), min(room, block.MaxRows)) {
+		b := n.tree.round.blocks[i]
+		for rows := range slices.Chunk(n.rows(i), min(room, block.MaxRows)) {
 			if len(rows) > room-held {
 				h.moveCounts(shift)
 				held = 0

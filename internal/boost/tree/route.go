@@ -87,12 +87,16 @@ func (l *Learner) Apply(trees []model.Tree, blocks []*block.State) {
 		return
 	}
 	for i, tree := range trees {
-		r := l.newRouter(tree)
-		parallel.For(l.threads, len(blocks), func(_, k int) {
-			b := blocks[k]
-			rows := everyRow
-			var spare [block.MaxRows]uint16
-			r.send(0, rows[:b.Rows], spare[:], b, b.Margins[i%len(b.Margins)])
-		})
+		l.apply(tree, i%len(blocks[0].Margins), blocks)
 	}
+}
+
+func (l *Learner) apply(tree model.Tree, output int, blocks []*block.State) {
+	r := l.newRouter(tree)
+	parallel.For(l.threads, len(blocks), func(_, i int) {
+		b := blocks[i]
+		rows := everyRow
+		var spare [block.MaxRows]uint16
+		r.send(0, rows[:b.Rows], spare[:], b, b.Margins[output])
+	})
 }

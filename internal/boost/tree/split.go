@@ -47,9 +47,13 @@ func (scorer *splitScorer) score(p exactmath.Pair) float64 {
 
 // bestSplit returns the split with the highest gain, the first of equals, or nil if none is worth making.
 func (l *Learner) bestSplit(n *node, scorer *splitScorer) *split {
-	best := split{score: scorer.scoreWithin(n.sum, n.limits) + minGain, feature: -1}
+	none := split{score: scorer.scoreWithin(n.sum, n.limits) + minGain, feature: -1}
+	best := none
+	if n.cuts == nil && n.tree.round.thinned {
+		n.cuts = make([]cut, len(n.tree.slots))
+	}
 	var buffer [params.MaxBins]uint8
-	for _, slot := range n.tree.slots {
+	for i, slot := range n.tree.slots {
 		bins := &l.bins[slot.feature]
 		missing := bins.Missing()
 		sums := n.histogram.sums[slot.offset:][:missing+1]
@@ -65,12 +69,23 @@ func (l *Learner) bestSplit(n *node, scorer *splitScorer) *split {
 			// The best division of categories is a cut in the order of their leaf values.
 			slices.SortStableFunc(order, func(a, b uint8) int { return cmp.Compare(scorer.value(sums[a]), scorer.value(sums[b])) })
 		}
+		own, taken := best, -1
+		if n.cuts != nil {
+			own = none // thinning keeps each feature's own best cut
+		}
 		for _, missingLeft := range []bool{false, true}[:1+exactmath.Bit(sums[missing].H != 0)] {
-			taken := scorer.scan(&best, n, l.directions[slot.feature], sums, rows, order, missingLeft)
-			if taken >= 0 {
-				best.feature, best.missingLeft = int(slot.feature), missingLeft
-				best.cut(bins, order, taken)
+			found := scorer.scan(&own, n, l.directions[slot.feature], sums, rows, order, missingLeft)
+			if found >= 0 {
+				own.missingLeft, taken = missingLeft, found
 			}
+		}
+		if n.cuts != nil && taken > 0 {
+			n.cuts[i].best = taken
+		}
+		if own.score > best.score {
+			best = own
+			best.feature = int(slot.feature)
+			best.cut(bins, order, taken, n.cuts != nil && n.cuts[i].merged)
 		}
 	}
 	if best.feature < 0 {
@@ -117,7 +132,7 @@ func (scorer *splitScorer) scan(best *split, n *node, direction int, sums []exac
 }
 
 // cut says in the model's terms that the first taken bins of order go left.
-func (s *split) cut(b *binning.Bins, order []uint8, taken int) {
+func (s *split) cut(b *binning.Bins, order []uint8, taken int, merged bool) {
 	s.threshold, s.right = 0, model.Set{}
 	switch {
 	case b.Edges == nil:
@@ -129,6 +144,8 @@ func (s *split) cut(b *binning.Bins, order []uint8, taken int) {
 		}
 	case taken == 0:
 		s.threshold = b.Edges[0] // only missing values go left
+	case merged:
+		s.threshold = b.Edges[order[taken-1]+1] // the bins that look empty belong to the next group
 	default:
 		s.threshold = b.Edges[(int(order[taken-1])+int(order[taken])+1)/2] // midway through any empty bins
 	}
