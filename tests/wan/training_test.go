@@ -42,6 +42,7 @@ type study struct {
 	localhub.Files
 	fedcomm, dir string
 	rounds       int
+	flags        []string // further ones, for train
 }
 
 // newStudy makes rows with enough bins that the deeper levels' sums take several chunks.
@@ -186,6 +187,7 @@ func (j *job) train(environment ...string) []byte {
 	for rank := range parties {
 		cmd := exec.CommandContext(ctx, j.fedcomm, "train", "--data", filepath.Join(j.dir, "{rank}.csv"), "--label", "y",
 			"--model", j.modelFile(rank), "--rounds", fmt.Sprint(j.rounds), "--max-depth", "5", "--threads", "1")
+		cmd.Args = append(cmd.Args, j.flags...)
 		cmd.Env = []string{"COMMUNICATOR_ADDRESS=" + j.addresses[rank]}
 		for name, value := range j.Settings(rank) {
 			cmd.Env = append(cmd.Env, name+"="+value)
@@ -219,3 +221,17 @@ func (j *job) expect(clean []byte, environment ...string) {
 }
 
 func soundLink(int) wanlink.Link { return wanlink.Link{} }
+
+func TestACutWithSeveralTreesInFlightLeavesThePipelinesModelAsItWas(t *testing.T) {
+	t.Parallel()
+	s := newStudy(t)
+	s.rounds, s.flags = 14, []string{"--pipeline"}
+	sound := s.newJob(t, soundLink)
+	clean := sound.train()
+	j := s.newJob(t, func(int) wanlink.Link { return wanlink.Link{RoundTrip: 4 * time.Millisecond} })
+	j.relays[1].After(wanlink.Up, sound.relays[1].Counts().Up*4/5, j.relays[1].Cut)
+	j.expect(clean)
+	if j.relays[1].Counts().Connections != 2 {
+		t.Errorf("want one reconnection; the relay counted %+v", j.relays[1].Counts())
+	}
+}

@@ -65,6 +65,23 @@ func (p *Packer) Pair(v *exactmath.Pair, gWidth, hWidth uint) {
 	v.G, v.H = both>>hWidth, both&(1<<hWidth-1)
 }
 
+// CountedPair visits a pair and an unsigned number of rows, in one step where they fit.
+func (p *Packer) CountedPair(v *exactmath.Pair, rows *int64, gWidth, hWidth, rowsWidth uint) {
+	below := hWidth + rowsWidth
+	beyond := uint64(v.G+1<<(gWidth&63))>>((gWidth+1)&63) | uint64(v.H)>>(hWidth&63) | uint64(*rows)>>(rowsWidth&63)
+	if gWidth+below >= 62 || beyond != 0 {
+		p.Unsigned(rows, rowsWidth)
+		p.Pair(v, gWidth, hWidth)
+		return
+	}
+	below, rowsWidth = below&63, rowsWidth&63
+	all := v.G<<below + v.H<<rowsWidth + *rows
+	p.signed(&all, gWidth+below)
+	if p.unpacking {
+		v.G, v.H, *rows = all>>below, all&(1<<below-1)>>rowsWidth, all&(1<<rowsWidth-1)
+	}
+}
+
 // Sum visits the exact sum of at most that many values.
 func (p *Packer) Sum(s *exactmath.Sum, values int64) {
 	for i := range s {

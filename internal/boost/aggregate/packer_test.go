@@ -65,6 +65,30 @@ func TestSummingPackedLanesSumsTheValues(t *testing.T) {
 	})
 }
 
+func TestACountedPairIsPackedAsItsThreeValuesAre(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		widths := rapid.SliceOfN(rapid.UintRange(0, 30), 3, 3).Draw(t, "widths")
+		draw := func(width uint) int64 { return rapid.Int64Range(0, 1<<width-1).Draw(t, "value") }
+		pair, rows := exactmath.Pair{G: draw(widths[0]) - draw(widths[0]), H: draw(widths[1])}, draw(widths[2])
+		var joined, apart Packer
+		joined.startPacking(3)
+		joined.CountedPair(&pair, &rows, widths[0], widths[1], widths[2])
+		joined.finishPacking()
+		apart.startPacking(3)
+		apart.Unsigned(&rows, widths[2])
+		apart.Unsigned(&pair.H, widths[1])
+		apart.signed(&pair.G, widths[0])
+		apart.finishPacking()
+		var got exactmath.Pair
+		var gotRows int64
+		apart.startUnpacking()
+		apart.CountedPair(&got, &gotRows, widths[0], widths[1], widths[2])
+		if !slices.Equal(joined.lanes, apart.lanes) || got != pair || gotRows != rows {
+			t.Fatalf("%v and %d came back as %v and %d", pair, rows, got, gotRows)
+		}
+	})
+}
+
 func TestPackingNoticesAValueThatDoesNotFit(t *testing.T) {
 	for _, v := range []int64{-1, 8} {
 		var p Packer

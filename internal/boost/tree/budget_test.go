@@ -35,8 +35,8 @@ func site(rank, rows int) *frame.Frame {
 	return f
 }
 
-// train returns the model of three sites, and the calls for its histograms.
-func train(t *testing.T, p params.Params) (file []byte, calls int) {
+// train returns the model of three sites, and the round trips for its histograms.
+func train(t *testing.T, p params.Params) (file []byte, trips int) {
 	comms := commtest.Memory(3)
 	err := commtest.Each(len(comms), func(rank int) error {
 		defer func() { _ = comms[rank].Close() }()
@@ -55,17 +55,17 @@ func train(t *testing.T, p params.Params) (file []byte, calls int) {
 		}
 		result, err := dataset.Fit(t.Context(), agg, p)
 		if err == nil && rank == 0 {
-			file, calls = result.File, agg.Traffic()[aggregate.Histograms].Calls
+			file, trips = result.File, agg.Traffic()[aggregate.Histograms].Trips
 		}
 		return err
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return file, calls
+	return file, trips
 }
 
-func TestTheBudgetChangesTheCallsAndTheMemoryButNeverTheModel(t *testing.T) {
+func TestTheBudgetChangesTheTripsAndTheMemoryButNeverTheModel(t *testing.T) {
 	testenv.Slow(t)
 	allocated := func() uint64 {
 		var m runtime.MemStats
@@ -79,10 +79,10 @@ func TestTheBudgetChangesTheCallsAndTheMemoryButNeverTheModel(t *testing.T) {
 			p.MaxDepth, p.MaxBins = 6, params.MaxBins
 			p.Subsample, p.Colsample = share, share
 			start := allocated()
-			want, calls := train(t, p)
+			want, trips := train(t, p)
 			plenty := allocated() - start
-			if calls != p.Rounds*p.MaxDepth {
-				t.Errorf("with room for all, there were %d calls", calls)
+			if trips != p.Rounds*p.MaxDepth {
+				t.Errorf("with room for all, there were %d trips", trips)
 			}
 			const histogram = features * params.MaxBins * 24
 			for _, histograms := range []int64{25, 0} {
@@ -90,8 +90,8 @@ func TestTheBudgetChangesTheCallsAndTheMemoryButNeverTheModel(t *testing.T) {
 				start = allocated()
 				got, more := train(t, p)
 				saved := int64(plenty) - int64(allocated()-start)
-				if !bytes.Equal(got, want) || more <= calls || saved < 50*histogram {
-					t.Errorf("with room for %d histograms: the same model: %t, %d calls, %d bytes saved", histograms, bytes.Equal(got, want), more, saved)
+				if !bytes.Equal(got, want) || more <= trips || saved < 50*histogram {
+					t.Errorf("with room for %d histograms: the same model: %t, %d trips, %d bytes saved", histograms, bytes.Equal(got, want), more, saved)
 				}
 			}
 		})

@@ -17,7 +17,7 @@ type slot struct{ feature, offset uint32 }
 // A histogram sums one node's rows by feature and bin.
 type histogram struct {
 	sums []exactmath.Pair
-	rows []int64 // nil unless leaves have a minimum number of rows
+	rows []int64 // nil unless leaves have a minimum number of rows, or bins are merged, so that their own totals bound nothing
 }
 
 func (l *Learner) newHistogram() *histogram {
@@ -27,7 +27,7 @@ func (l *Learner) newHistogram() *histogram {
 		return h
 	}
 	h := &histogram{sums: make([]exactmath.Pair, l.histogramBins)}
-	if l.params.MinLeafRows > 1 {
+	if l.params.MinLeafRows > 1 || l.params.Pipeline {
 		h.rows = make([]int64, l.histogramBins)
 	}
 	return h
@@ -176,18 +176,21 @@ func (l *Learner) walkHistogram(p *aggregate.Packer, h, parent *histogram, slots
 			i, rows := int(slot.offset)+bin, uint(all)
 			hWidth := rows + hBits
 			if parent != nil {
+				if parent.sums[i].H == 0 {
+					continue
+				}
 				hWidth = exactmath.BitsFor(parent.sums[i].H)
 				rows = min(rows, hWidth)
 				if parent.rows != nil {
 					rows = exactmath.BitsFor(parent.rows[i])
 				}
 			}
-			if rows == 0 {
-				continue
-			}
-			p.Pair(&h.sums[i], rows+gBits, hWidth)
-			if h.rows != nil {
-				p.Unsigned(&h.rows[i], rows)
+			switch {
+			case rows == 0:
+			case h.rows == nil:
+				p.Pair(&h.sums[i], rows+gBits, hWidth)
+			default:
+				p.CountedPair(&h.sums[i], &h.rows[i], rows+gBits, hWidth, rows)
 			}
 		}
 	}

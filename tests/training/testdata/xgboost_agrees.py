@@ -124,7 +124,7 @@ def check_same_trees(objective, theirs):
     rows = table(objective, ["a", "b"])[["a", "Dose (µg)", "code", "w", "y"]].round({"a": 1, "Dose (µg)": 0})
     rows.to_csv("train.csv", index=False)
     flags = ["--label=y", "--weight=w", "--rounds=5", "--max-depth=3", "--lambda=2"]
-    flags += ["--learning-rate=0.3", "--max-bins=256", "--min-leaf-rows=1"]
+    flags += ["--learning-rate=0.3", "--max-bins=256", "--min-leaf-rows=1", "--gradient-bits=17"]
     fedcomm("train", "--data=train.csv", "--model=m.json", *flags)
     matrix = xgboost.DMatrix(rows.iloc[:, :3], rows["y"], weight=rows["w"])
     want = xgboost.train({**theirs, "max_depth": 3, "lambda": 2}, matrix, 5).predict(matrix)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/fedcomm/fedcomm/communicator"
@@ -21,7 +22,8 @@ var repin = flag.Bool("repin", false, "write testdata/pinned.txt anew, which goe
 type recorder struct {
 	communicator.Backend
 	inner *communicator.Comm
-	calls []string
+	lock  sync.Mutex
+	calls []string // each starts with its group's name and its number
 	sent  []byte
 }
 
@@ -32,11 +34,18 @@ func (r *recorder) Info() communicator.Info {
 func (r *recorder) Abort(cause *communicator.Error) { r.inner.Abort(cause) }
 func (r *recorder) Close() error                    { return r.inner.Close() }
 
-func (r *recorder) OpenGroup(context.Context, communicator.Membership) (communicator.Group, error) {
-	return recordedGroup{r}, nil
+func (r *recorder) OpenGroup(ctx context.Context, members communicator.Membership) (communicator.Group, error) {
+	if members.ID == 0 {
+		return recordedGroup{r, r.inner}, nil
+	}
+	inner, err := r.inner.Group(ctx, members.Name, members.Ranks)
+	return recordedGroup{r, inner}, err
 }
 
-type recordedGroup struct{ recorder *recorder }
+type recordedGroup struct {
+	recorder *recorder
+	inner    *communicator.Comm
+}
 
 func (recordedGroup) Missing(context.Context) ([]int, error) { return nil, nil }
 func (recordedGroup) Fail(*communicator.Error)               {}
@@ -53,9 +62,11 @@ func (g recordedGroup) Run(ctx context.Context, call *communicator.Call, chunks 
 	if call.Kind.PerRank() {
 		sent = blocks[r.inner.Rank()]
 	}
-	r.calls = append(r.calls, fmt.Sprintf("%v %x", call.Kind, sha256.Sum256(sent)))
+	r.lock.Lock()
+	r.calls = append(r.calls, fmt.Sprintf("%s %d %v %x", g.inner.Membership().Name, call.Number, call.Kind, sha256.Sum256(sent)))
 	r.sent = append(r.sent, sent...)
-	if err := r.inner.Do(ctx, *call, whole); err != nil {
+	r.lock.Unlock()
+	if err := g.inner.Do(ctx, *call, whole); err != nil {
 		return err
 	}
 	for _, block := range blocks {
@@ -76,6 +87,7 @@ func pinnedJob(t *testing.T, seed uint64) []*party {
 	p.Subsample, p.Colsample, p.Seed = pick(random, 1, 0.6), pick(random, 1, 0.5), random.Int64N(100)
 	p.MinLeafRows, p.EarlyStopping, p.Weight = pick(random, 1, 7), random.IntN(3), pick(random, "w", "")
 	p.MinCategoryRows = []int{1, 60}[seed%2]
+	p.Pipeline = seed%4 == 0 && p.LearningRate < 1
 	parties := deal(p, pick(random, 2, 3, 5), rowsFor(objective, 200+random.IntN(900), seed), rowsFor(objective, 60, seed+100), seed)
 	folder := pick(random, "", t.TempDir())
 	for _, party := range parties {
@@ -94,7 +106,7 @@ func TestModelsAndPayloadsKeepTheirBytes(t *testing.T) {
 		result := mustTrain(t, parties...)
 		var payloads []string
 		for _, p := range parties {
-			payloads = append(payloads, p.recorder.calls...)
+			payloads = append(payloads, slices.Sorted(slices.Values(p.recorder.calls))...)
 		}
 		lines = append(lines, fmt.Sprintf("seed %d: model %.8x, %d calls %.8x\n",
 			seed, sha256.Sum256(result.File), len(payloads), sha256.Sum256([]byte(strings.Join(payloads, "\n")))))

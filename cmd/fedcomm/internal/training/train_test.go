@@ -25,11 +25,12 @@ var objectives = []model.Objective{model.Binary, model.Multiclass, model.Regress
 
 func TestModelBytesAreTheSameFor1To5Parties(t *testing.T) {
 	testenv.Slow(t)
-	// The hashes hold on every CPU. A change to them is a change of protocolVersion.
+	// The hashes hold on every CPU. Released checkpoints resume with these bits, so they cannot change.
 	for objective, want := range map[model.Objective]string{model.Binary: "b949a62f53885dd1", model.Multiclass: "9e9ff6bdea61cf54", model.Regression: "6bd3b0229b474234"} {
-		rows := rowsFor(objective, 3000, 1)
+		rows, p := rowsFor(objective, 3000, 1), testParams()
+		p.GradientBits = 17
 		for _, n := range []int{1, 2, 3, 5} {
-			r := mustTrain(t, deal(testParams(), n, rows, nil, uint64(n))...)
+			r := mustTrain(t, deal(p, n, rows, nil, uint64(n))...)
 			if got := fmt.Sprintf("%.8x", sha256.Sum256(r.File)); got != want || r.Model.Objective != objective {
 				t.Errorf("%s with %d parties: a %s model with hash %s, want %s", objective, n, r.Model.Objective, got, want)
 			}
@@ -53,6 +54,7 @@ func TestModelAndMetricsDependOnTheSetOfRowsAlone(t *testing.T) {
 		p.MaxBins = rapid.SampledFrom([]int{256, 2, 16, params.Auto}).Draw(t, "bins")
 		p.Weight = rapid.SampledFrom([]string{"w", ""}).Draw(t, "weight")
 		p.EarlyStopping, p.Seed = rapid.IntRange(0, 2).Draw(t, "patience"), rapid.Int64().Draw(t, "seed")
+		p.Pipeline = p.LearningRate < 1 && rapid.Bool().Draw(t, "pipeline")
 		seed := rapid.Uint64().Draw(t, "rows' seed")
 		rows, valid := rowsFor(p.Objective, rapid.IntRange(80, 400).Draw(t, "rows"), seed), rowsFor(p.Objective, 60, seed+1)
 
@@ -88,6 +90,8 @@ func TestEveryControlChangesTheModel(t *testing.T) {
 		func(p *params.Params) { p.MinLeafRows = 50 },
 		func(p *params.Params) { p.MaxBins = 4 },
 		func(p *params.Params) { p.PositiveClass = "0" },
+		func(p *params.Params) { p.GradientBits = 17 },
+		func(p *params.Params) { p.Pipeline = true },
 	} {
 		p := testParams()
 		change(&p)
