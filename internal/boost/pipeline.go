@@ -7,42 +7,8 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/block"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
-	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/boost/tree"
 )
-
-// A schedule says in which round trip each round of a pipeline starts. It counts trips and reads no clock.
-// A round sends one level in each trip and then its leaves' sums, and is finished in the trip after that.
-type schedule struct {
-	depth         int
-	firstGap, gap int // trips between the starts of rounds
-}
-
-const (
-	// slowRounds are the first, whose large steps would overshoot if many were taken at once.
-	slowRounds = 10
-	slowGap    = 3
-	// fastRate is the highest learning rate at which a round starts in every trip.
-	fastRate = 0.3
-	// maxAhead is the most unfinished rounds that a new one builds on.
-	maxAhead = 6
-)
-
-func newSchedule(p params.Params) schedule {
-	s := schedule{depth: p.MaxDepth, gap: (p.MaxDepth + maxAhead - 1) / maxAhead}
-	s.firstGap = max(s.gap, slowGap)
-	if p.LearningRate > fastRate {
-		s.gap = s.firstGap
-	}
-	return s
-}
-
-func (s schedule) start(round int) int {
-	return min(round, slowRounds)*s.firstGap + max(round-slowRounds, 0)*s.gap
-}
-
-// inFlight is the most rounds that are unfinished at once.
-func (s schedule) inFlight() int { return s.depth/s.gap + 1 }
 
 // A pipeline grows a booster's rounds several at a time.
 //

@@ -79,3 +79,17 @@ func TestStoredModelsWithALogLinkPredict(t *testing.T) {
 		}
 	}
 }
+
+func TestAStoredPipelineCheckpointResumesToTheModelOfAnUninterruptedRun(t *testing.T) {
+	d := desk{t, t.TempDir()}
+	if err := os.CopyFS(d.dir, os.DirFS("testdata/format-1-pipeline")); err != nil {
+		t.Fatal(err)
+	}
+	const job = "train --data rows.csv --label y --objective cox --event seen --ignore ward --min-leaf-rows 3 --max-bins 8 --pipeline --rounds 9 "
+	_, log := d.run(0, job+"--checkpoint . --model resumed")
+	d.contains(log, "resuming after round 4")
+	d.run(0, job+"--model whole")
+	if d.read("resumed") != d.read("whole") {
+		t.Error("the models differ")
+	}
+}

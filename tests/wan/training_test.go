@@ -225,7 +225,7 @@ func soundLink(int) wanlink.Link { return wanlink.Link{} }
 func TestACutWithSeveralTreesInFlightLeavesThePipelinesModelAsItWas(t *testing.T) {
 	t.Parallel()
 	s := newStudy(t)
-	s.rounds, s.flags = 14, []string{"--pipeline"}
+	s.rounds, s.flags = 16, []string{"--pipeline"}
 	sound := s.newJob(t, soundLink)
 	clean := sound.train()
 	j := s.newJob(t, func(int) wanlink.Link { return wanlink.Link{RoundTrip: 4 * time.Millisecond} })

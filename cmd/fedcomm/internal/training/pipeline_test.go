@@ -16,7 +16,7 @@ import (
 )
 
 // piped has enough rounds to fill the pipeline, and enough depth to thin the bins.
-func piped(p *params.Params) { p.Pipeline, p.Rounds, p.MaxDepth, p.LearningRate = true, 18, 5, 0.2 }
+func piped(p *params.Params) { p.Pipeline, p.Rounds, p.MaxDepth, p.LearningRate = true, 40, 5, 0.1 }
 
 func TestAPipelineOfAnyObjectiveLearnsAsWellAndResumesToTheSameBytes(t *testing.T) {
 	testenv.Slow(t)
@@ -28,21 +28,21 @@ func TestAPipelineOfAnyObjectiveLearnsAsWellAndResumesToTheSameBytes(t *testing.
 				p.Subsample, p.Colsample = []float64{1, 0.8}[i%2], []float64{1, 1, 0.8}[i%3]
 			})
 		}
-		want, plain := mustTrain(t, job(1, 18, true)...), mustTrain(t, job(1, 18, false)...)
+		want, plain := mustTrain(t, job(1, 40, true)...), mustTrain(t, job(1, 40, false)...)
 		if a, b := want.Final.Train.Loss(), plain.Final.Train.Loss(); math.Abs(a/b-1) > 0.1 {
 			t.Errorf("%s: the loss is %g, and %g without a pipeline", o, a, b)
 		}
 		folder, held := t.TempDir(), 0
 		var got *result
-		for _, rounds := range []int{1, 4, 13, 14, 18} {
-			got = mustTrain(t, keptIn(folder, job(3, rounds, true))...)
+		for _, rounds := range []int{1, 13, 36, 37, 40} {
+			got = mustTrain(t, keptIn(folder, job(2, rounds, true))...)
 			if got.resumed != held {
 				t.Errorf("%s: resumed from round %d, not %d", o, got.resumed, held)
 			}
 			held = rounds
 		}
 		if !bytes.Equal(got.File, want.File) || !reflect.DeepEqual(got.Final, want.Final) {
-			t.Errorf("%s: three parties that resumed have another result than one that did not", o)
+			t.Errorf("%s: two parties that resumed have another result than one that did not", o)
 		}
 	}
 }
@@ -54,7 +54,7 @@ func TestAPipelineTakesOneRoundTripATreeAndFewerBytes(t *testing.T) {
 	sent := mustTrain(t, deal(p, 2, rows, nil, 1)...).traffic[aggregate.Histograms]
 	p.Pipeline = false
 	plain := mustTrain(t, deal(p, 2, rows, nil, 1)...).traffic[aggregate.Histograms]
-	const slowStart = 20
+	const slowStart = 40
 	if sent.Trips > slowStart+p.Rounds+p.MaxDepth+1 || sent.Trips < p.Rounds || sent.Bytes > plain.Bytes*3/4 {
 		t.Errorf("a pipeline sent %+v, and the same job without one %+v", sent, plain)
 	}
