@@ -69,7 +69,7 @@ func TestACountedPairIsPackedAsItsThreeValuesAre(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		widths := rapid.SliceOfN(rapid.UintRange(0, 30), 3, 3).Draw(t, "widths")
 		draw := func(width uint) int64 { return rapid.Int64Range(0, 1<<width-1).Draw(t, "value") }
-		pair, rows := exactmath.Pair{G: draw(widths[0]) - draw(widths[0]), H: draw(widths[1])}, draw(widths[2])
+		pair, rows := exactmath.Pair{G: draw(widths[0]) - (1<<widths[0]-1)/2, H: draw(widths[1])}, draw(widths[2])
 		var joined, apart Packer
 		joined.startPacking(3)
 		joined.CountedPair(&pair, &rows, widths[0], widths[1], widths[2])
