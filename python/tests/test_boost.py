@@ -61,7 +61,7 @@ def test_scikit_learns_checks(kind):
 def test_weights_repeat_rows_but_for_the_limits_that_count_rows():
     weights = np.arange(300) % 3 + 1
     repeated = ROWS.loc[ROWS.index.repeat(weights)]
-    estimator = Regressor(rounds=5, min_leaf_rows=1, max_bins=256)
+    estimator = Regressor(rounds=5, min_leaf_rows=1, max_bins=256, gradient_bits=24)
     expected = estimator.fit(repeated[["age"]], repeated["cost"]).predict(ROWS)
     np.testing.assert_allclose(estimator.fit(ROWS[["age"]], ROWS["cost"], weights).predict(ROWS), expected, atol=1e-4)
 
@@ -72,6 +72,7 @@ CASES = {
     "positive": (Classifier(positive_class=False), "ill", {}, "--positive-class 0"),
     "weights": (Regressor(**{"lambda": 3}), "cost", {"sample_weight": "w"}, "--weight w --lambda 3"),
     "monotone": (Regressor(monotone={"age": 1}), "cost", {}, "--monotone age=1"),
+    "pipeline": (Classifier(pipeline=True), "ill", {}, "--pipeline"),
     "poisson": (
         Regressor(objective="poisson"),
         "visits",

@@ -31,3 +31,5 @@ class Parameters:
     subsample: float = 1
     colsample: float = 1
     seed: int = 0
+    gradient_bits: int | None = None
+    pipeline: bool = False
