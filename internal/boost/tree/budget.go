@@ -35,5 +35,5 @@ func Memory(p params.Params, bins, outputs int64, threads int) int64 {
 		held = outputs << p.MaxDepth
 	}
 	packed := (held + 1) / 2
-	return (held + packed + int64(threads)) * one
+	return (held + packed + int64(threads)*2) * one
 }

@@ -15,17 +15,17 @@ import (
 // at provisional margins. Their values are provisional too, until [Draft.Finish] takes them from the true gradients.
 type Draft struct {
 	*Roots
-	learner *Learner
-	scales  exactmath.Scales
-	depth   int          // of the nodes whose values are known
-	parents []*splitNode // whose children's histograms are on their way
-	sum     *aggregate.Pending
-	exact   [][]exactmath.Pair // by output and node, the sums of the true gradients
+	learner    *Learner
+	leafScales exactmath.Scales // of the true gradients
+	depth      int              // of the nodes whose values are known
+	parents    []*splitNode     // whose children's histograms are on their way
+	sum        *aggregate.Pending
+	exact      [][]exactmath.Pair // by output and node, the sums of the true gradients
 }
 
 // StartDraft sends the roots of a round whose gradients are in the blocks. It uses those until it is finished.
 func (l *Learner) StartDraft(ctx context.Context, agg *aggregate.Aggregator, round, outputs int, blocks []*block.State, s exactmath.Scales) *Draft {
-	d := &Draft{Roots: l.newRoots(round, outputs, blocks, s), learner: l, scales: s}
+	d := &Draft{Roots: l.newRoots(round, outputs, blocks, s), learner: l}
 	d.thinned = true
 	d.first = l.buildRoots(d.Roots, 0, outputs)
 	d.sum = agg.Start(ctx, aggregate.Histograms, func(p *aggregate.Packer) { l.walkRoots(p, d.first, s) })
@@ -67,7 +67,7 @@ func (d *Draft) AddTo(blocks []*block.State) {
 // SendLeaves sums the learner's own gradients by leaf, once the trees have their shapes. Rows are those of all parties.
 func (d *Draft) SendLeaves(ctx context.Context, agg *aggregate.Aggregator, s exactmath.Scales, rows int64) {
 	l := d.learner
-	d.scales = s
+	d.leafScales = s
 	for _, root := range d.first {
 		t := root.tree
 		sums := make([]exactmath.Pair, len(t.tree))
@@ -113,7 +113,7 @@ func (l *Learner) sumLeaves(sums []exactmath.Pair, n *node) {
 // returns them with their nodes' provisional values.
 func (d *Draft) Finish() (trees []model.Tree, provisional [][]float32) {
 	l := d.learner
-	scorer := l.newScorer(d.scales)
+	scorer := l.newScorer(d.leafScales)
 	for k, root := range d.first {
 		t := root.tree
 		var values []float32

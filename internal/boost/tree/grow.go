@@ -28,11 +28,13 @@ type Learner struct {
 	histogramBins   int
 	histogramsInUse int
 	spare, scratch  []*histogram
+	words           [][]int64 // by thread, for a narrow layout
 }
 
 // NewLearner returns a learner that reads the blocks' gradients, and keeps their margins up to date.
 func NewLearner(p params.Params, bins []binning.Bins, blocks []*block.State, threads int) *Learner {
 	l := &Learner{params: p, bins: bins, blocks: blocks, threads: threads, rowBits: make([][]uint8, len(bins))}
+	l.words = make([][]int64, max(threads, 1))
 	l.maxStep, l.directions = math.Inf(1), make([]int, len(bins))
 	for f, feature := range bins {
 		for _, rows := range feature.Rows {
@@ -53,13 +55,13 @@ func (l *Learner) Constrain(maxStep float64, features []model.Feature) {
 
 // Roots are the starts of a round's trees.
 type Roots struct {
-	outputs     int
-	salt        uint64
-	blocks      []*block.State // with the round's gradients, and its order of the rows
-	hessianBits uint           // of one row
-	thinned     bool           // deeper levels merge their bins
-	spans       []span
-	first       []*node // of as many outputs as fit the budget, with their histograms
+	outputs int
+	salt    uint64
+	blocks  []*block.State // with the round's gradients, and its order of the rows
+	scales  exactmath.Scales
+	thinned bool // deeper levels merge their bins
+	spans   []span
+	first   []*node // of as many outputs as fit the budget, with their histograms
 }
 
 // A treeBuilder holds one of a round's trees. As many as fit the budget grow in the same calls.
@@ -106,7 +108,7 @@ func (l *Learner) Start(round, outputs int, s exactmath.Scales) *Roots {
 }
 
 func (l *Learner) newRoots(round, outputs int, blocks []*block.State, s exactmath.Scales) *Roots {
-	r := &Roots{outputs: outputs, blocks: blocks, hessianBits: s.H.RowBits(), spans: make([]span, len(blocks))}
+	r := &Roots{outputs: outputs, blocks: blocks, scales: s, spans: make([]span, len(blocks))}
 	r.salt = block.Mix(block.Mix(uint64(l.params.Seed)) + uint64(round))
 	parallel.For(l.threads, len(blocks), func(_, i int) { r.spans[i].to = sample(blocks[i], r.salt, l.params.Subsample) })
 	return r

@@ -67,12 +67,25 @@ func accumulatePlain(sums []exactmath.Pair, slots []slot, bins []uint8, stride i
 }
 
 // addRows adds a node's rows in some blocks.
+func (l *Learner) addRows(h *histogram, worker int, n *node, from, to int) {
+	layout, narrow := narrowLayoutFor(n.tree.round.scales)
+	if !narrow {
+		addWideRows(h, n, from, to)
+		return
+	}
+	if l.words[worker] == nil {
+		l.words[worker] = make([]int64, l.histogramBins)
+	}
+	addNarrowRows(h, l.words[worker], layout, n, from, to)
+}
+
+// addWideRows is [Learner.addRows] for gradients of any width.
 //
 // Counting rows in a pass of their own would nearly double the time. So each row adds 1 to the top bits
 // of its bin's hessian, which the sum cannot reach, and those are moved out before they can overflow.
-func (l *Learner) addRows(h *histogram, n *node, from, to int) {
+func addWideRows(h *histogram, n *node, from, to int) {
 	const leastCountBits = 9 // with fewer, moving them out would take longer than that pass
-	slots, shift := n.tree.slots, exactmath.BitsFor(int64(n.size()))+n.tree.round.hessianBits
+	slots, shift := n.tree.slots, exactmath.BitsFor(int64(n.size()))+n.tree.round.scales.H.RowBits()
 	packed := h.rows != nil && shift <= 64-leastCountBits
 	extra, room := int64(0), math.MaxInt
 	if packed {
@@ -158,7 +171,7 @@ func (l *Learner) buildHistograms(nodes []*node) {
 			h = l.scratch[worker]
 		}
 		h.clear()
-		l.addRows(h, t.node, t.from, t.to)
+		l.addRows(h, worker, t.node, t.from, t.to)
 		if t.shared != nil {
 			t.shared.Lock()
 			t.node.histogram.add(h)

@@ -52,6 +52,12 @@ func (l *Learner) bestSplit(n *node, scorer *splitScorer) *split {
 	if n.cuts == nil && n.tree.round.thinned {
 		n.cuts = make([]cut, len(n.tree.slots))
 	}
+	var totalRows int64
+	if n.histogram.rows != nil {
+		for _, count := range n.histogram.rows[:len(l.bins[n.tree.slots[0].feature].Rows)] {
+			totalRows += count
+		}
+	}
 	var buffer [params.MaxBins]uint8
 	for i, slot := range n.tree.slots {
 		bins := &l.bins[slot.feature]
@@ -74,7 +80,7 @@ func (l *Learner) bestSplit(n *node, scorer *splitScorer) *split {
 			own = none // thinning keeps each feature's own best cut
 		}
 		for _, missingLeft := range []bool{false, true}[:1+exactmath.Bit(sums[missing].H != 0)] {
-			found := scorer.scan(&own, n, l.directions[slot.feature], sums, rows, order, missingLeft)
+			found := scorer.scan(&own, n, l.directions[slot.feature], sums, rows, totalRows, order, missingLeft)
 			if found >= 0 {
 				own.missingLeft, taken = missingLeft, found
 			}
@@ -95,13 +101,10 @@ func (l *Learner) bestSplit(n *node, scorer *splitScorer) *split {
 }
 
 // scan moves the bins to the left side one by one. If that ever beats best, it returns how many were there.
-func (scorer *splitScorer) scan(best *split, n *node, direction int, sums []exactmath.Pair, rows []int64, order []uint8, missingLeft bool) (taken int) {
+func (scorer *splitScorer) scan(best *split, n *node, direction int, sums []exactmath.Pair, rows []int64, totalRows int64, order []uint8, missingLeft bool) (taken int) {
 	total, free := n.sum, direction == 0 && n.limits.open()
 	var left exactmath.Pair
-	var leftRows, totalRows int64
-	for _, count := range rows {
-		totalRows += count
-	}
+	var leftRows int64
 	if missingLeft {
 		left = sums[len(sums)-1]
 		if rows != nil {

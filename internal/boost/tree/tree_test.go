@@ -34,6 +34,15 @@ func TestTheHistogramKernelMatchesPlainGo(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Fatalf("%d rows of %d features differ", len(rows), stride)
 		}
+		values := make([]int64, len(rows))
+		for i, row := range rows {
+			values[i] = gradients[row].G
+		}
+		words := make([]int64, len(want))
+		accumulateWords(words, slots, bins, stride, values, rows)
+		if !slices.EqualFunc(words, want, func(word int64, p exactmath.Pair) bool { return word == p.G }) {
+			t.Fatalf("the words of %d rows of %d features differ", len(rows), stride)
+		}
 	}
 }
 
