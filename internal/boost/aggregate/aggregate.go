@@ -138,6 +138,7 @@ func (a *Aggregator) submit(ctx context.Context, r *request) (err error) {
 	if r.what != Names {
 		return communicator.Allreduce(ctx, a.comm, r.lanes, communicator.Sum)
 	}
+	a.traffic[r.what].Trips++ // the lengths go first
 	r.texts, err = communicator.Exchange(ctx, a.comm, r.text)
 	return err
 }
