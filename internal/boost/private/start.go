@@ -1,0 +1,42 @@
+package private
+
+import (
+	"context"
+	"errors"
+
+	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/agree"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/boost/private/noise"
+)
+
+// Options are what each party chooses for itself.
+type Options struct {
+	Threads int
+	// Spend records the run's cost durably, or refuses it. It is called once the parties
+	// have agreed, and before anything is released. The others never see its error.
+	Spend func(Guarantee) error
+	// Progress may be nil.
+	Progress func(round int)
+}
+
+// CannotStart ends the job for all, and returns the cause. The others are not told it,
+// since even a line's number or the kind of a mistake says something about the rows.
+func CannotStart(agg *aggregate.Aggregator, cause error) error {
+	_ = agg.Fail(errors.New("it cannot start; its own output says why"))
+	return cause
+}
+
+// start has the parties agree, and this one pay.
+func start(ctx context.Context, agg *aggregate.Aggregator, p params.Params, task agree.Task, features []model.Feature, o Options) (*mechanism, error) {
+	party := agree.Party{Aggregator: agg, Params: p, Task: task}
+	if err := party.AgreePrivately(ctx, features); err != nil {
+		return nil, err
+	}
+	g := NewGuarantee(p.Privacy, agg.Parties(), agg.Masked())
+	if err := o.Spend(g); err != nil {
+		return nil, CannotStart(agg, err)
+	}
+	return &mechanism{Guarantee: g, agg: agg, noise: noise.New().Gaussian}, nil
+}
