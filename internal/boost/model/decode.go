@@ -55,6 +55,7 @@ func (f *file) decode() (*Model, error) {
 	var directions map[string]int
 	if err := errors.Join(err,
 		json.Unmarshal([]byte(cmp.Or(l.Attributes[monotoneAttribute], "{}")), &directions),
+		json.Unmarshal([]byte(cmp.Or(l.Attributes[privacyAttribute], "null")), &m.Privacy),
 		json.Unmarshal([]byte(l.Attributes[classesAttribute]), &m.Classes),
 		json.Unmarshal([]byte(l.Attributes[categoriesAttribute]), &categories)); err != nil {
 		return nil, err

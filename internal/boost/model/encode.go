@@ -87,6 +87,9 @@ func (m *Model) attributes() (map[string]string, error) {
 	if m.Event != "" {
 		attributes[eventAttribute] = m.Event
 	}
+	if m.Privacy != nil {
+		inJSON[privacyAttribute] = m.Privacy
+	}
 	if len(directions) > 0 {
 		inJSON[monotoneAttribute] = directions
 	}

@@ -84,7 +84,7 @@ type encoderColumn struct {
 	Values  []int64 `json:"values"`
 }
 
-// Attributes for what XGBoost has no field for. The last four hold JSON.
+// Attributes for what XGBoost has no field for. The last five hold JSON.
 const (
 	formatAttribute     = "fedcomm_format"
 	labelAttribute      = "fedcomm_label"
@@ -94,6 +94,7 @@ const (
 	classesAttribute    = "fedcomm_classes"
 	categoriesAttribute = "fedcomm_categories"
 	schemaAttribute     = "fedcomm_schema"
+	privacyAttribute    = "fedcomm_privacy"
 
 	formatVersion = "1"
 	// A model with a schema has a format of its own, so that a release which would ignore the schema refuses it.

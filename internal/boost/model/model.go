@@ -53,8 +53,20 @@ type Model struct {
 	Classes   []string // for Binary, the negative class and then the positive one
 	Features  []Feature
 	Schema    *study.Schema // how its rows were read; may be nil
+	Privacy   *Guarantee    // nil unless it was trained with differential privacy
 	Base      float32       // the prediction without trees; for Binary a probability
 	Trees     []Tree        // round after round, each with one tree for every output
+}
+
+// A Guarantee is the differential privacy that a result has.
+type Guarantee struct {
+	Epsilon float64 `json:"epsilon"`
+	Delta   float64 `json:"delta"`
+	Rho     float64 `json:"rho"`
+	Parties int     `json:"parties"`
+	// Colluders is the number of parties whose noise is not counted on. It may be more than was asked for.
+	Colluders int    `json:"colluders"`
+	Statement string `json:"statement"` // for a privacy officer
 }
 
 // Feature is one input column.

@@ -3,6 +3,7 @@ package private
 import (
 	"fmt"
 
+	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/boost/zcdp"
 )
@@ -11,15 +12,7 @@ import (
 const maskNeighbours = 16
 
 // A Guarantee is what a run promises. It is the same at every party.
-type Guarantee struct {
-	Epsilon float64 `json:"epsilon"`
-	Delta   float64 `json:"delta"`
-	Rho     float64 `json:"rho"`
-	Parties int     `json:"parties"`
-	// Colluders is the number of parties whose noise is not counted on. It may be more than was asked for.
-	Colluders int    `json:"colluders"`
-	Statement string `json:"statement"` // for a privacy officer
-}
+type Guarantee model.Guarantee
 
 // NewGuarantee decides how many parties' noise must be enough. Where a party's own share of a sum might be seen, that is one.
 func NewGuarantee(p params.Privacy, parties int, masked bool) Guarantee {

@@ -78,7 +78,7 @@ func (t *Training) refuseRepeatedRows() error {
 	}
 	hashed := func(rows labelled) *block.Set {
 		set := new(block.Set)
-		set.Load(rows.Frame, rows.labels, nil)
+		set.Load(rows.Frame, rows.labels, nil, nil, nil)
 		set.HashRows(t.model.Features)
 		return set
 	}
@@ -114,7 +114,8 @@ func (t *Training) run(ctx context.Context, m *mechanism, o Options) (*Result, e
 	if err := f.boost(ctx, o.Progress); err != nil {
 		return nil, err
 	}
-	trained := t.model
+	trained, guarantee := t.model, model.Guarantee(m.Guarantee)
+	trained.Privacy = &guarantee
 	f.addTrees(&trained)
 	r := &Result{Guarantee: m.Guarantee, Model: &trained, Rows: int64(f.rows)}
 	if needed := t.RowsNeeded(m.Guarantee); r.Rows < needed {

@@ -26,7 +26,7 @@ func (v *Validation) String() string {
 const (
 	scoreCells = 16 // of log-odds, half a unit wide
 	// errorCap is the most that a row's error counts for in the RMSE, in spreads of the label.
-	errorCap = 3
+	errorCap = 2
 	// A figure with more noise than this is not shown. For the RMSE it is a share of the value.
 	mostNoise, mostRelativeNoise = 0.02, 0.1
 )
