@@ -134,7 +134,9 @@ func (c counter) findCells(ctx context.Context, columns []*column, n int, rows f
 	}
 	deviation := c.deviation(countsQuery(len(columns), parts))
 	for i, each := range columns {
-		each.histogram = each.aboveNoise(released[i], deviation).evenCells(n)
+		h := each.aboveNoise(released[i], deviation)
+		// What lies beyond the cells that stood out gets a cell at either end.
+		each.histogram = h.evenCells(n).withEdges(h.bounds[1], h.bounds[len(h.bounds)-2])
 	}
 	released, err = c.countCells(ctx, columns, ungrouped, parts)
 	if err != nil {

@@ -48,7 +48,7 @@ func (h histogram) cell(v float32) int {
 }
 
 // aboveNoise takes released counts by [histogram.cell], of which most are noise alone. It keeps
-// those that stand out, and at least the largest, and drops the empty cells at the ends.
+// those that stand out, and at least the largest, and drops all but one of the empty cells at either end.
 func (h histogram) aboveNoise(released []float64, deviation float64) histogram {
 	const standsOut = 3.5
 	counts := slices.Clone(released[1:])
@@ -60,6 +60,7 @@ func (h histogram) aboveNoise(released []float64, deviation float64) histogram {
 			counts[i], first, last = max(count, 1), min(first, i), i
 		}
 	}
+	first, last = max(first-1, 0), min(last+1, len(counts)-1)
 	return histogram{bounds: h.bounds[first : last+2], counts: counts[first : last+1]}
 }
 
@@ -99,7 +100,7 @@ func (h histogram) quantile(share float64) float64 {
 	return h.bounds[len(h.counts)]
 }
 
-// evenCells returns up to n cells that should hold equal counts.
+// evenCells returns up to n cells that should hold about equal counts.
 func (h histogram) evenCells(n int) histogram {
 	bounds := []float64{h.bounds[0]}
 	most := h.bounds[len(h.bounds)-1]
@@ -110,6 +111,13 @@ func (h histogram) evenCells(n int) histogram {
 		}
 	}
 	return histogram{bounds: append(bounds, most)}
+}
+
+// withEdges adds edges that lie within the bounds.
+func (h histogram) withEdges(edges ...float64) histogram {
+	inner := slices.DeleteFunc(slices.Concat(h.edges(), edges), func(e float64) bool { return e <= h.bounds[0] || e >= h.bounds[len(h.bounds)-1] })
+	slices.Sort(inner)
+	return histogram{bounds: slices.Concat(h.bounds[:1], slices.Compact(inner), h.bounds[len(h.bounds)-1:])}
 }
 
 // merged joins cells from the left until each holds that many rows. What is left over joins the last.
