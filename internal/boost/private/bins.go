@@ -126,13 +126,13 @@ func (c counter) countCells(ctx context.Context, columns []*column, by groups, p
 }
 
 // findCells gives numeric columns up to n cells of about equal counts, with no need of their ranges.
-// It makes two releases of that many parts each: one finds the values' size, and one looks closer.
+// One release finds the values' size, for twice that many parts, and one looks closer, for that many.
 func (c counter) findCells(ctx context.Context, columns []*column, n int, rows float64, parts int) error {
-	released, err := c.countCells(ctx, columns, ungrouped, parts)
+	released, err := c.countCells(ctx, columns, ungrouped, 2*parts)
 	if err != nil {
 		return err
 	}
-	deviation := c.deviation(countsQuery(len(columns), parts))
+	deviation := c.deviation(countsQuery(len(columns), 2*parts))
 	for i, each := range columns {
 		h := each.aboveNoise(released[i], deviation)
 		// What lies beyond the cells that stood out gets a cell at either end.

@@ -19,7 +19,7 @@ const (
 
 	// The rounds share what these leave of the budget.
 	classParts = wholeBudget / 50
-	binParts   = wholeBudget / 20 // for each of three releases
+	binParts   = wholeBudget / 25 // spent four times over
 )
 
 // A fitting is one run of a [Training].
@@ -39,7 +39,7 @@ type fitting struct {
 func (t *Training) roundQuery() query {
 	parts := wholeBudget - classParts
 	if t.model.Objective == model.Regression || slices.ContainsFunc(t.model.Features, func(f model.Feature) bool { return !f.Categorical }) {
-		parts -= 3 * binParts
+		parts -= 4 * binParts
 	}
 	return query{what: aggregate.Histograms, sensitivity: rowSensitivity * float64(len(t.model.Features)), parts: parts / Rounds}
 }
@@ -104,7 +104,7 @@ func (f *fitting) findBins(ctx context.Context) error {
 	}
 	for i, c := range columns {
 		h := c.totalling(released[i], f.rows)
-		c.histogram = h.merged(f.rows / float64(2*bins))
+		c.histogram = h.merged(f.rows / float64(4*bins))
 		if c == label {
 			// For a normal label this is the interquartile range, but unlike that it is not 0 if most labels are.
 			const deviations, least = 1.35, 1e-30

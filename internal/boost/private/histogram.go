@@ -47,16 +47,19 @@ func (h histogram) cell(v float32) int {
 	return below + 1
 }
 
-// aboveNoise takes released counts by [histogram.cell], of which most are noise alone. It keeps
-// those that stand out, and at least the largest, and drops all but one of the empty cells at either end.
+// aboveNoise takes released counts by [histogram.cell], of which most are noise alone. It keeps those that stand
+// out, and at least the largest, and drops all but one of the empty cells at either end. A false cell far from the
+// rest would stretch the range, so a cell needs strong evidence, alone or with its neighbours, unless it is that of 0.
 func (h histogram) aboveNoise(released []float64, deviation float64) histogram {
-	const standsOut = 3.5
-	counts := slices.Clone(released[1:])
-	least := min(standsOut*deviation, slices.Max(counts))
+	const weak, forZero, strong = 2, 3, 5 // in deviations
+	released = released[1:]
+	counts, largest := make([]float64, len(released)), slices.Max(released)
 	first, last := len(counts), 0
-	for i, count := range counts {
-		counts[i] = 0
-		if count >= least {
+	for i, count := range released {
+		around := released[max(i-1, 0):min(i+2, len(released))]
+		evidence := max(count, total(around)/math.Sqrt(3))
+		supported := count >= weak*deviation && (evidence >= strong*deviation || slices.Contains(around, largest))
+		if supported || count == largest || h.bounds[i] == 0 && count >= forZero*deviation {
 			counts[i], first, last = max(count, 1), min(first, i), i
 		}
 	}
