@@ -18,7 +18,8 @@ func describeCommand() *cobra.Command {
 missing values, the mean, standard deviation and quartiles, or the rows of each category.
 This party's own figures stand beside them. No count from 1 to 9 is shown.
 
-The words in a column stay here unless --categorical, --by or the schema names it.`,
+The words in a column stay here unless --categorical, --by or the schema names it.
+With --epsilon, every figure has noise, and this party's own are left out.`,
 		Example: "  fedcomm describe --data site.csv --by diagnosis --categorical sex --ignore patient_id",
 		Args:    onlySettings,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -35,6 +36,10 @@ The words in a column stay here unless --categorical, --by or the schema names i
 	f.StringVar(&description.By, "by", "", "`COLUMN` whose values each get a column of the table")
 	f.StringSliceVar(&t.Categorical, "categorical", nil, "`COLUMNS` that hold categories, whose common names the other parties will see")
 	f.StringVar(&t.SchemaFile, "schema", "", "`FILE` that lists the study's columns and the values that they may hold")
+	f.Float64Var(&t.Epsilon, "epsilon", 0, "bound on what any one row can change, by differential privacy; it needs --schema")
+	f.Float64Var(&t.Delta, "delta", 0, "the delta that goes with --epsilon (default 1e-5)")
+	f.IntVar(&t.Colluders, "colluders", 0, "most parties that may side with the hub while --epsilon still holds (default 1)")
+	ledgerFlags(cmd, &t)
 	f.BoolVar(&t.JSON, "json", false, "print one JSON object")
 	taskFlags(cmd, &t)
 	return cmd

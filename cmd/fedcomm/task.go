@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
 	"github.com/fedcomm/fedcomm/communicator"
@@ -30,9 +31,16 @@ func taskFlags(cmd *cobra.Command, t *training.Training) {
 	f.StringVar(&t.Record, "record", "", "`FILE` to write the run record to (default: beside the model or the report, or here)")
 }
 
+func ledgerFlags(cmd *cobra.Command, t *training.Training) {
+	f := cmd.Flags()
+	f.StringVar(&t.Ledger.Path, "ledger", "", "`FILE` that counts what these rows have spent with --epsilon (default: one for each data file, in ~/.local/state/fedcomm)")
+	f.Float64Var(&t.Ledger.Budget, "budget", 0, "refuse a run that would take the ledger's total past this `EPSILON`")
+}
+
 // prepare checks the flags, and says where to print.
 func prepare(cmd *cobra.Command, t *training.Training, args []string) error {
 	t.PositiveClass = cmp.Or(datafile.Name(t.PositiveClass), t.PositiveClass) // as a cell would be read
+	cmd.Flags().Visit(func(f *pflag.Flag) { t.Given = append(t.Given, f.Name) })
 	if err := t.Validate(); err != nil {
 		return usageError{err}
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
+	"github.com/fedcomm/fedcomm/internal/federation/roster"
 	"github.com/fedcomm/fedcomm/internal/settings"
 )
 
@@ -26,7 +28,8 @@ Every column but the label, the weight and those in --ignore is a feature, or wi
 the same flags, apart from paths, --threads and those that say how to read a file.
 {rank} in a path becomes this party's rank.`,
 		Example: `  fedcomm train --data site.csv --label diagnosis --check
-  fedcomm train --data site.csv --valid held-out.csv --label diagnosis --early-stopping 10 --model model.json`,
+  fedcomm train --data site.csv --valid held-out.csv --label diagnosis --early-stopping 10 --model model.json
+  fedcomm train --data site.csv --label diagnosis --schema study.toml --epsilon 1 --ledger site.ledger --model model.json`,
 		Args: onlySettings,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := prepare(cmd, &t, args); err != nil {
@@ -38,7 +41,7 @@ the same flags, apart from paths, --threads and those that say how to read a fil
 					return err
 				}
 				rank, _ := strconv.Atoi(cmp.Or(values[settings.Rank].Text, "0")) // resolve has checked it
-				return t.ForRank(rank).Check(cmd.Context())
+				return t.ForRank(rank).Check(cmd.Context(), company(values))
 			}
 			if t.Model == "" {
 				return usagef("give the file to write with --model, or use --check")
@@ -54,7 +57,22 @@ the same flags, apart from paths, --threads and those that say how to read a fil
 	f.StringVar(&t.Valid, "valid", "", "`FILE` of held-out rows for the global metrics")
 	taskFlags(cmd, &t)
 	parameterFlags(cmd, &t)
+	ledgerFlags(cmd, &t)
 	f.StringVar(&t.Checkpoint, "checkpoint", "", "`DIR` in which to keep the rounds so far, and from which to resume")
 	cobra.CheckErr(cmp.Or(cmd.MarkFlagRequired("label"), cmd.MarkFlagDirname("checkpoint")))
 	return cmd
+}
+
+// company reads from the settings who this party would train with. If they cannot tell, it is alone.
+func company(values settings.Values) training.Company {
+	c := training.Company{Parties: values.Int(settings.WorldSize, 1)}
+	if values[settings.Type].Text != "federated" {
+		return c
+	}
+	c.Masked = values["COMMUNICATOR_SECURE_AGGREGATION"].Text != "off"
+	id, _, err := roster.FromSettings(values.Texts(), -1, 0)
+	if err == nil {
+		c.Parties = len(id.Parties())
+	}
+	return c
 }

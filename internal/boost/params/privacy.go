@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -42,6 +43,14 @@ var privacyTable = []Parameter{
 
 // withPrivacy lists the only parameters that a private run can have.
 var withPrivacy = []string{"label", "categorical", "schema", "objective", "positive-class", "epsilon", "delta", "colluders"}
+
+// PrivateValues is [Params.Values] for a private run, without the parameters that it has no use for.
+func (p Params) PrivateValues() map[string]string {
+	p.Privacy = p.WithDefaults()
+	values := p.Values()
+	maps.DeleteFunc(values, func(name, _ string) bool { return !slices.Contains(withPrivacy, name) })
+	return values
+}
 
 // AsksForPrivacy is [Privacy.Private] for a caller who knows which parameters were given, so that an epsilon of 0 is not taken for none.
 func (p Params) AsksForPrivacy(given []string) bool {

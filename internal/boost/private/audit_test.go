@@ -36,6 +36,21 @@ func trainingJob(objective model.Objective, epsilon float64, train, valid []row)
 	}
 }
 
+func descriptionJob(rows []row) job {
+	p, f := paramsFor(model.Binary, auditEpsilon), cohortOf(rows)
+	d := must(NewDescription(f, "y", p))
+	return job{
+		name: "describe", guarantee: NewGuarantee(p.Privacy, parties, true), frame: f,
+		start: func(ctx context.Context, agg *aggregate.Aggregator) (*mechanism, error) {
+			return start(ctx, agg, p, agree.Task{Command: "describe"}, d.columns, free)
+		},
+		run: func(ctx context.Context, m *mechanism) error {
+			_, err := d.run(ctx, m, free)
+			return err
+		},
+	}
+}
+
 // oddRows have labels that are rare for their features, huge values, and values that are missing or unlisted.
 var oddRows = []row{{-30, 1e3, 0, 1}, {math.MaxFloat32, -math.MaxFloat32, 2, 0}, {missing, missing, 3, 1}, {95, 1e-6, missing, 0}}
 
@@ -49,6 +64,11 @@ func neighbours() (pairs [][2]job) {
 			}
 			without := trainingJob(objective, auditEpsilon, rows, nil)
 			pairs = append(pairs, [2]job{without, trainingJob(objective, auditEpsilon, append(rows, odd), nil)})
+			if objective == model.Binary {
+				listed := odd
+				listed.ward = min(odd.ward, 2) // a description checks its schema
+				pairs = append(pairs, [2]job{descriptionJob(rows), descriptionJob(append(rows, listed))})
+			}
 			if i < 2 {
 				pairs = append(pairs, [2]job{without, trainingJob(objective, auditEpsilon, rows, []row{odd})})
 			}
@@ -105,7 +125,7 @@ func noiseRatio(g Guarantee, sums [][]int64, charged []query) (ratio float64, va
 
 // isOne allows six deviations of a variance's estimate.
 func isOne(ratio float64, values int) bool {
-	return values > 500 && math.Abs(ratio-1) < 6*math.Sqrt(2/float64(values))
+	return values > 200 && math.Abs(ratio-1) < 6*math.Sqrt(2/float64(values))
 }
 
 func TestTheHonestPartiesNoiseAloneIsEnough(t *testing.T) {

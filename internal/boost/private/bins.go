@@ -2,6 +2,7 @@ package private
 
 import (
 	"context"
+	"math"
 
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
@@ -125,6 +126,13 @@ func (c counter) countCells(ctx context.Context, columns []*column, by groups, p
 	return split(released, columns, by.n), nil
 }
 
+const maxBins = 128
+
+// cellsFor allows more cells the more rows there are for the noise.
+func cellsFor(rows, deviation float64) int {
+	return min(max(int(math.Sqrt(rows/deviation)), 2), maxBins)
+}
+
 // findCells gives numeric columns up to n cells of about equal counts, with no need of their ranges.
 // One release finds the values' size, for twice that many parts, and one looks closer, for that many.
 func (c counter) findCells(ctx context.Context, columns []*column, n int, rows float64, parts int) error {
@@ -142,8 +150,13 @@ func (c counter) findCells(ctx context.Context, columns []*column, n int, rows f
 	if err != nil {
 		return err
 	}
+	deviation = c.deviation(countsQuery(len(columns), parts))
 	for i, each := range columns {
-		each.histogram = each.totalling(released[i], rows).evenCells(n)
+		h := each.totalling(released[i], rows)
+		// The cells at the ends may be far wider than the values' range, so the thin tails get cells of their own.
+		least, most := h.trimmed(deviation).ends()
+		beyond := times(most-least, 0.5)
+		each.histogram = h.evenCells(n).withEdges(least-beyond, least, most, most+beyond)
 	}
 	return nil
 }

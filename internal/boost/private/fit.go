@@ -14,8 +14,7 @@ import (
 
 const (
 	// Rounds is the number of times that a private model is improved.
-	Rounds  = 30
-	maxBins = 128
+	Rounds = 30
 
 	// The rounds share what these leave of the budget.
 	classParts = wholeBudget / 50
@@ -85,7 +84,7 @@ func (f *fitting) countClasses(ctx context.Context) ([]float64, error) {
 	return counts, err
 }
 
-// findBins gives the numeric features more bins the more rows there are for the noise. It also finds a quantity's scale.
+// findBins finds the numeric features' bins, and a quantity's scale.
 func (f *fitting) findBins(ctx context.Context) error {
 	columns, label := numeric(f.features), newColumn(model.Feature{Name: f.params.Label}, f.params.Schema)
 	if f.model.Objective == model.Regression {
@@ -94,7 +93,7 @@ func (f *fitting) findBins(ctx context.Context) error {
 	if columns == nil {
 		return nil
 	}
-	bins := min(max(int(math.Sqrt(f.rows*math.Sqrt(Rounds)/f.deviation(f.roundQuery()))), 2), maxBins)
+	bins := cellsFor(f.rows, f.deviation(f.roundQuery())/math.Sqrt(Rounds))
 	if err := f.findCells(ctx, columns, bins, f.rows, binParts); err != nil {
 		return err
 	}
@@ -108,7 +107,7 @@ func (f *fitting) findBins(ctx context.Context) error {
 		if c == label {
 			// For a normal label this is the interquartile range, but unlike that it is not 0 if most labels are.
 			const deviations, least = 1.35, 1e-30
-			mean, deviation := h.moments()
+			mean, deviation := h.moments(h.limits(f.deviation(countsQuery(len(columns), binParts))))
 			f.centre, f.spread = mean, max(deviations*deviation, least)
 		}
 	}

@@ -3,6 +3,7 @@ package private
 import (
 	"fmt"
 
+	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/boost/zcdp"
@@ -21,13 +22,14 @@ func NewGuarantee(p params.Privacy, parties int, masked bool) Guarantee {
 	if masked && (p.Colluders < maskNeighbours || parties <= maskNeighbours+1) {
 		g.Colluders = min(p.Colluders, parties-1)
 	}
-	g.Statement = fmt.Sprintf(statement, g.Epsilon, g.Delta, g.against())
+	const roundUp = 1.005 // so that three digits never understate it
+	g.Statement = fmt.Sprintf(statement, g.Epsilon, g.Delta, exactmath.Exp(g.Epsilon)*roundUp, g.against())
 	return g
 }
 
 const statement = "This result has differential privacy with epsilon %v and delta %v for each row. " +
-	"Whether or not any one row is in a party's data, the result and all that the parties sent to make it are almost equally likely: " +
-	"the chance of any outcome changes by a factor of at most e to the power epsilon, plus delta. %s " +
+	"Adding any one row to a party's data, or removing it, changes the chance of any outcome by a factor of at most %.3g, plus delta. " +
+	"That covers the result and all that the parties sent to make it. %s " +
 	"A person with several rows, in one file or in several, is protected less, and each further run on the same rows adds to the loss. " +
 	"Not protected are facts about groups of people or a whole site, the schema and the parameters, which parties took part, " +
 	"how long they took, and that a party could not start. The design and its code have had no outside review."

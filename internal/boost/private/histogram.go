@@ -8,9 +8,8 @@ import (
 // A histogram estimates one column's distribution from released counts. Within a cell, it takes the values to be spread evenly.
 type histogram struct {
 	// bounds rise, and are float32 values. A cell includes its lower bound, and those at the ends also take whatever lies beyond.
-	bounds  []float64
-	counts  []float64 // by cell, from 0 up
-	missing float64
+	bounds []float64
+	counts []float64 // by cell, from 0 up
 }
 
 // powersOfTwo returns cells that suit numbers of any size and sign. A range, which may be nil, cuts them short.
@@ -81,8 +80,25 @@ func (h histogram) totalling(released []float64, rows float64) histogram {
 	for i, count := range released {
 		counts[i] = max(count-shift, 0)
 	}
-	return histogram{h.bounds, counts[1:], counts[0]}
+	return histogram{h.bounds, counts[1:]}
 }
+
+// trimmed drops the cells at either end that may hold noise alone, but never the largest.
+func (h histogram) trimmed(deviation float64) histogram {
+	const standsOut = 3
+	least := min(standsOut*deviation, slices.Max(h.counts))
+	first, last := 0, len(h.counts)-1
+	for h.counts[first] < least {
+		first++
+	}
+	for h.counts[last] < least {
+		last--
+	}
+	return histogram{bounds: h.bounds[first : last+2], counts: h.counts[first : last+1]}
+}
+
+// ends are the outer bounds.
+func (h histogram) ends() (least, most float64) { return h.bounds[0], h.bounds[len(h.bounds)-1] }
 
 func total(values []float64) (sum float64) {
 	for _, v := range values {
@@ -118,9 +134,13 @@ func (h histogram) evenCells(n int) histogram {
 
 // withEdges adds edges that lie within the bounds.
 func (h histogram) withEdges(edges ...float64) histogram {
-	inner := slices.DeleteFunc(slices.Concat(h.edges(), edges), func(e float64) bool { return e <= h.bounds[0] || e >= h.bounds[len(h.bounds)-1] })
+	least, most := h.ends()
+	for i, edge := range edges {
+		edges[i] = float64(float32(edge))
+	}
+	inner := slices.DeleteFunc(slices.Concat(h.edges(), edges), func(e float64) bool { return e <= least || e >= most })
 	slices.Sort(inner)
-	return histogram{bounds: slices.Concat(h.bounds[:1], slices.Compact(inner), h.bounds[len(h.bounds)-1:])}
+	return histogram{bounds: slices.Concat([]float64{least}, slices.Compact(inner), []float64{most})}
 }
 
 // merged joins cells from the left until each holds that many rows. What is left over joins the last.
@@ -136,12 +156,21 @@ func (h histogram) merged(rows float64) histogram {
 	return histogram{bounds: append(bounds, h.bounds[len(h.bounds)-1])}
 }
 
-// moments returns the mean and the standard deviation.
-func (h histogram) moments() (mean, deviation float64) {
+// limits lie beyond all values but a few, whose size the noise hides.
+func (h histogram) limits(deviation float64) (least, most float64) {
+	least, most = h.trimmed(deviation).ends()
+	// With few rows, hardly a cell stands out alone.
+	low, high := h.quantile(0.1), h.quantile(0.9)
+	least, most = min(least, low-times(high-low, 0.5)), max(most, high+times(high-low, 0.5))
+	return max(least, h.bounds[0]), min(most, h.bounds[len(h.bounds)-1])
+}
+
+// moments returns the mean and the standard deviation of the values, each held within limits.
+func (h histogram) moments(least, most float64) (mean, deviation float64) {
 	const points = 256
 	values := make([]float64, points)
 	for i := range values {
-		values[i] = h.quantile((float64(i) + 0.5) / points)
+		values[i] = min(max(h.quantile((float64(i)+0.5)/points), least), most)
 	}
 	mean = total(values) / points
 	var squares float64

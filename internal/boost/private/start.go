@@ -21,6 +21,15 @@ type Options struct {
 	Progress func(round int)
 }
 
+// Disclosures describes to a site's auditors what a private run sends, in place of [aggregate.Disclosures].
+var Disclosures = map[aggregate.Disclosure]string{
+	aggregate.Names:       "the parameters, a hash of the schema, the names of its columns, and the model's hash",
+	aggregate.Counts:      "with noise: rows by class or group, and by range or category of each column",
+	aggregate.Histograms:  "with noise: gradients and hessians by feature and bin",
+	aggregate.Metrics:     "with noise: validation rows by class and score, or their errors; noise alone from a party that has none",
+	aggregate.Description: "with noise: the totals and squares of each column of numbers",
+}
+
 // CannotStart ends the job for all, and returns the cause. The others are not told it,
 // since even a line's number or the kind of a mistake says something about the rows.
 func CannotStart(agg *aggregate.Aggregator, cause error) error {

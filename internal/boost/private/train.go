@@ -100,10 +100,14 @@ func (t *Training) RowsNeeded(g Guarantee) int64 {
 // Run trains with the other parties.
 func (t *Training) Run(ctx context.Context, agg *aggregate.Aggregator, o Options) (*Result, error) {
 	m, err := start(ctx, agg, t.params, agree.Task{}, t.model.Features, o)
-	if err != nil {
-		return nil, err
+	var r *Result
+	if err == nil {
+		r, err = t.run(ctx, m, o)
 	}
-	return t.run(ctx, m, o)
+	if err != nil {
+		agg.GiveUp(ctx, err)
+	}
+	return r, err
 }
 
 func (t *Training) run(ctx context.Context, m *mechanism, o Options) (*Result, error) {

@@ -35,6 +35,13 @@ func together(t *testing.T, n int, party func(ctx context.Context, agg *aggregat
 	return errs
 }
 
+// repeatable returns a mechanism with seeded noise, so that a test of accuracy cannot fail by chance.
+func repeatable(agg *aggregate.Aggregator, p params.Params) *mechanism {
+	random := seeded(uint64(agg.Rank()))
+	noise := func(sigma int64) int64 { return int64(random.NormFloat64() * float64(sigma)) }
+	return &mechanism{Guarantee: NewGuarantee(p.Privacy, agg.Parties(), agg.Masked()), agg: agg, noise: noise}
+}
+
 // unlikeSites differ in size and age, and one is empty.
 func unlikeSites(objective model.Objective) [][]row {
 	return [][]row{draw(objective, 12000, 45, 1), nil, draw(objective, 3000, 65, 2), draw(objective, 20, 30, 3)}
@@ -90,15 +97,15 @@ func TestUnlikeSitesLearnOneModelCloseToTheTruth(t *testing.T) {
 		sites, valid := unlikeSites(objective), [][]row{2: draw(objective, 5000, 50, 4), 3: nil}
 		results := make([]*Result, len(sites))
 		must(0, errors.Join(together(t, len(sites), func(ctx context.Context, agg *aggregate.Aggregator) (err error) {
-			rank := agg.Rank()
-			results[rank], err = must(newTraining(paramsFor(objective, 3), sites[rank], valid[rank])).Run(ctx, agg, Options{Threads: 1 + rank, Spend: free.Spend})
+			rank, p := agg.Rank(), paramsFor(objective, 3)
+			results[rank], err = must(newTraining(p, sites[rank], valid[rank])).run(ctx, repeatable(agg, p), Options{Threads: 1 + rank})
 			return err
 		})...))
 		r := results[1]
 		m := must(model.Decode(r.File))
 		got, best := measure(m, valid[2])
 		t.Logf("%s: %.3f, where the truth has %.3f; %v", objective, got, best, r.Validation)
-		if math.Abs(got/best-1) > 0.06 || math.Abs(r.Validation.Value-got) > 0.015+3*r.Validation.Noise {
+		if math.Abs(got/best-1) > 0.02 || r.Validation == nil || math.Abs(r.Validation.Value-got) > 0.015+3*r.Validation.Noise {
 			t.Fail()
 		}
 		if !bytes.Equal(r.File, results[0].File) || *m.Privacy != model.Guarantee(r.Guarantee) || m.Privacy.Colluders != 3 || r.Warnings != nil {

@@ -14,6 +14,15 @@ const hidden = "*"
 
 // Cohort has a column for all rows, for each group, and for this party's own.
 func Cohort(c *cohort.Table) *Table {
+	return cohortTable(c, fmt.Sprintf("a figure of under %d rows, or one from which such a count would follow", cohort.LeastRows))
+}
+
+// NoisyCohort is [Cohort] for a private description.
+func NoisyCohort(c *cohort.Table) *Table {
+	return cohortTable(c, "a figure of too few rows to tell from the noise, which may be none")
+}
+
+func cohortTable(c *cohort.Table, whatIsHidden string) *Table {
 	t := &Table{Header: []string{"", "", "All"}, Labels: 2, Notes: slices.Clone(c.Notes)}
 	summaries := []cohort.Summary{c.Summary}
 	for _, g := range c.Groups {
@@ -31,7 +40,7 @@ func Cohort(c *cohort.Table) *Table {
 		withheld = withheld || column.Kind == cohort.Withheld
 	}
 	if slices.ContainsFunc(t.Rows, func(row []string) bool { return slices.Contains(row[t.Labels:], hidden) }) {
-		t.Notes = append(t.Notes, fmt.Sprintf("%s hides a figure of under %d rows, or one from which such a count would follow.", hidden, cohort.LeastRows))
+		t.Notes = append(t.Notes, hidden+" hides "+whatIsHidden+".")
 	}
 	if withheld {
 		t.Notes = append(t.Notes, "A withheld column holds words or row ids. --categorical counts a column's words, and shows the common ones to the other parties.")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/internal/boost/job"
+	"github.com/fedcomm/fedcomm/internal/boost/private"
 	"github.com/fedcomm/fedcomm/internal/sys/terminal"
 )
 
@@ -28,8 +29,15 @@ type Run struct {
 	Flags    [][2]string // by name; without those that are not set
 	Warnings []string
 	Sent     []Sent
-	// Guarantee is a paragraph on differential privacy, or "" if the sums were exact.
-	Guarantee string
+	Privacy  *Privacy // nil if the sums were exact
+}
+
+// Privacy is what a page says of a private run.
+type Privacy struct {
+	Statement  string
+	Total      string // in this party's ledger
+	Rows       int64  // trained on, with noise
+	Validation *private.Validation
 }
 
 // Sent is one kind of data that left the party.
@@ -61,7 +69,9 @@ type page struct {
 func Render(run Run) ([]byte, error) {
 	titles := map[string]string{"train": "Training report", "cv": "Cross-validation report", "describe": "Cohort report"}
 	p := page{Run: run, Title: titles[run.Command], Party: run.Parties[run.Rank], Task: task(run.Result), HeldOut: heldOut(run.Result)}
-	if run.Cohort != nil {
+	if run.Cohort != nil && run.Privacy != nil {
+		p.CohortTable = NoisyCohort(run.Cohort)
+	} else if run.Cohort != nil {
 		p.CohortTable = Cohort(run.Cohort)
 	}
 	if run.Search != nil {

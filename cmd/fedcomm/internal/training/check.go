@@ -21,8 +21,9 @@ import (
 )
 
 // Check reads the data, and reports what it found and what training would share. It connects to nobody.
-func (t Training) Check(ctx context.Context) error {
-	files, err := load(ctx, t.Source, t.Params)
+func (t Training) Check(ctx context.Context, company Company) error {
+	t.checking, t.Checkpoint = true, "" // only the data is checked
+	files, err := t.task().load(ctx, t)
 	if err != nil {
 		return err
 	}
@@ -31,8 +32,7 @@ func (t Training) Check(ctx context.Context) error {
 	if files.valid != nil {
 		say(&out, "%s: %d rows; %s\n", t.Valid, files.valid.Rows, files.valid.Format)
 	}
-	label := files.train.Column(t.Label)
-	uses := map[*frame.Column]string{label: "label"}
+	uses := map[*frame.Column]string{files.train.Column(t.Label): "label"}
 	for use, name := range map[string]string{"weight": t.Weight, "exposure": files.params.Exposure, "event": files.params.Event} {
 		uses[files.train.Column(name)] = use
 	}
@@ -47,27 +47,11 @@ func (t Training) Check(ctx context.Context) error {
 	}
 	_ = columns.Flush()
 
-	say(&out, "\nThe other parties would see:\n  the training flags, and the names of the label and the %d features\n", len(files.data.Features))
-	if classes := agree.AnnouncedClasses(label, files.params); classes != nil {
-		say(&out, "  the classes of %q: %q\n", label.Name, classes)
-	}
-	for _, c := range files.data.Features {
-		if c.Kind == frame.Text {
-			say(&out, "  those categories of %q that have enough rows over all parties, of %q\n", c.Name, c.Words)
-		}
-	}
-	say(&out, "\nAll parties would learn these, as sums over all parties' rows:\n")
-	for _, d := range t.disclosures(aggregate.Traffic{}) {
-		if d.Summed {
-			say(&out, "  %s\n", strings.ReplaceAll(d.Content, "; ", "\n  "))
-		}
-	}
-	say(&out, "\n%s\n", t.memoryEstimate(files))
 	warnings := slices.Concat(t.warnings(files), files.data.Warnings(t.Params))
-	for _, c := range files.data.Features {
-		if err := agree.CheckIdentifier(files.train.Frame, c, t.Params); err != nil {
-			warnings = append(warnings, err.Error())
-		}
+	if !t.Private() {
+		warnings = append(warnings, t.checkExact(&out, files)...)
+	} else if err := t.checkPrivate(ctx, &out, files, company); err != nil {
+		return err
 	}
 	for _, warning := range warnings {
 		say(&out, "\nwarning: %s\n", warning)
@@ -75,6 +59,33 @@ func (t Training) Check(ctx context.Context) error {
 	say(&out, "\nNothing was sent.\n")
 	_, err = io.WriteString(t.Out, out.String())
 	return err
+}
+
+// checkExact says what a run without privacy would share.
+func (t Training) checkExact(out io.Writer, files *loaded) (warnings []string) {
+	label := files.train.Column(t.Label)
+	say(out, "\nThe other parties would see:\n  the training flags, and the names of the label and the %d features\n", len(files.data.Features))
+	if classes := agree.AnnouncedClasses(label, files.params); classes != nil {
+		say(out, "  the classes of %q: %q\n", label.Name, classes)
+	}
+	for _, c := range files.data.Features {
+		if c.Kind == frame.Text {
+			say(out, "  those categories of %q that have enough rows over all parties, of %q\n", c.Name, c.Words)
+		}
+	}
+	say(out, "\nAll parties would learn these, as sums over all parties' rows:\n")
+	for _, d := range t.disclosures(aggregate.Traffic{}) {
+		if d.Summed {
+			say(out, "  %s\n", strings.ReplaceAll(d.Content, "; ", "\n  "))
+		}
+	}
+	say(out, "\n%s\n", t.memoryEstimate(files))
+	for _, c := range files.data.Features {
+		if err := agree.CheckIdentifier(files.train.Frame, c, t.Params); err != nil {
+			warnings = append(warnings, err.Error())
+		}
+	}
+	return warnings
 }
 
 // memoryEstimate allows for the other parties, whose rows may call for the defaults of a large table.

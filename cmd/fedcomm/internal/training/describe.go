@@ -15,6 +15,9 @@ import (
 // Description is the task of fedcomm describe.
 type Description struct{ By string }
 
+// DescribeParameters are the training parameters that describe has too.
+var DescribeParameters = []string{"categorical", "schema", "epsilon", "delta", "colluders"}
+
 func (Description) command() string { return "describe" }
 
 func (d Description) flags() map[string]string { return map[string]string{"by": d.By} }
@@ -104,4 +107,4 @@ func (d Description) run(ctx context.Context, _ Training, agg *aggregate.Aggrega
 
 func (Description) summary(_ Training, r *job.Result) string { return report.Cohort(r.Cohort).String() }
 
-func (Description) json(r *job.Result) any { return r.Cohort }
+func (Description) json(_ Training, r *job.Result) any { return r.Cohort }

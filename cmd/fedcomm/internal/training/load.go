@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/fedcomm/fedcomm/cmd/internal/ledger"
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/boost/private"
 	"github.com/fedcomm/fedcomm/internal/boost/study"
 	"github.com/fedcomm/fedcomm/internal/datafile"
 	"github.com/fedcomm/fedcomm/internal/sys/memory"
@@ -68,6 +70,11 @@ type loaded struct {
 	data         *boost.Data
 	groups       []uint64 // for cv
 	withheld     []string // for describe
+
+	// For a private run, its ledger and one of the others.
+	ledger      ledger.Ledger
+	training    *private.Training
+	description *private.Description
 }
 
 // complete reads the parameters that are files.
@@ -92,6 +99,9 @@ func (s Source) complete(p params.Params) (_ params.Params, err error) {
 		if frame.Find(s.Ignore, name) >= 0 {
 			return p, fmt.Errorf("%q is in --ignore, but is a feature of --init-model; read it, or train afresh", name)
 		}
+	}
+	if p.Private() {
+		return p, p.ValidatePrivate()
 	}
 	return p, p.Validate()
 }

@@ -136,6 +136,9 @@ func (t Training) tryPaths(rank, parties int) error {
 		}
 	}
 	var tried []output
+	if known(t.Ledger.Path) {
+		tried = append(tried, output{path: t.Ledger.Path, kind: "ledger"})
+	}
 	for _, file := range []output{t.modelFile(), t.reportFile(), t.recordFile(rank, parties, "")} {
 		if !known(file.path) {
 			continue

@@ -26,7 +26,7 @@ func (t Training) read(ctx context.Context) rows {
 // only once all have joined, which may take an hour, so it warns this party's user at once.
 func (t Training) readAhead(ctx context.Context, joined <-chan struct{}) (outcome func() rows) {
 	needsRank := func(path *string) bool { return strings.Contains(*path, "{rank}") }
-	if slices.ContainsFunc(append(t.inputs(), &t.Checkpoint), needsRank) {
+	if slices.ContainsFunc(append(t.inputs(), &t.Checkpoint, &t.Ledger.Path), needsRank) {
 		return nil
 	}
 	outcome = sync.OnceValue(func() rows { return t.read(ctx) })

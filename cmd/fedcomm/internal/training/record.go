@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/job"
 	"github.com/fedcomm/fedcomm/internal/boost/metric"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/boost/private"
 )
 
 // A record tells a site's auditors what a run did, and what left the site.
@@ -31,6 +33,7 @@ type record struct {
 	Renamed      map[string]string `json:"renamed_columns,omitempty"`
 	Warnings     []string          `json:"warnings,omitempty"`
 	Failure      string            `json:"failure,omitempty"`
+	Privacy      *spending         `json:"privacy,omitempty"`
 	Model        struct {
 		Path      string          `json:"path"`
 		SHA256    string          `json:"sha256"`
@@ -65,6 +68,9 @@ type disclosure struct {
 
 func (t Training) disclosures(traffic aggregate.Traffic) (all []disclosure) {
 	for what, d := range aggregate.Disclosures {
+		if t.Private() {
+			d.Content = private.Disclosures[aggregate.Disclosure(what)]
+		}
 		all = append(all, disclosure{d.Kind, aggregate.Disclosure(what) != aggregate.Names, t.Text(d.Content), traffic[what]})
 	}
 	return all
@@ -87,8 +93,16 @@ func (t Training) record(comm *communicator.Comm, read rows, result *job.Result,
 	for rank := range comm.Size() {
 		r.Parties = append(r.Parties, comm.Describe(rank))
 	}
+	if t.Private() {
+		r.Flags = result.Params.PrivateValues()
+	} else {
+		maps.DeleteFunc(r.Flags, func(name, _ string) bool { return name == "epsilon" || name == "delta" || name == "colluders" })
+	}
+	if t.spent.Total.Runs > 0 {
+		r.Privacy = t.spent
+	}
 	if _, describes := t.Task.(Description); describes {
-		r.Flags = map[string]string{"schema": r.Flags["schema"]}
+		maps.DeleteFunc(r.Flags, func(name, _ string) bool { return !slices.Contains(DescribeParameters, name) })
 	}
 	maps.Copy(r.Flags, t.task().flags())
 	r.Flags["categorical"], r.Flags["ignore"] = strings.Join(t.Categorical, ","), strings.Join(t.Ignore, ",")
@@ -105,8 +119,11 @@ func (r *record) addResult(path string, result *job.Result, traffic aggregate.Tr
 	if trained == nil {
 		return
 	}
-	r.Seconds["setup"], r.Seconds["boosting"] = trained.Setup.Seconds(), trained.Boosting.Seconds()
-	r.Metrics = map[string]metric.Report{"train": trained.Final.Train}
+	r.Seconds["boosting"] = trained.Boosting.Seconds()
+	if r.Privacy == nil {
+		r.Seconds["setup"] = trained.Setup.Seconds()
+		r.Metrics = map[string]metric.Report{"train": trained.Final.Train}
+	}
 	if trained.Final.Valid.Rows > 0 {
 		r.Metrics["valid"] = trained.Final.Valid
 	}
@@ -116,7 +133,7 @@ func (r *record) addResult(path string, result *job.Result, traffic aggregate.Tr
 	r.Rounds.Run = trained.RoundsRun
 	r.Rounds.Kept = trained.Final.Rounds
 	trees := float64(trained.RoundsRun * trained.Model.Outputs())
-	if trees > 0 && r.Search == nil {
+	if trees > 0 && r.Search == nil && r.Privacy == nil {
 		sent := traffic[aggregate.Histograms]
 		r.PerTree = map[string]float64{"calls": float64(sent.Calls) / trees, "bytes": float64(sent.Bytes) / trees}
 	}

@@ -52,6 +52,9 @@ func (t Training) publish(comm *communicator.Comm, r *job.Result, record *record
 	}
 	write("Run record:", t.recordFile(comm.Rank(), comm.Size(), ""), record.encode)
 	write("Report:", t.reportFile(), func() ([]byte, error) { return report.Render(t.reportOn(comm, r, record)) })
+	if spent := record.Privacy; spent != nil {
+		say(&paths, "%-11s %s, now at %v\n", "Ledger:", spent.Ledger, spent.Total)
+	}
 	problems = append(problems, t.print(comm, r, paths.String(), record.Warnings))
 	return errors.Join(problems...)
 }
@@ -66,7 +69,7 @@ func (t Training) print(comm *communicator.Comm, r *job.Result, paths string, wa
 	case t.JSON:
 		encoder := json.NewEncoder(t.Out)
 		encoder.SetIndent("", "  ")
-		return encoder.Encode(t.task().json(r))
+		return encoder.Encode(t.task().json(t, r))
 	case paths != "":
 		paths = "\n" + paths
 	}
@@ -78,6 +81,9 @@ func (t Training) reportOn(comm *communicator.Comm, r *job.Result, record *recor
 	run := report.Run{
 		Result: r, Command: t.task().command(), Version: t.Version, Started: record.Started,
 		Parties: record.Parties, Rank: comm.Rank(), Masked: comm.Info().MasksSums, Warnings: record.Warnings,
+	}
+	if spent := record.Privacy; spent != nil {
+		run.Privacy = &report.Privacy{Statement: spent.Statement, Rows: spent.Rows, Validation: spent.Validation, Total: spent.Total.String()}
 	}
 	for _, name := range slices.Sorted(maps.Keys(record.Flags)) {
 		if record.Flags[name] != "" {

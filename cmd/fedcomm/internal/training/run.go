@@ -13,11 +13,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fedcomm/fedcomm/cmd/internal/ledger"
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/job"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/boost/private"
 )
 
 // Training is one party's run of fedcomm train, cv or describe. In every path, {rank} stands for its rank.
@@ -28,6 +30,8 @@ type Training struct {
 	// The paths to write. Each may be empty.
 	Model, Checkpoint, Report, Record string
 	Version                           string
+	Ledger                            ledger.Ledger // for a private run; its path may be empty
+	Given                             []string      // the flags that the user gave, even at their default values
 
 	Out, Log io.Writer
 	JSON     bool
@@ -36,7 +40,9 @@ type Training struct {
 	// Merged says that all ranks' output goes to one place, so that only rank 0 prints a result.
 	Merged bool
 
-	started time.Time
+	checking bool // nothing is to be written
+	started  time.Time
+	spent    *spending // filled in by a private run
 }
 
 // A Task is what differs between the commands.
@@ -47,14 +53,25 @@ type Task interface {
 	load(ctx context.Context, t Training) (*loaded, error)
 	run(ctx context.Context, t Training, agg *aggregate.Aggregator, files *loaded, o job.Options) (*job.Result, error)
 	summary(t Training, r *job.Result) string
-	json(r *job.Result) any
+	json(t Training, r *job.Result) any
 }
 
-func (t Training) task() Task { return cmp.Or[Task](t.Task, train{}) }
+func (t Training) task() Task {
+	description, describes := t.Task.(Description)
+	switch {
+	case t.Private() && describes:
+		return privateDescription{description}
+	case t.Private() && t.Task == nil:
+		return privateTraining{}
+	}
+	return cmp.Or[Task](t.Task, train{})
+}
+
+func (t Training) gave(flag string) bool { return slices.Contains(t.Given, flag) }
 
 // ForRank replaces {rank} in the paths.
 func (t Training) ForRank(rank int) Training {
-	for _, path := range append(t.inputs(), &t.Model, &t.Checkpoint, &t.Report, &t.Record) {
+	for _, path := range append(t.inputs(), &t.Model, &t.Checkpoint, &t.Report, &t.Record, &t.Ledger.Path) {
 		*path = strings.ReplaceAll(*path, "{rank}", strconv.Itoa(rank))
 	}
 	return t
@@ -63,14 +80,21 @@ func (t Training) ForRank(rank int) Training {
 // Validate names the flags that are out of range or contradict each other.
 func (t Training) Validate() error {
 	shown, flag := t.Categorical, "--categorical"
+	description, describes := t.Task.(Description)
+	search, searches := t.Task.(Search)
 	var err error
-	switch task := t.Task.(type) {
-	case Description:
-		shown, flag = append(slices.Clip(shown), task.By), "--categorical or --by"
-	case Search:
-		err = task.Validate(t.Params)
-	default:
+	switch {
+	case t.AsksForPrivacy(t.Given):
+		err = t.validatePrivate()
+	case t.gave("ledger") || t.gave("budget"):
+		err = errors.New("--ledger and --budget need --epsilon, without which a run shares exact sums that no budget can cover")
+	case searches:
+		err = search.Validate(t.Params)
+	case !describes:
 		err = t.Params.Validate()
+	}
+	if describes {
+		shown, flag = append(slices.Clip(shown), description.By), "--categorical or --by"
 	}
 	for _, name := range shown {
 		if slices.ContainsFunc(t.Ignore, func(other string) bool { return frame.Key(other) == frame.Key(name) }) {
@@ -105,7 +129,7 @@ func (t Training) Run(ctx context.Context, rank int, connect func() (*communicat
 }
 
 func (t Training) runJoined(ctx context.Context, comm *communicator.Comm, early func() rows) error {
-	t.started = time.Now()
+	t.started, t.spent = time.Now(), new(spending)
 	agg := aggregate.New(comm)
 	read := rows{err: t.tryPaths(comm.Rank(), comm.Size())}
 	switch {
@@ -116,11 +140,7 @@ func (t Training) runJoined(ctx context.Context, comm *communicator.Comm, early 
 		read = t.read(ctx)
 	}
 	if read.err != nil {
-		err := agg.Fail(read.err)
-		if comm.Size() > 1 {
-			err = fmt.Errorf("%s cannot start: %w", comm.Describe(comm.Rank()), err)
-		}
-		return err
+		return t.cannotStart(agg, read.err)
 	}
 	for _, warning := range t.warnings(read.data) {
 		say(t.Log, "warning: %s\n", warning)
@@ -140,6 +160,18 @@ func (t Training) runJoined(ctx context.Context, comm *communicator.Comm, early 
 		return err
 	}
 	return t.publish(comm, result, record)
+}
+
+func (t Training) cannotStart(agg *aggregate.Aggregator, err error) error {
+	if t.Private() {
+		err = private.CannotStart(agg, err)
+	} else {
+		err = agg.Fail(err)
+	}
+	if agg.Parties() == 1 {
+		return err
+	}
+	return fmt.Errorf("%s cannot start: %w", agg.Describe(agg.Rank()), err)
 }
 
 // recordFailure writes a record too, since what has left the site counts for its auditors, model or not.

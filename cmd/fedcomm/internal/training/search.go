@@ -63,4 +63,4 @@ func (Search) summary(t Training, r *job.Result) string {
 	return out.String()
 }
 
-func (Search) json(r *job.Result) any { return r.Search }
+func (Search) json(_ Training, r *job.Result) any { return r.Search }

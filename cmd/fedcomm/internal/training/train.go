@@ -28,4 +28,4 @@ func (train) run(ctx context.Context, t Training, agg *aggregate.Aggregator, fil
 
 func (train) summary(_ Training, r *job.Result) string { return modelSummary(r) }
 
-func (train) json(*job.Result) any { return nil }
+func (train) json(Training, *job.Result) any { return nil }

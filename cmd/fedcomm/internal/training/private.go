@@ -1,0 +1,202 @@
+package training
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/report"
+	"github.com/fedcomm/fedcomm/cmd/internal/ledger"
+	"github.com/fedcomm/fedcomm/internal/boost"
+	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/cohort"
+	"github.com/fedcomm/fedcomm/internal/boost/job"
+	"github.com/fedcomm/fedcomm/internal/boost/private"
+)
+
+// spending is what a private run has cost and found, for its summary, its record and its report.
+type spending struct {
+	private.Guarantee
+	Ledger     string              `json:"ledger"`
+	Total      ledger.Total        `json:"ledger_total"` // with this run; it has no runs until this one is in it
+	Rows       int64               `json:"noisy_rows,omitempty"`
+	Validation *private.Validation `json:"validation,omitempty"`
+}
+
+// validatePrivate is [Training.Validate] for a run that asks for privacy.
+func (t Training) validatePrivate() error {
+	problems := []error{t.Ledger.Validate()}
+	refuse := func(wrong bool, problem string) {
+		if wrong {
+			problems = append(problems, errors.New(problem))
+		}
+	}
+	switch t.Task.(type) {
+	case Search:
+		return errors.New("cv cannot be used with --epsilon, --delta or --colluders, since it shares exact sums; " +
+			"train --epsilon needs no tuning, and with --valid it measures its model")
+	case Description:
+		problems = append(problems, t.ValidatePrivacy(t.Given...))
+	default:
+		problems = append(problems, t.ValidatePrivate(t.Given...))
+	}
+	refuse(t.SchemaFile == "", "--epsilon needs --schema, since the names of classes and categories must not come from the rows")
+	refuse(t.Checkpoint != "", "--checkpoint cannot be used with --epsilon, since a private run is short and never repeats a release; leave it out")
+	refuse(t.gave("budget") && t.Ledger.Budget == 0, "--budget 0 allows no run; leave it out for no limit")
+	refuse(t.Ledger.Budget != 0 && t.Ledger.Path == "", "--budget needs --ledger, the file in which all runs on these rows are counted")
+	return errors.Join(problems...)
+}
+
+// openLedger refuses a run that cannot be paid for, before the other parties have paid.
+func (t Training) openLedger(ctx context.Context) (l ledger.Ledger, err error) {
+	l = t.Ledger
+	if l.Path == "" {
+		l.Path, err = ledger.DefaultFor(t.Data)
+		if err != nil {
+			return l, fmt.Errorf("%w; give --ledger", err)
+		}
+	}
+	_, err = l.Fits(ctx, t.Epsilon, t.WithDefaults().Delta)
+	if err != nil || t.checking {
+		return l, err
+	}
+	return l, l.Create(ctx)
+}
+
+// spender returns the options of a private run, which write it in the ledger and in t.spent.
+func (t Training) spender(ctx context.Context, agg *aggregate.Aggregator, l ledger.Ledger, o job.Options) private.Options {
+	spend := func(g private.Guarantee) error {
+		run := ledger.Entry{Epsilon: g.Epsilon, Delta: g.Delta, Colluders: g.Colluders, Purpose: t.task().command(), Label: t.Label}
+		for rank := range agg.Parties() {
+			run.Parties = append(run.Parties, agg.Describe(rank))
+		}
+		run.Files = []string{ledger.Absolute(t.Data)}
+		if t.Valid != "" {
+			run.Files = append(run.Files, ledger.Absolute(t.Valid))
+		}
+		total, err := l.Spend(ctx, run)
+		if err != nil {
+			return err
+		}
+		*t.spent = spending{Guarantee: g, Ledger: l.Path, Total: total}
+		if total.Runs > 1 && l.Budget == 0 {
+			o.Warn(fmt.Sprintf("with this run, the rows in the ledger %s have spent %v; --ledger with --budget sets a limit", l.Path, total))
+		}
+		if o.Note != nil {
+			o.Note(fmt.Sprintf("epsilon %v is in the ledger; %s", g.Epsilon, noiseShare(g)))
+		}
+		return nil
+	}
+	return private.Options{Threads: o.Threads, Spend: spend}
+}
+
+func noiseShare(g private.Guarantee) string {
+	if g.Parties-g.Colluders == 1 {
+		return "this party adds all the noise that its rows need"
+	}
+	return fmt.Sprintf("the noise of any %d of the %d parties is enough", g.Parties-g.Colluders, g.Parties)
+}
+
+// privateTraining is the task of fedcomm train --epsilon.
+type privateTraining struct{ train }
+
+func (privateTraining) load(ctx context.Context, t Training) (*loaded, error) {
+	files, err := load(ctx, t.Source, t.Params)
+	if err != nil {
+		return nil, err
+	}
+	files.training, err = private.NewTraining(files.data, files.params)
+	if err != nil {
+		return nil, err
+	}
+	files.ledger, err = t.openLedger(ctx)
+	return files, err
+}
+
+func (privateTraining) run(ctx context.Context, t Training, agg *aggregate.Aggregator, files *loaded, o job.Options) (*job.Result, error) {
+	started, result := time.Now(), &job.Result{Params: files.params}
+	for _, warning := range files.data.Warnings(files.params) {
+		o.Warn(warning)
+	}
+	r, err := files.training.Run(ctx, agg, t.spender(ctx, agg, files.ledger, o))
+	if err != nil {
+		return result, err
+	}
+	for _, warning := range r.Warnings {
+		o.Warn(warning)
+	}
+	if t.Valid != "" && r.Validation == nil {
+		o.Warn("the validation rows are too few to measure the model through the noise; fedcomm evaluate measures it exactly, for this party's eyes only")
+	}
+	t.spent.Rows, t.spent.Validation = r.Rows, r.Validation
+	result.Model = r.Model
+	result.Trained = &job.Trained{RoundsRun: private.Rounds, Boosting: time.Since(started)}
+	result.Trained.Result = boost.Result{Model: r.Model, File: r.File, Final: boost.Report{Rounds: private.Rounds}}
+	return result, nil
+}
+
+func (privateTraining) summary(t Training, r *job.Result) string {
+	var out strings.Builder
+	say(&out, "Trained %d trees on about %d rows in %.1f s.\n", len(r.Model.Trees), t.spent.Rows, r.Trained.Boosting.Seconds())
+	if t.spent.Validation != nil {
+		say(&out, "\nvalid  %v\n", t.spent.Validation)
+	}
+	if report.Ranked(r.Model.Importance()) != nil {
+		say(&out, "\n%s", importanceChart(r.Model))
+	}
+	return out.String() + "\n" + wrapped(t.spent.Statement)
+}
+
+// privateDescription is the task of fedcomm describe --epsilon.
+type privateDescription struct{ Description }
+
+func (d privateDescription) load(ctx context.Context, t Training) (_ *loaded, err error) {
+	files := &loaded{params: t.Params}
+	files.params.Schema, err = loadSchema(t.SchemaFile)
+	if err != nil {
+		return nil, err
+	}
+	files.train, err = t.readTable(ctx, t.Data, d.spec(t, files), files.params.Schema, "")
+	if err != nil {
+		return nil, err
+	}
+	files.description, err = private.NewDescription(files.train.Frame, d.By, files.params)
+	if err != nil {
+		return nil, err
+	}
+	files.ledger, err = t.openLedger(ctx)
+	return files, err
+}
+
+func (privateDescription) run(ctx context.Context, t Training, agg *aggregate.Aggregator, files *loaded, o job.Options) (*job.Result, error) {
+	table, err := files.description.Run(ctx, agg, t.spender(ctx, agg, files.ledger, o))
+	return &job.Result{Params: files.params, Cohort: table}, err
+}
+
+func (privateDescription) summary(t Training, r *job.Result) string {
+	return report.NoisyCohort(r.Cohort).String() + "\n" + wrapped(t.spent.Statement)
+}
+
+func (privateDescription) json(t Training, r *job.Result) any {
+	return struct {
+		*cohort.Table
+		Privacy private.Guarantee `json:"privacy"`
+	}{r.Cohort, t.spent.Guarantee}
+}
+
+// wrapped breaks a paragraph into lines for a terminal.
+func wrapped(paragraph string) string {
+	const width = 100
+	var out strings.Builder
+	line := ""
+	for word := range strings.FieldsSeq(paragraph) {
+		if line != "" && len(line)+len(word) >= width {
+			say(&out, "%s\n", line)
+			line = ""
+		}
+		line = strings.TrimSpace(line + " " + word)
+	}
+	return out.String() + line + "\n"
+}
