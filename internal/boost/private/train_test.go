@@ -16,6 +16,7 @@ import (
 	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	exact "github.com/fedcomm/fedcomm/internal/boost/job"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 )
@@ -141,7 +142,7 @@ func TestAPartyWithPrivacyAndOneWithoutRefuseEachOtherBeforeAnySum(t *testing.T)
 	errs := together(t, 2, func(ctx context.Context, agg *aggregate.Aggregator) (err error) {
 		if agg.Rank() == 0 {
 			p := paramsFor(model.Binary, 0)
-			_, err = boost.Prepare(ctx, agg, must(boost.NewData(frameOf(rows), p)), p, boost.Options{})
+			_, err = exact.Train(ctx, agg, must(boost.NewData(frameOf(rows), p)), p, exact.Options{})
 		} else {
 			_, err = must(newTraining(paramsFor(model.Binary, 1), rows, nil)).Run(ctx, agg, Options{}) // it has no Spend to call
 		}
