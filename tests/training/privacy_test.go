@@ -192,3 +192,20 @@ func TestXGBoostPredictsTheSameFromAPrivateModel(t *testing.T) {
 		}
 	}
 }
+
+func TestThePrivacyPagesExampleRuns(t *testing.T) {
+	d := newDesk(t)
+	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "privacy.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, script, _ := strings.Cut(string(page), "```sh\n")
+	script, _, _ = strings.Cut(script, "```")
+	cmd := exec.CommandContext(t.Context(), "sh", "-ec", strings.ReplaceAll(script, "examples/data/", ""))
+	cmd.Dir, cmd.Env = d.dir, append(os.Environ(), "PATH="+filepath.Dir(testenv.Fedcomm(t))+":"+os.Getenv("PATH"))
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	d.contains(string(out), "Total: epsilon 2.2")
+}
