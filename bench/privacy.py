@@ -105,7 +105,7 @@ def fedcomm(study: Study, sites: list[pd.DataFrame], epsilon: float | None) -> P
         command += ["--schema=schema.toml", "--model=model.json", "--threads=1"]
         command += [] if study.binary else ["--objective=regression"]
         command += [] if epsilon is None else [f"--epsilon={epsilon}", f"--delta={DELTA}", "--ledger={rank}.ledger"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, env=environment())
+        done = subprocess.run(command, check=False, cwd=folder, capture_output=True, text=True, env=environment())
         if done.returncode != 0:
             raise SystemExit(done.stderr)
         booster = xgboost.Booster(model_file=Path(folder, "model.json"))

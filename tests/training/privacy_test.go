@@ -89,7 +89,7 @@ func TestWithoutALedgerEachFileHasItsOwn(t *testing.T) {
 	d.contains(strings.Join(strings.Fields(out), " "), "likely to be too few")
 	d.run(0, privateTrain)
 	_, log := d.run(0, "describe"+privately+"--data ./0.csv")
-	d.contains(log, "have spent epsilon 4.")
+	d.contains(log, "stands at epsilon 4.")
 	d.run(0, privateTrain+"--data 2.csv")
 	ledgers, _ := filepath.Glob(filepath.Join(d.dir, "state", "fedcomm", "*"))
 	if len(ledgers) != 2 || d.runsIn(ledgers[0]) != 2 || d.runsIn(ledgers[1]) != 1 {
@@ -127,7 +127,7 @@ func TestTheOthersHearOnlyThatAPrivatePartyCannotStart(t *testing.T) {
 	for flags, own := range map[string]string{"--data bad.csv": "line 702", "--budget 1": "past the budget", "--ledger no/folder": "cannot use the ledger"} {
 		address := testenv.FreeAddress(t, "127.0.0.1")
 		party := func(rank int) string {
-			return fmt.Sprintf("%s--ledger {rank}.ledger communicator=tcp communicator_address=%s communicator_world_size=2 communicator_rank=%d ", privateTrain, address, rank)
+			return fmt.Sprintf("%s--ledger {rank}.ledger communicator=tcp communicator_address=%s communicator_world_size=2 communicator_rank=%d communicator_join_timeout=60s ", privateTrain, address, rank)
 		}
 		var log strings.Builder
 		faulty := d.command(party(1) + flags)

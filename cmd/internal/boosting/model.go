@@ -20,6 +20,7 @@ func About(m *model.Model) map[string]any {
 	return map[string]any{
 		"objective": m.Objective, "label": m.Label, "exposure": m.Exposure, "event": m.Event, "power": m.Power,
 		"classes": m.Classes, "features": features, "importance": m.Importance(), "rounds": len(m.Trees) / m.Outputs(),
+		"privacy": m.Privacy,
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/fedcomm/fedcomm/internal/boost/model"
@@ -57,16 +56,5 @@ func TestPythonHasEveryParameter(t *testing.T) {
 	got, err := os.ReadFile(path)
 	if err != nil || string(got) != want {
 		t.Errorf("%s differs from the table (%v); run `make generate`", path, err)
-	}
-}
-
-func TestAPrivateRunIsRefused(t *testing.T) {
-	for _, command := range []string{"train", "cv", "describe"} {
-		for _, epsilon := range []string{"0", "1"} {
-			request := Request{Command: command, Params: map[string][]string{"label": {"y"}, "epsilon": {epsilon}}}
-			if _, err := request.parameters(nil); err == nil || !strings.Contains(err.Error(), "private run") {
-				t.Errorf("%s with epsilon %s: %v", command, epsilon, err)
-			}
-		}
 	}
 }

@@ -4,6 +4,7 @@ package boosting
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -28,6 +29,11 @@ type Request struct {
 	Plan  crossval.Plan // for cv
 	Refit bool          // for cv
 	By    string        // for describe
+
+	Ledger string   // for a private run; "" is the default one
+	Budget *float64 // may be nil
+	// StateHome is XDG_STATE_HOME. Go sees the environment only as it was when the library was loaded.
+	StateHome string
 }
 
 var spellings = map[string]string{
@@ -51,11 +57,8 @@ func (r Request) parameters(m *model.Model) (params.Params, error) {
 	if r.Threads < 0 || r.Threads > mostThreads {
 		return p, fmt.Errorf("threads must be from 1 to %d, or None for one on each core", mostThreads)
 	}
-	// Even at 0 these ask for privacy, and no job here adds noise.
-	for _, name := range []string{"epsilon", "delta", "colluders"} {
-		if _, given := r.Params[name]; given {
-			return p, fmt.Errorf("%s asks for a private run, which Python cannot do; use the fedcomm command", name)
-		}
+	if !r.private() && (r.Ledger != "" || r.Budget != nil) {
+		return p, errors.New("ledger and budget need epsilon, without which a run shares exact sums that no budget can cover")
 	}
 	for name, texts := range r.Params {
 		if err := set(&p, name, texts); err != nil {
@@ -66,6 +69,8 @@ func (r Request) parameters(m *model.Model) (params.Params, error) {
 	case r.applies():
 		p.Objective, p.Schema = m.Objective, m.Schema
 		return p, nil
+	case r.Command == "describe" && r.private():
+		return p, r.validatePrivate(p)
 	case r.Command == "describe":
 		return p, nil
 	}
@@ -78,6 +83,9 @@ func (r Request) parameters(m *model.Model) (params.Params, error) {
 		return p, fmt.Errorf("a Regressor cannot have the objective %s; use a Classifier", p.Objective)
 	case !r.Classifies:
 		p.Objective = cmp.Or(p.Objective, model.Regression)
+	}
+	if r.private() {
+		return p, r.validatePrivate(p)
 	}
 	if r.Command == "cv" {
 		return p, r.Plan.Validate(p)

@@ -55,6 +55,9 @@ func (t *Task) Add(c Column) {
 func (t *Task) Start(comm *communicator.Comm) {
 	agg := aggregate.New(comm)
 	t.spawn(func(ctx context.Context) (any, error) {
+		if t.rows.request.private() {
+			return t.runPrivately(ctx, agg)
+		}
 		data, err := t.data()
 		if err != nil {
 			return nil, agg.Fail(err)

@@ -10,21 +10,22 @@ import (
 
 // DefaultFor returns the ledger of a data file whose user has named none, so that no run goes unrecorded. It lies in
 // the user's folder for state, which it makes, since the data's own may be read-only. Rows that have no file share one.
-func DefaultFor(dataFile string) (string, error) {
+// stateHome is the value of XDG_STATE_HOME.
+func DefaultFor(dataFile, stateHome string) (string, error) {
 	name := "memory.ledger"
 	if dataFile != "" {
 		path := Absolute(dataFile)
 		name = fmt.Sprintf("%.50s-%.4x.ledger", filepath.Base(path), sha256.Sum256([]byte(path)))
 	}
-	folder, err := defaultFolder()
+	folder, err := defaultFolder(stateHome)
 	if err != nil {
 		return "", fmt.Errorf("cannot keep a ledger in the home folder: %w", err)
 	}
 	return filepath.Join(folder, name), nil
 }
 
-func defaultFolder() (string, error) {
-	state, home := os.Getenv("XDG_STATE_HOME"), os.Getenv("HOME")
+func defaultFolder(state string) (string, error) {
+	home := os.Getenv("HOME")
 	if !filepath.IsAbs(state) && home == "" { // as for many services
 		account, err := user.Current()
 		if err != nil {

@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"context"
+	"time"
 
 	"github.com/fedcomm/fedcomm/communicator"
 )
@@ -13,6 +14,9 @@ func (a *Aggregator) SumWhole(ctx context.Context, what Disclosure, values []int
 	if a.comm.Size() == 1 {
 		return context.Cause(ctx)
 	}
+	defer a.waitedSince(time.Now())
+	a.trips++
+	a.traffic[what].Trips++
 	a.traffic[what].Calls++
 	a.traffic[what].Bytes += int64(8 * len(values))
 	return communicator.Allreduce(ctx, a.comm, values, communicator.Sum)

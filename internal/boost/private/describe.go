@@ -23,6 +23,12 @@ type Description struct {
 	by      *model.Feature // may be nil
 }
 
+// A Table is the same at every party, and has nothing of this party's own.
+type Table struct {
+	*cohort.Table
+	Privacy Guarantee `json:"privacy"`
+}
+
 // NewDescription checks a party's rows without the others. They must not hear its errors: see [CannotStart].
 // by names a column of text to group by, or is "". The schema's classes are its values, unless it has categories.
 func NewDescription(f *frame.Frame, by string, p params.Params) (*Description, error) {
@@ -63,8 +69,8 @@ func withGroups(s *study.Schema, by string) *study.Schema {
 	return s
 }
 
-// Run describes all parties' rows. The table is the same at every party, and has nothing of this party's own.
-func (d *Description) Run(ctx context.Context, agg *aggregate.Aggregator, o Options) (*cohort.Table, error) {
+// Run describes all parties' rows.
+func (d *Description) Run(ctx context.Context, agg *aggregate.Aggregator, o Options) (*Table, error) {
 	task := agree.Task{Command: "describe", Flags: map[string]string{"by": ""}}
 	if d.by != nil {
 		task.Flags["by"] = frame.Key(d.by.Name)
@@ -99,7 +105,7 @@ type surveyed struct {
 
 const rowParts = wholeBudget / 20
 
-func (d *Description) run(ctx context.Context, m *mechanism, o Options) (*cohort.Table, error) {
+func (d *Description) run(ctx context.Context, m *mechanism, o Options) (*Table, error) {
 	s := &survey{counter: counter{m, d.frame, max(o.Threads, 1)}, groups: ungrouped, rowNoise: m.deviation(countsQuery(1, rowParts))}
 	if d.by != nil {
 		by := newColumn(*d.by, d.params.Schema)
@@ -130,7 +136,7 @@ func (d *Description) run(ctx context.Context, m *mechanism, o Options) (*cohort
 	if err := s.measure(ctx, numbers, share); err != nil {
 		return nil, err
 	}
-	return s.table(d.by), nil
+	return &Table{s.table(d.by), m.Guarantee}, nil
 }
 
 func columnsOf(all []*surveyed) (columns []*column) {

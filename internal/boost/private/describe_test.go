@@ -22,13 +22,13 @@ func cohortOf(rows []row) *frame.Frame {
 }
 
 func describe(t *testing.T, epsilon float64, sites ...[]row) *cohort.Table {
-	tables := make([]*cohort.Table, len(sites))
+	tables := make([]*Table, len(sites))
 	must(0, errors.Join(together(t, len(sites), func(ctx context.Context, agg *aggregate.Aggregator) (err error) {
 		p := paramsFor(model.Binary, epsilon)
 		tables[agg.Rank()], err = must(NewDescription(cohortOf(sites[agg.Rank()]), "y", p)).run(ctx, repeatable(agg, p), free)
 		return err
 	})...))
-	return tables[len(sites)-1]
+	return tables[len(sites)-1].Table
 }
 
 func TestADescriptionOfUnlikeSitesIsCloseToThatOfThePooledRows(t *testing.T) {

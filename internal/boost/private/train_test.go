@@ -146,7 +146,7 @@ func TestAPartyWithPrivacyAndOneWithoutRefuseEachOtherBeforeAnySum(t *testing.T)
 		} else {
 			_, err = must(newTraining(paramsFor(model.Binary, 1), rows, nil)).Run(ctx, agg, Options{}) // it has no Spend to call
 		}
-		if traffic := agg.Traffic(); traffic != (aggregate.Traffic{aggregate.Names: {Calls: 1, Bytes: traffic[aggregate.Names].Bytes}}) {
+		if traffic := agg.Traffic(); traffic != (aggregate.Traffic{aggregate.Names: traffic[aggregate.Names]}) || traffic[aggregate.Names].Calls != 1 {
 			t.Errorf("rank %d sent %v", agg.Rank(), traffic)
 		}
 		return err

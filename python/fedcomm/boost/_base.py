@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._errors import InvalidError
 from .._library import whole
-from . import _task
+from . import _privacy, _task
 from ._columns import Table, word
 from ._model import Model, PathLike
 from ._parameters import Parameters
@@ -67,6 +67,8 @@ def _taking_lambda(cls: Any) -> Any:
 @_taking_lambda
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
+    ledger: Any = None
+    budget: float | None = None
     threads: int | None = None
     verbose: bool | None = None
 
@@ -129,17 +131,19 @@ class Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
         self, X: Any, arguments: dict[str, Any], eval_set: Any = None, search: dict[str, Any] | None = None
     ) -> dict[str, Any]:
         """Train, or cross-validate if there is a search. Keep the model if one comes of it."""
+        private = _privacy.asked(self.epsilon, self.delta, self.colluders)
         with _task.party() as comm:
-            with _task.preparing(comm):
+            with _task.preparing(comm, private):
                 initial = self._initial()
                 rows = self._training_rows(X, arguments, initial)
                 labels = self._own_labels(rows)
                 sets = [rows] if eval_set is None else [rows, rows.validation(eval_set)]
                 request = self._request("cv" if search else "train", rows.names, self._given(rows.table))
+                request |= _privacy.ledger_request(self.ledger, self.budget)
                 if search:
                     request |= search | {"plan": search["plan"] | {"group": rows.names.get("groups", "")}}
             columns = itertools.chain.from_iterable(each.columns(is_classifier(self)) for each in sets)
-            result: dict[str, Any] = _task.together(comm, request, initial, columns, self.verbose)
+            result: dict[str, Any] = _task.together(comm, request, initial, columns, self.verbose, private)
         if "file" in result:
             self._keep(Model(base64.b64decode(result["file"])), rows.table.names, result["columns"], rows.table.named)
             self._keep_classes(result["labels"], labels, getattr(rows.values("label"), "dtype", None))
@@ -174,6 +178,7 @@ class Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
         self.feature_importances_ = np.array([shares.get(name, 0.0) for name in names])
         self.n_features_in_ = len(names)
         self.rounds_: int = model.about["rounds"]
+        self.privacy_: dict[str, Any] | None = model.about["privacy"]
         self.__dict__.pop("feature_names_in_", None)
         if named:
             self.feature_names_in_ = np.array(names, object)

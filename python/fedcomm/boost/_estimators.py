@@ -25,6 +25,7 @@ class Classifier(ClassifierMixin, _base.Estimator):  # type: ignore[misc]
 
     The parameters are the flags of `fedcomm train`, with underscores, and `reg_lambda` for `--lambda`.
     `label` and `weight` name y and sample_weight, or columns of X that hold them. `threads` is this party's own.
+    With `epsilon`, the fit is differentially private, is counted in `ledger`, and states its guarantee in `privacy_`.
     `verbose=None` shows progress in a notebook or on a terminal.
     """
 

@@ -33,3 +33,6 @@ class Parameters:
     seed: int = 0
     gradient_bits: int | None = None
     pipeline: bool = False
+    epsilon: float | None = None
+    delta: float | None = None
+    colluders: int | None = None

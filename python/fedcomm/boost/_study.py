@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._library import whole
-from . import _task
+from . import _privacy, _task
 from ._base import Estimator, flag_name, python_names, texts
 from ._columns import Table, word
 from ._model import PathLike
@@ -47,17 +47,36 @@ def cv(
 
 
 def describe(
-    X: Any, *, by: str | None = None, categorical: Any = None, schema: PathLike | None = None
+    X: Any,
+    *,
+    by: str | None = None,
+    categorical: Any = None,
+    schema: PathLike | None = None,
+    epsilon: float | None = None,
+    delta: float | None = None,
+    colluders: int | None = None,
+    ledger: PathLike | None = None,
+    budget: float | None = None,
 ) -> dict[str, Any]:
     """Describe all parties' rows from sums, and return what `fedcomm describe --json` prints.
 
     The words in a column stay here unless it has the category dtype, or `categorical`, `by` or the schema names it.
+    With `epsilon`, every figure has noise, and the run is counted in `ledger`.
     """
+    private = _privacy.asked(epsilon, delta, colluders)
     with _task.party() as comm:
-        with _task.preparing(comm):
+        with _task.preparing(comm, private):
             table = Table(X)
-            options = {"categorical": categorical, "schema": schema}
+            options = {
+                "categorical": categorical,
+                "schema": schema,
+                "epsilon": epsilon,
+                "delta": delta,
+                "colluders": colluders,
+            }
             given = {name: texts(name, value, table) for name, value in options.items() if value is not None}
             request = {"command": "describe", "params": given, "by": "" if by is None else str(by)}
-        found: dict[str, Any] = _task.together(comm, request, None, Rows(table, {}, {}).columns(), verbose=False)
+            request |= _privacy.ledger_request(ledger, budget)
+        columns = Rows(table, {}, {}).columns()
+        found: dict[str, Any] = _task.together(comm, request, None, columns, verbose=False, private=private)
     return found

@@ -16,6 +16,7 @@ from .. import _agreement, _callers, _current, _pipelines
 from .._comm import Comm, connect, joined
 from .._errors import Error, InvalidError
 from .._library import HANDLE, POINTER, SIZE, TEXT, function
+from . import _privacy
 from ._advice import advised
 from ._columns import Column, word
 from ._model import Model
@@ -52,8 +53,13 @@ def _connect() -> Comm:
 
 
 @contextlib.contextmanager
-def preparing(comm: Comm) -> Iterator[None]:
+def preparing(comm: Comm, private: bool) -> Iterator[None]:
     """Wrap the checks before a job, so that the others learn of a refusal. Its text must quote no cell."""
+    if private:
+        with _privacy.discreet(comm):
+            _privacy.check_callers()
+            yield
+        return
     try:
         yield
         if comm.size > 1:
@@ -71,17 +77,23 @@ def _compare_callers(comm: Comm) -> None:
         _agreement.agree(comm, "train with fedcomm.boost", terms, advice=_pipelines.ADVICE)
 
 
-def together(comm: Comm, request: dict[str, Any], model: Model | None, columns: Columns, verbose: bool | None) -> Any:
+def together(
+    comm: Comm, request: dict[str, Any], model: Model | None, columns: Columns, verbose: bool | None, private: bool
+) -> Any:
     """Run a job with the other parties, and return its result."""
     results = []
 
+    def discretion() -> contextlib.AbstractContextManager[None]:
+        return _privacy.discreet(comm) if private else contextlib.nullcontext()
+
     def run() -> None:
-        with _loaded(request, model, columns) as task, contextlib.closing(_Progress(verbose)) as progress:
+        with discretion(), _loaded(request, model, columns) as task, contextlib.closing(_Progress(verbose)) as progress:
             if comm.size == 1:
                 progress.show(["There is no other party, so this uses only this party's rows."], "")
             try:
-                _start(task, comm._handle, None, 0)
-                results.append(_follow(task, progress))
+                with discretion():
+                    _start(task, comm._handle, None, 0)
+                    results.append(_follow(task, progress))
             except BaseException as error:
                 comm._abort_over(error)  # before closing cancels the job, so that the others learn why
                 raise

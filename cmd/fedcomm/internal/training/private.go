@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -11,7 +12,6 @@ import (
 	"github.com/fedcomm/fedcomm/cmd/internal/ledger"
 	"github.com/fedcomm/fedcomm/internal/boost"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
-	"github.com/fedcomm/fedcomm/internal/boost/cohort"
 	"github.com/fedcomm/fedcomm/internal/boost/job"
 	"github.com/fedcomm/fedcomm/internal/boost/private"
 )
@@ -53,7 +53,7 @@ func (t Training) validatePrivate() error {
 func (t Training) openLedger(ctx context.Context) (l ledger.Ledger, err error) {
 	l = t.Ledger
 	if l.Path == "" {
-		l.Path, err = ledger.DefaultFor(t.Data)
+		l.Path, err = ledger.DefaultFor(t.Data, os.Getenv("XDG_STATE_HOME"))
 		if err != nil {
 			return l, fmt.Errorf("%w; give --ledger", err)
 		}
@@ -68,35 +68,15 @@ func (t Training) openLedger(ctx context.Context) (l ledger.Ledger, err error) {
 // spender returns the options of a private run, which write it in the ledger and in t.spent.
 func (t Training) spender(ctx context.Context, agg *aggregate.Aggregator, l ledger.Ledger, o job.Options) private.Options {
 	spend := func(g private.Guarantee) error {
-		run := ledger.Entry{Epsilon: g.Epsilon, Delta: g.Delta, Colluders: g.Colluders, Purpose: t.task().command(), Label: t.Label}
-		for rank := range agg.Parties() {
-			run.Parties = append(run.Parties, agg.Describe(rank))
-		}
-		run.Files = []string{ledger.Absolute(t.Data)}
+		run := ledger.Entry{Purpose: t.task().command(), Label: t.Label, Files: []string{ledger.Absolute(t.Data)}}
 		if t.Valid != "" {
 			run.Files = append(run.Files, ledger.Absolute(t.Valid))
 		}
-		total, err := l.Spend(ctx, run)
-		if err != nil {
-			return err
-		}
+		total, err := l.Charge(ctx, agg, g, run, o)
 		*t.spent = spending{Guarantee: g, Ledger: l.Path, Total: total}
-		if total.Runs > 1 && l.Budget == 0 {
-			o.Warn(fmt.Sprintf("with this run, the rows in the ledger %s have spent %v; --ledger with --budget sets a limit", l.Path, total))
-		}
-		if o.Note != nil {
-			o.Note(fmt.Sprintf("epsilon %v is in the ledger; %s", g.Epsilon, noiseShare(g)))
-		}
-		return nil
+		return err
 	}
 	return private.Options{Threads: o.Threads, Spend: spend}
-}
-
-func noiseShare(g private.Guarantee) string {
-	if g.Parties-g.Colluders == 1 {
-		return "this party adds all the noise that its rows need"
-	}
-	return fmt.Sprintf("the noise of any %d of the %d parties is enough", g.Parties-g.Colluders, g.Parties)
 }
 
 // privateTraining is the task of fedcomm train --epsilon.
@@ -172,7 +152,10 @@ func (d privateDescription) load(ctx context.Context, t Training) (_ *loaded, er
 
 func (privateDescription) run(ctx context.Context, t Training, agg *aggregate.Aggregator, files *loaded, o job.Options) (*job.Result, error) {
 	table, err := files.description.Run(ctx, agg, t.spender(ctx, agg, files.ledger, o))
-	return &job.Result{Params: files.params, Cohort: table}, err
+	if err != nil {
+		return &job.Result{Params: files.params}, err
+	}
+	return &job.Result{Params: files.params, Cohort: table.Table}, nil
 }
 
 func (privateDescription) summary(t Training, r *job.Result) string {
@@ -180,10 +163,7 @@ func (privateDescription) summary(t Training, r *job.Result) string {
 }
 
 func (privateDescription) json(t Training, r *job.Result) any {
-	return struct {
-		*cohort.Table
-		Privacy private.Guarantee `json:"privacy"`
-	}{r.Cohort, t.spent.Guarantee}
+	return private.Table{Table: r.Cohort, Privacy: t.spent.Guarantee}
 }
 
 // wrapped breaks a paragraph into lines for a terminal.
