@@ -82,7 +82,7 @@ func (c *surveyed) addFigures(described *cohort.Column, h histogram, moments []f
 	variance := min(((moments[1]+beyond)/present+1)/2-u*u, 1)
 	mean, deviation := h.moments(c.least, c.most)
 	// Where the values fill little of their range, the sums are mostly noise, and the histogram knows more.
-	if min(variance, math.Pow(deviation/half, 2)) > standsOut*noise/present {
+	if min(variance, deviation*deviation/(half*half)) > standsOut*noise/present {
 		mean, deviation = c.least+half*(u+1), half*math.Sqrt(variance)
 	}
 	described.Mean, described.Deviation = &mean, &deviation
