@@ -105,6 +105,7 @@ func FuzzMaskedSum(f *testing.F) {
 			if isFloat(kind) {
 				lanes, _ = splitRequests(lanes)
 			}
+			lanes, _ = splitChecksum(kind, lanes, len(data))
 			tag = tagOf(k, Lane(kind), lanes).Sub(mask)
 		}
 		again, err := k.Unmask(at, kind, result, tag, data)
