@@ -180,7 +180,7 @@ def main() -> None:
     parser.add_argument("--parties", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--accuracy-rows", type=int, default=100_000)
+    parser.add_argument("--accuracy-rows", type=int, default=30_000)
     parser.add_argument("--seeds", type=int, default=3, help="samples of each synthetic table, for accuracy")
     parser.add_argument(
         "--table",

@@ -160,7 +160,7 @@ func (l *Learner) Grow(ctx context.Context, agg *aggregate.Aggregator, r *Roots,
 }
 
 // blockBins is about how many bins make a call of their own worth its cost.
-const blockBins = 1 << 14
+const blockBins = 12_000
 
 // growBelow grows all that lies below some splits of one depth.
 //
