@@ -26,6 +26,7 @@ from ._errors import (
     TimedOutError,
     UnsupportedError,
 )
+from ._submit import RefusedError, offers, submit, submit_program
 
 __all__ = [
     "AbortedError",
@@ -41,21 +42,26 @@ __all__ = [
     "PeerLeftError",
     "PeerLostError",
     "PluginDiedError",
+    "RefusedError",
     "SumOverflowError",
     "TamperedError",
     "TimedOutError",
     "UnsupportedError",
     "connect",
+    "offers",
+    "submit",
+    "submit_program",
 ]
 
 if TYPE_CHECKING:
+    from . import boost as boost
     from . import dask as dask
     from . import lightgbm as lightgbm
     from . import sklearn as sklearn
     from . import xgboost as xgboost
 
 # These import large packages that need not be installed, so each waits for its first use.
-_OPTIONAL = ("dask", "lightgbm", "sklearn", "xgboost")
+_OPTIONAL = ("boost", "dask", "lightgbm", "sklearn", "xgboost")
 
 
 def __getattr__(name: str) -> ModuleType:
