@@ -1,7 +1,7 @@
 # The long runs. `make test` has a short form of each.
 .PHONY: test-agents test-plugins test-faults test-soak test-earlier fuzz record-surface
 
-# A study of 20 trainings through agents. SITES is a folder with site-0.csv to site-3.csv of the UCI heart disease data.
+# A study of 20 trainings through agents. SITES may name a folder with the UCI heart disease data, as site-0.csv to site-3.csv.
 test-agents:
 	go test -v -count=1 ./tests/agents -run 'TestAStudy|TestAnIdleAgent' -trainings 20 -idle 30s -sites '$(abspath $(SITES))'
 
