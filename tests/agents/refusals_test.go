@@ -61,6 +61,29 @@ func TestOneSitesRefusalNamesItsRuleAndStartsNothingAnywhere(t *testing.T) {
 	}
 }
 
+func TestPrivateRunsSpendEachSitesBudgetUntilItRefuses(t *testing.T) {
+	testenv.Slow(t)
+	f := prepare(t)
+	for site := 1; site < parties; site++ {
+		f.write(site, "study.toml", "classes = [0, 1]\n[columns]\nage = { range = [20, 90] }\nsex = {}\ncp = {}\ntrestbps = {}\nchol = {}\n")
+	}
+	const policy = submitter + "[datasets.heart]\npath = 'site.csv'\nschema = 'study.toml'\nepsilon_budget = 3.0\n"
+	f.start(policy)
+	const private = "train --label disease --model model.json --ignore chol --ledger own.ledger --epsilon 2"
+	f.submit(train).exits(3).said("party-1 refuses (rule allow_exact_sums)")
+	f.submit("describe --by disease --ledger own.ledger --epsilon 1").exits(0)
+	f.submit(private).exits(0)
+	if model := f.read(0, "model.json"); f.result(2, "model.json") != model || !strings.Contains(model, "fedcomm_privacy") {
+		t.Error("a site lacks the submitter's private model")
+	}
+	f.startAgent(2, policy)
+	spent := f.read(2, "results", "heart.ledger")
+	f.submit(private).exits(3).said("party-2 refuses (rule epsilon_budget)")
+	if f.read(2, "results", "heart.ledger") != spent || strings.Count(spent, "\n") != 2 || len(f.entries(2, "started")) != 2 {
+		t.Errorf("two runs should have started and been paid for, but the ledger has:\n%s", f.read(2, "results", "heart.ledger"))
+	}
+}
+
 func TestLimitsOnRunsAndTimeHoldAcrossARestart(t *testing.T) {
 	testenv.Slow(t)
 	f := prepare(t)

@@ -21,7 +21,7 @@ var trainings = flag.Int("trainings", 2, "how many models the study trains")
 
 var variants = []string{
 	"--categorical cp --max-depth 2 --min-leaf-rows 15",
-	"--ignore chol --weight age --subsample 0.7 --seed 3",
+	"--ignore chol --weight age --subsample 0.7 --seed 3 --pipeline",
 	"--label age --objective cox --event disease --monotone cp=1",
 	"--label cp --objective poisson --exposure age",
 	"--learning-rate 0.3 --lambda 5 --positive-class 0",

@@ -39,11 +39,13 @@ func (r *review) arguments(folder string) []string {
 		add("rename", pair(old+"="+d.Rename[old]))
 	}
 	add("ignore", commaList(r.ignored()))
-	if slices.Contains(job.WithValidation, r.site.Name) {
+	if slices.Contains(job.WithValidation, r.site.Name) || job.Private() && job.Command == "train" { // noise then hides them
 		add("valid", d.Valid)
 	}
-	if job.Private() && d.EpsilonBudget > 0 {
+	if job.Private() {
 		add("ledger", r.policy.LedgerFile(job.Dataset))
+	}
+	if d.EpsilonBudget > 0 {
 		add("budget", strconv.FormatFloat(d.EpsilonBudget, 'g', -1, 64))
 	}
 	if job.Checkpoints() {

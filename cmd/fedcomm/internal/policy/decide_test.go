@@ -165,6 +165,33 @@ func TestEachRuleRefusesWhatItShouldAndNoMore(t *testing.T) {
 	}
 }
 
+func TestABudgetAllowsOnlyPrivateRunsOnTheSitesTerms(t *testing.T) {
+	const private = "[datasets.heart]\npath = 'site.csv'\nschema = 'study.toml'\nlabels = ['disease']\nepsilon_budget = 2\n"
+	for _, c := range []struct{ rule, policy, command string }{
+		{"", private, train + "epsilon=2"},
+		{"", private, "describe epsilon=1 by=disease"},
+		{"epsilon_budget", private, train + "epsilon=2.1"},
+		{"allow_exact_sums", private, "train label=disease"},
+		{"allow_exact_sums", private, "describe delta=1e-6"},
+		{"flags", private, train + "epsilon=0"},
+		{"flags", private, "describe epsilon=0"},
+		{"flags", private, cv + "epsilon=1"},
+		{"flags", private, train + "epsilon=1 colluders=0"},
+		{"flags", private, train + "epsilon=1 budget=99"},
+		{"flags", private, train + "epsilon=1 ledger=other"},
+		{"max_delta", private, train + "epsilon=1 delta=0.001"},
+		{"min_colluders", "min_colluders = 2\n" + private, train + "epsilon=1"},
+		{"ledger", private + "ledger = 'site.csv'", train + "epsilon=1"},
+		{"schema", heart, "describe epsilon=1"},
+	} {
+		p, site, err := load(t, who+c.policy)
+		check(t, err)
+		if _, refusal := p.Decide(job(c.command), site); cmp.Or(refusal, &invite.Refusal{}).Rule != c.rule {
+			t.Errorf("%s gives %+v, not the rule %q", c.command, refusal, c.rule)
+		}
+	}
+}
+
 func TestTheCommandLineHasTheSitesSpellingsAndPaths(t *testing.T) {
 	p, site, err := load(t, who+heart+"ignore = ['hiv']\ngroup = 'mrn'\nrename = { dose = 'mg, daily' }")
 	check(t, err)

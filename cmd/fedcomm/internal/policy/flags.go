@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"maps"
 	"math"
 	"regexp"
@@ -166,9 +167,6 @@ func (r *review) file(flag, digest string) (string, *invite.Refusal) {
 
 // checkTogether refuses what the command itself would, so that no run is spent on it.
 func (r *review) checkTogether() *invite.Refusal {
-	if r.job.Command == "describe" {
-		return nil
-	}
 	p := &r.params
 	p.Spell, p.Schema = training.Flag, r.profile.Schema
 	for name, values := range r.flags {
@@ -190,8 +188,23 @@ func (r *review) checkTogether() *invite.Refusal {
 		}
 	}
 	*p = p.Inherit()
-	if err := p.Validate(); err != nil {
+	if err := r.validate(); err != nil {
 		return invite.Refuse("flags", "%v", strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	return nil
+}
+
+func (r *review) validate() error {
+	given := slices.Collect(maps.Keys(r.flags))
+	switch private := r.params.AsksForPrivacy(given); {
+	case private && r.job.Command == "train":
+		return r.params.ValidatePrivate(given...)
+	case private && r.job.Command == "describe":
+		return r.params.ValidatePrivacy(given...)
+	case private:
+		return errors.New("cv shares exact sums, so it cannot be private; submit train")
+	case r.job.Command == "describe":
+		return nil
+	}
+	return r.params.Validate()
 }

@@ -183,9 +183,9 @@ func (p *Policy) check() error {
 	require(len(p.Submitters) > 0, `it lists no submitter; name parties of the roster, as in submitters = ["st-marys"]`)
 	require(len(p.Datasets)+len(p.Programs) > 0, "it offers nothing; add [datasets.NAME] or [programs.NAME]")
 	require(p.Results != "", "results must name a folder")
-	require(min(p.MinParties, p.MinLeafRows, p.MinCategoryRows, p.MaxRunsPerDay, p.MaxJobs) >= 1,
-		"min_parties, min_leaf_rows, min_category_rows, max_runs_per_day and max_jobs must be at least 1")
-	require(min(p.MinColluders, p.MaxFolds, p.MaxResumes, p.MaxThreads) >= 0, "min_colluders, max_folds, max_resumes and max_threads cannot be negative")
+	require(min(p.MinParties, p.MinLeafRows, p.MinCategoryRows, p.MinColluders, p.MaxRunsPerDay, p.MaxJobs) >= 1,
+		"min_parties, min_leaf_rows, min_category_rows, min_colluders, max_runs_per_day and max_jobs must be at least 1")
+	require(min(p.MaxFolds, p.MaxResumes, p.MaxThreads) >= 0, "max_folds, max_resumes and max_threads cannot be negative")
 	require(max(p.MaxJobs, p.MaxThreads) <= 1024, "max_jobs and max_threads can be at most 1024")
 	require(p.MaxDelta > 0 && p.MaxDelta < 1, "max_delta must be above 0 and below 1")
 	for _, command := range p.Commands {

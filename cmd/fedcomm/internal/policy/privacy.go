@@ -5,7 +5,6 @@ import (
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
 	"github.com/fedcomm/fedcomm/cmd/internal/ledger"
-	"github.com/fedcomm/fedcomm/internal/boost/zcdp"
 )
 
 var privacyFlags = []string{"epsilon", "delta", "colluders"}
@@ -15,18 +14,18 @@ func (r *review) checkPrivacy() *invite.Refusal {
 	if !r.job.Private() {
 		return nil
 	}
-	p, delta := r.policy, r.value("delta", zcdp.DefaultDelta)
+	p, asked := r.policy, r.params.WithDefaults()
 	switch {
 	case r.profile.Schema == nil:
 		return invite.Refuse("schema", "a private run needs a schema, and this site has none for %s; ask it to install the study's", r.job.Dataset)
-	case delta > p.MaxDelta:
-		return invite.Refuse("max_delta", "--delta %g is above this site's limit; give %g or less", delta, p.MaxDelta)
-	case r.value("colluders", 1) < float64(p.MinColluders):
+	case asked.Delta > p.MaxDelta:
+		return invite.Refuse("max_delta", "--delta %g is above this site's limit; give %g or less", asked.Delta, p.MaxDelta)
+	case asked.Colluders < p.MinColluders:
 		return invite.Refuse("min_colluders", "the guarantee must hold against more parties; give --colluders %d or more", p.MinColluders)
 	case r.dataset.EpsilonBudget == 0:
 		return nil
 	}
-	err := r.site.Fits(ledger.Ledger{Path: p.LedgerFile(r.job.Dataset), Budget: r.dataset.EpsilonBudget}, r.value("epsilon", 0), delta)
+	err := r.site.Fits(ledger.Ledger{Path: p.LedgerFile(r.job.Dataset), Budget: r.dataset.EpsilonBudget}, asked.Epsilon, asked.Delta)
 	over, spent := errors.AsType[*ledger.OverBudget](err)
 	switch {
 	case spent && over.Left > 0:
