@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
+	"github.com/fedcomm/fedcomm/internal/testkit/wanlink"
 )
 
 var idle = flag.Duration("idle", time.Second, "how long an idle agent is watched")
@@ -60,8 +61,12 @@ func (f *federation) freezeMidRun(site int, submitted *process) []int {
 func TestTheSubmitterGetsTheCleanModelThroughDeathsAndRestarts(t *testing.T) {
 	testenv.Slow(t)
 	f := prepare(t).start(submitter + heart)
-	const train = "train --data site.csv --label disease --rounds 50 --subsample 0.8 --model "
+	const train = "train --data site.csv --label disease --rounds 15 --subsample 0.8 --model "
 	f.byHand(train + "hand.json")
+	// On a slow link, even a fast machine is still training when the fault strikes.
+	slow, err := wanlink.Start(f.Address, wanlink.Link{RoundTrip: 20 * time.Millisecond})
+	check(t, err)
+	t.Cleanup(slow.Close)
 	restartHub := func() {
 		f.hub.end(syscall.SIGKILL)
 		f.startHub()
@@ -90,7 +95,7 @@ func TestTheSubmitterGetsTheCleanModelThroughDeathsAndRestarts(t *testing.T) {
 	} {
 		t.Log(fault.name)
 		check(t, os.RemoveAll(filepath.Join(f.dirs[0], "model.json")))
-		submitted := f.submit(train + "model.json")
+		submitted := f.submit(train + "model.json communicator_address=" + slow.Address())
 		fault.strike(f.freezeMidRun(2, submitted))
 		submitted.exits(0)
 		f.sameModel()
