@@ -162,7 +162,7 @@ def measure(study: Study, train: Callable[..., Predictor], epsilon: float | None
         # The test takes a row for a training row if the model's error on it is small.
         errors = np.abs(np.concatenate([predict(rows) - rows[study.label] for rows in (seen, held)]))
         memberships.append(roc_auc_score(np.arange(len(errors)) < len(seen), -errors))
-    return [f"{np.mean(scores):.4g} ± {np.std(scores):.1g}", f"{np.mean(memberships):.3f}"]
+    return [f"{np.mean(scores):.4g} ± {np.std(scores):.2g}", f"{np.mean(memberships):.3f}"]
 
 
 def main() -> None:

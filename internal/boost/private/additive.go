@@ -2,7 +2,6 @@ package private
 
 import "math"
 
-// These were tuned on other tables than those that the documentation reports.
 const (
 	momentum      = 0.6
 	totalRate     = 1.5 // shared among the features and the base, which all move at once
