@@ -176,9 +176,14 @@ func TestTrueRatesAndRisksAreCalibratedAndHalfOfThemAreNot(t *testing.T) {
 	}
 }
 
-func TestFewRowsGetNoIntervalAndNoCurve(t *testing.T) {
-	a := train(t, model.Binary, sites.Patients(model.Binary, 9, 4), 2)[1].Assessment
-	if a.Intervals != nil || a.Own != nil || a.Pooled.ROC != nil || a.Pooled.Calibration != nil {
-		t.Errorf("%+v", a)
+func TestFiguresOfFewRowsAreLeftOut(t *testing.T) {
+	if a := train(t, model.Binary, sites.Patients(model.Binary, 9, 4), 2)[1].Assessment; a != nil {
+		t.Errorf("9 rows give %+v", a)
+	}
+	// The first party has 7 rows, which would follow from the second's own figures.
+	for _, r := range train(t, model.Binary, sites.Patients(model.Binary, 30, 4), 2) {
+		if a := r.Assessment; a.Intervals != nil || a.Own != nil {
+			t.Errorf("30 rows give %+v", a)
+		}
 	}
 }

@@ -11,35 +11,22 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/objective"
 )
 
-// The bootstrap draws buckets of rows, not rows. A row's hash decides its bucket, and the parties sum each
-// bucket's tally once. Summing every replicate instead would show each lone row's draws, and so its hash.
+// The bootstrap draws buckets of rows, not rows. A row's hash decides its bucket, and the parties sum a few numbers
+// for each. Anyone who knows a row can work out its bucket, so nothing is summed by bucket and score, or by replicate.
 const (
-	rowsPerBucket = 5
-	leastBuckets  = 15
-	mostBuckets   = 200
-	replicates    = 1000
+	leastBuckets = 10
+	mostBuckets  = 200
+	replicates   = 1000
 )
 
 type bucket struct {
-	metric.Tally // without scores
-	ranks        ranks
-	filled       []place // of the summed ranks, most of which are 0 in a small table
+	metric.Tally               // without scores
+	influence    exactmath.Sum // on the AUC or the concordance
+	shift        float64       // its value, once it is summed
 }
 
-type place struct{ slice, cell int }
-
-func (b *bucket) findFilled() {
-	for slice, cells := range b.ranks {
-		for cell, weight := range cells {
-			if weight != 0 {
-				b.filled = append(b.filled, place{slice, cell})
-			}
-		}
-	}
-}
-
-func bootstrap(t *table, sum sum) (map[*metric.Metric]Interval, error) {
-	count := int(min(t.rows/rowsPerBucket, mostBuckets))
+func bootstrap(t *table, point metric.Report, sum sum) (map[*metric.Metric]Interval, error) {
+	count := int(min(t.rows/leastRows, mostBuckets))
 	if count < leastBuckets {
 		return nil, nil
 	}
@@ -47,7 +34,7 @@ func bootstrap(t *table, sum sum) (map[*metric.Metric]Interval, error) {
 	err := sum(func(p *aggregate.Packer) {
 		for _, b := range buckets {
 			b.Walk(p, t.Set)
-			t.walkRanks(p, b.ranks)
+			p.Sum(&b.influence, t.rows*int64(t.Model.Outputs()))
 		}
 	})
 	if err != nil {
@@ -55,39 +42,40 @@ func bootstrap(t *table, sum sum) (map[*metric.Metric]Interval, error) {
 	}
 	filled := 0
 	for _, b := range buckets {
-		b.findFilled()
+		b.shift = b.influence.Value()
 		filled += exactmath.Bit(b.Weight > 0)
 	}
 	if filled < leastBuckets {
 		return nil, nil
 	}
-	draws, drawn := map[*metric.Metric][]float64{}, make([]*bucket, count)
-	random := rand.New(rand.NewPCG(1, 1))
-	for range replicates {
-		for i := range drawn {
-			drawn[i] = buckets[random.IntN(count)]
-		}
-		for _, v := range t.measure(drawn).Values {
-			draws[v.Metric] = append(draws[v.Metric], v.Value)
+	draws := t.draw(buckets, point)
+	intervals := map[*metric.Metric]Interval{}
+	for _, v := range point.Values {
+		interval := middle(draws[v.Metric], v, count)
+		if interval.Low < interval.High { // rows that all agree say nothing of the spread
+			intervals[v.Metric] = interval
 		}
 	}
-	return intervals(draws, t.measure(buckets), t.Pooled), nil
+	return intervals, nil
 }
 
 func (t *table) fillBuckets(count int) []*bucket {
 	buckets := make([]*bucket, count)
 	for i := range buckets {
-		buckets[i] = &bucket{ranks: t.newRanks()}
+		buckets[i] = new(bucket)
 	}
 	const salt = 0x626f6f74 // so that buckets have nothing to do with folds or samples
 	bucketOf := func(s *block.State, row int) int { return int(block.Mix(s.Hashes[row]^salt) % uint64(count)) }
-	t.each(func(s *block.State, row int, o outcome) {
-		b := buckets[bucketOf(s, row)]
-		t.rank(b.ranks, s, row, o)
-		if t.times != nil {
-			b.Weight += exactmath.Quantise(s.Weight(row), t.Set.Weights.Factor())
-		}
-	})
+	if influence, _ := t.influence(); influence != nil {
+		t.each(func(s *block.State, row int, o outcome) {
+			b := buckets[bucketOf(s, row)]
+			slice, cell, weight := t.rank(s, row, o)
+			b.influence.Add(float64(weight) * influence[slice][cell])
+			if t.times != nil {
+				b.Weight += weight
+			}
+		})
+	}
 	if t.times != nil {
 		return buckets // Cox's loss is no sum over rows
 	}
@@ -105,45 +93,45 @@ func (t *table) fillBuckets(count int) []*bucket {
 	return buckets
 }
 
-func (t *table) measure(buckets []*bucket) metric.Report {
-	var tally metric.Tally
-	ranks := t.newRanks()
-	for _, b := range buckets {
-		tally.Merge(&b.Tally)
-		for _, p := range b.filled {
-			ranks[p.slice][p.cell] += b.ranks[p.slice][p.cell]
+func ranksRows(m *metric.Metric) bool { return m == metric.AUC || m == metric.Concordance }
+
+// draw returns each metric's value in each replicate.
+func (t *table) draw(buckets []*bucket, point metric.Report) map[*metric.Metric][]float64 {
+	draws, random := map[*metric.Metric][]float64{}, rand.New(rand.NewPCG(1, 1))
+	for range replicates {
+		var drawn bucket
+		for range buckets {
+			b := buckets[random.IntN(len(buckets))]
+			drawn.Merge(&b.Tally)
+			drawn.shift += b.shift
+		}
+		if t.times == nil {
+			for _, v := range drawn.Report(objective.Of(t.Model).Metrics(), t.Set).Values {
+				draws[v.Metric] = append(draws[v.Metric], v.Value)
+			}
+		}
+		for _, v := range point.Values {
+			if ranksRows(v.Metric) && v.Value > 0 && v.Value < 1 {
+				// The shift goes on the log-odds, so that an interval near 1 is the shorter on that side.
+				odds := v.Value / (1 - v.Value) * exactmath.Exp(drawn.shift/(v.Value*(1-v.Value)))
+				draws[v.Metric] = append(draws[v.Metric], odds/(1+odds))
+			}
 		}
 	}
-	if t.times == nil {
-		tally.Scores = ranks
-		return tally.Report(objective.Of(t.Model).Metrics(), t.Set)
-	}
-	tally.Risks = metric.NewRisks(len(ranks))
-	for i, cells := range ranks {
-		copy(tally.Risks[i], cells)
-	}
-	return tally.Report([]*metric.Metric{metric.Concordance}, t.Set)
+	return draws
 }
 
-// intervals takes the middle 95% of the draws. Ranges of score are coarser than those
-// behind the reported figures, so it moves each interval by the difference that this makes.
-func intervals(draws map[*metric.Metric][]float64, coarse, reported metric.Report) map[*metric.Metric]Interval {
-	found := map[*metric.Metric]Interval{}
-	for _, v := range reported.Values {
-		values := draws[v.Metric]
-		i := slices.IndexFunc(coarse.Values, func(other metric.Value) bool { return other.Metric == v.Metric })
-		if i < 0 || len(values) < replicates*9/10 { // a class is so rare that many draws lack it
-			continue
-		}
-		slices.Sort(values)
-		shift, tail := v.Value-coarse.Values[i].Value, len(values)/40
-		interval := Interval{max(values[tail]+shift, 0), values[len(values)-1-tail] + shift}
-		if v.Metric == metric.AUC || v.Metric == metric.Accuracy || v.Metric == metric.Concordance {
-			interval.High = min(interval.High, 1)
-		}
-		if interval.Low < interval.High { // rows that all agree say nothing of the spread
-			found[v.Metric] = interval
-		}
+// middle takes 95% of the draws, and widens that as Student's t would for so few buckets.
+func middle(draws []float64, point metric.Value, buckets int) Interval {
+	if draws == nil {
+		return Interval{}
 	}
-	return found
+	slices.Sort(draws)
+	tail, widening := len(draws)/40, 1+1.8/float64(buckets-1)
+	widen := func(end float64) float64 { return point.Value + float64((end-point.Value)*widening) }
+	interval := Interval{max(widen(draws[tail]), 0), widen(draws[len(draws)-1-tail])}
+	if ranksRows(point.Metric) || point.Metric == metric.Accuracy {
+		interval.High = min(interval.High, 1)
+	}
+	return interval
 }

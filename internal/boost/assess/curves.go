@@ -8,9 +8,6 @@ import (
 
 func (t *table) performance(report metric.Report) Performance {
 	p := Performance{Report: report}
-	if t.rows < leastRows {
-		return p
-	}
 	for output := range t.cells {
 		p.Calibration = append(p.Calibration, t.calibration(output))
 		if t.classifies() {

@@ -88,7 +88,10 @@ func tabulate(scored Scored, rows int64, sum sum) (*table, error) {
 		c.weight.Add(w)
 		c.predicted.Add(w * o.predicted)
 		c.observed.Add(w * o.observed)
-		t.rank(t.ranks, s, row, o)
+		if t.ranks != nil {
+			slice, cell, weight := t.rank(s, row, o)
+			t.ranks[slice][cell] += weight
+		}
 		if t.times != nil {
 			const steps = 32 // a row may be alone in this sum, which must not show its exact score
 			t.risks[t.times.find(float64(s.Labels[row]))][t.scores[0].find(o.score)].Add(w * exactmath.Exp(math.Round(o.score*steps)/steps))
@@ -104,7 +107,9 @@ func tabulate(scored Scored, rows int64, sum sum) (*table, error) {
 				p.Sum(&c.observed, rows)
 			}
 		}
-		t.walkRanks(p, t.ranks)
+		for _, cells := range t.ranks {
+			p.Counts(cells, exactmath.BitsFor(rows)+t.Set.Weights.RowBits())
+		}
 		for _, risks := range t.risks {
 			for i := range risks {
 				p.Sum(&risks[i], rows)
@@ -161,19 +166,11 @@ func (t *table) newRanks() (r ranks) {
 	return r
 }
 
-func (t *table) rank(r ranks, s *block.State, row int, o outcome) {
-	if r == nil {
-		return
-	}
-	cells := r[o.output]
+// rank returns a row's place in the ranks, and its quantised weight.
+func (t *table) rank(s *block.State, row int, o outcome) (slice, cell int, weight int64) {
+	slice = o.output
 	if t.times != nil {
-		cells = r[t.times.find(float64(s.Labels[row]))]
+		slice = t.times.find(float64(s.Labels[row]))
 	}
-	cells[2*t.scores[o.output].find(o.score)+int(o.observed)] += exactmath.Quantise(s.Weight(row), t.Set.Weights.Factor())
-}
-
-func (t *table) walkRanks(p *aggregate.Packer, r ranks) {
-	for _, cells := range r {
-		p.Counts(cells, exactmath.BitsFor(t.rows)+t.Set.Weights.RowBits())
-	}
+	return slice, 2*t.scores[o.output].find(o.score) + int(o.observed), exactmath.Quantise(s.Weight(row), t.Set.Weights.Factor())
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/cohort"
+	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/job"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
@@ -62,6 +63,9 @@ func matches(t *testing.T, got cohort.Column, all []float32) {
 		want = append(want, values[int(at)]+fraction*(values[int(at)+1]-values[int(at)]))
 	}
 	near := func(a, b float64) bool { return math.Abs(a-b) <= 1e-7*math.Abs(b)+1e-7 }
+	if got.Missing == nil { // the figures are then rounded
+		near = func(a, b float64) bool { return math.Abs(a-b) <= 3*want[1]/n }
+	}
 	figures := append([]float64{*got.Mean, *got.Deviation}, got.Quartiles[:]...)
 	if !slices.EqualFunc(figures, want, near) || got.Missing != nil && int(*got.Missing) != len(all)-len(values) {
 		t.Errorf("%s: got %v, want %v", got.Name, figures, want)
@@ -107,27 +111,53 @@ func TestUnlikeSitesGiveThePooledRowsFigures(t *testing.T) {
 	}
 }
 
-// follows reports whether a small count among these can be worked out from their total.
-func follows(shown []*int64, counts []int64) bool {
-	var hidden, rows, others int64
-	for i, n := range shown {
-		if n == nil {
-			hidden++
-			rows += counts[i]
-		} else {
-			others += *n
+// rank is that of a matrix, which it changes.
+func rank(rows [][]float64) (rank int) {
+	for column := range rows[0] {
+		i := slices.IndexFunc(rows[rank:], func(row []float64) bool { return row[column] != 0 })
+		if i < 0 {
+			continue
 		}
+		rows[rank], rows[rank+i] = rows[rank+i], rows[rank]
+		for _, row := range rows[rank+1:] {
+			factor := row[column] / rows[rank][column]
+			for k := range row {
+				row[k] -= factor * rows[rank][k]
+			}
+		}
+		rank++
 	}
-	return hidden == 1 && rows < cohort.LeastRows && others > 0
+	return rank
 }
 
-func TestNoSmallCountIsShownOrFollowsFromItsLine(t *testing.T) {
+// follows reports whether one count is fixed by the rows of each arm, the counts that are shown and the totals that are.
+func follows(shown [][]*int64, arm, kind int) bool {
+	arms, kinds := len(shown)-1, len(shown[0])
+	equation := func(has func(a, k int) bool) (row []float64) {
+		for i := range arms * kinds {
+			row = append(row, float64(exactmath.Bit(has(i/kinds, i%kinds))))
+		}
+		return row
+	}
+	known := func() (rows [][]float64) {
+		for i, line := range shown {
+			rows = append(rows, equation(func(a, _ int) bool { return a == i }))
+			for j, n := range line {
+				rows = append(rows, equation(func(a, k int) bool { return n != nil && k == j && (a == i || i == arms) }))
+			}
+		}
+		return rows
+	}
+	return rank(known()) == rank(append(known(), equation(func(a, k int) bool { return a == arm && k == kind })))
+}
+
+func TestNoSmallCountIsShownOrFollowsFromTheRest(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var kinds, arms []float32
-		var counts [3][4]int64 // by arm, and by kind or missing
+		var counts [4][4]int64 // by arm, and by kind or missing
 		for arm := range counts {
 			for kind := range counts[arm] {
-				n := rapid.SampledFrom([]int{0, 1, 4, 9, 10, 30}).Draw(t, "rows")
+				n := rapid.SampledFrom([]int{1, 9, 11, 14, 20, 25, 30, 36, 41, 50}).Draw(t, "rows")
 				if arm == kind {
 					n += cohort.LeastRows // so that every arm and kind has a name
 				}
@@ -136,7 +166,7 @@ func TestNoSmallCountIsShownOrFollowsFromItsLine(t *testing.T) {
 				arms = append(arms, slices.Repeat([]float32{float32(arm)}, n)...)
 			}
 		}
-		tables, err := describe(frameOf(sites.Words("kind", kinds, "a", "b", "c"), sites.Words("arm", arms, "x", "y", "z")), 1, "arm")
+		tables, err := describe(frameOf(sites.Words("kind", kinds, "a", "b", "c"), sites.Words("arm", arms, "w", "x", "y", "z")), 1, "arm")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -144,27 +174,47 @@ func TestNoSmallCountIsShownOrFollowsFromItsLine(t *testing.T) {
 			c := s.Columns[0]
 			return []*int64{c.Categories[0].Rows, c.Categories[1].Rows, c.Categories[2].Rows, c.Missing}
 		}
-		for arm, group := range tables[0].Groups {
-			for kind, n := range cells(group.Summary) {
-				if n != nil && (*n != counts[arm][kind] || *n > 0 && *n < cohort.LeastRows) {
-					t.Fatalf("it shows %d for %d", *n, counts[arm][kind])
-				}
-			}
-			if follows(cells(group.Summary), counts[arm][:]) {
-				t.Fatalf("a count follows from the rows of arm %d", arm)
-			}
+		var shown [][]*int64
+		for _, group := range tables[0].Groups {
+			shown = append(shown, cells(group.Summary))
 		}
-		for kind, total := range cells(tables[0].Summary) {
-			var shown []*int64
-			var line []int64
-			for arm, group := range tables[0].Groups {
-				shown, line = append(shown, cells(group.Summary)[kind]), append(line, counts[arm][kind])
-			}
-			if total != nil && (follows(shown, line) || *total > 0 && *total < cohort.LeastRows) {
-				t.Fatalf("a count follows from the total of kind %d", kind)
+		shown = append(shown, cells(tables[0].Summary))
+		for arm := range counts {
+			for kind, n := range counts[arm] {
+				if got := shown[arm][kind]; got != nil && *got != n || n < cohort.LeastRows && follows(shown, arm, kind) {
+					t.Fatalf("the count of arm %d and kind %d is wrong, or is given away", arm, kind)
+				}
 			}
 		}
 	})
+}
+
+func TestOtherFiguresDoNotGiveSmallCountsAway(t *testing.T) {
+	const n = 400
+	codes, gaps, visits, kinds := make([]float32, n), make([]float32, n), make([]float32, n), make([]float32, n)
+	for row := range n {
+		codes[row], gaps[row] = float32(row%2*2), float32(row%7)
+		visits[row], kinds[row] = float32(5000+row/3), float32(row%3)
+	}
+	copy(codes, []float32{1, 1, 1})
+	copy(gaps[200:], []float32{missing, missing, missing})
+	clear(kinds[6:100]) // the first of two parties keeps 2 rows of each later kind
+	rows := frameOf(frame.Numbers("codes", codes), frame.Numbers("gaps", gaps), frame.Numbers("patient_id", visits), sites.Words("kind", kinds, "a", "b", "c"))
+	tables, err := describe(rows, 2, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	columns := tables[1].Columns
+	if columns[0].Mean != nil || columns[2].Quartiles != nil || tables[1].Own.Columns[3].Categories[1].Rows != nil {
+		t.Errorf("%+v", tables[1])
+	}
+	if total := *columns[1].Mean * (n - 3); math.Abs(total-math.Round(total)) < 1e-6 && *columns[1].Mean != 3 {
+		t.Errorf("the mean %v shows the number of values", *columns[1].Mean)
+	}
+	tables, err = describe(rows.Select([]int32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}), 2, "")
+	if err != nil || tables[1].Own != nil {
+		t.Errorf("the other party's 4 rows follow from %+v; %v", tables[1].Own, err)
+	}
 }
 
 func TestFiguresOfFewRowsAreHidden(t *testing.T) {

@@ -19,6 +19,7 @@ type column struct {
 	// just the values that are present; and last the missing ones.
 	counts  [][]int64
 	values  [][]float32 // by group, sorted; this party's alone
+	pooled  []*cell     // by level, if these are one party's own rows
 	samples []*sample   // by group, and last of all groups; nil for too few rows
 }
 
@@ -102,7 +103,7 @@ type sample struct {
 	size           int64
 	total, squares exactmath.Sum // the squares are about the mean
 	quartiles      quartiles
-	unusual        int64 // values other than the median
+	unusual        unusual
 }
 
 func (s *sample) mean() float64 { return s.total.Value() / float64(s.size) }

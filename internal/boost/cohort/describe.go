@@ -62,11 +62,12 @@ func Describe(ctx context.Context, agg *aggregate.Aggregator, rows Rows) (*Table
 			table.Groups = append(table.Groups, Group{name, summaries[i]})
 		}
 	}
-	if agg.Parties() == 1 {
+	if agg.Parties() == 1 || small(*table.Rows-groups.ownRows) {
 		return table, nil
 	}
 	for i, c := range ownColumns {
-		c.withheld = columns[i].withheld
+		cells := columns[i].cells()
+		c.withheld, c.pooled = columns[i].withheld, cells[len(cells)-1]
 	}
 	alone := func(func(*aggregate.Packer)) error { return context.Cause(ctx) }
 	err = complete(ownColumns, alone)

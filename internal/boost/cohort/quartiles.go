@@ -78,18 +78,6 @@ func findQuartiles(samples []*sample, sum sum) error {
 	return nil
 }
 
-func countUnusual(samples []*sample, sum sum) error {
-	for _, s := range samples {
-		median := s.quartiles[1][0].key
-		s.unusual = s.countBelow(median) + s.countBelow(math.MaxUint32) - s.countBelow(median+1)
-	}
-	return sum(func(p *aggregate.Packer) {
-		for _, s := range samples {
-			p.Unsigned(&s.unusual, exactmath.BitsFor(s.size))
-		}
-	})
-}
-
 func (s *sample) quartileValues() *[3]float64 {
 	var values [3]float64
 	for q, sides := range s.quartiles {

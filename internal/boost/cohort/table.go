@@ -9,7 +9,7 @@ type Table struct {
 	Summary
 	By     string   `json:"by,omitempty"`
 	Groups []Group  `json:"groups,omitempty"`
-	Own    *Summary `json:"own,omitempty"` // nil if this party is the only one
+	Own    *Summary `json:"own,omitempty"` // nil if this party is the only one, or the others have few rows
 	Notes  []string `json:"notes,omitempty"`
 }
 

@@ -166,6 +166,30 @@ func TestEachSiteIsHeldOutInTurn(t *testing.T) {
 	}
 }
 
+func TestTheReportMeasuresAllHeldOutRowsThoughFoldsHaveOneClass(t *testing.T) {
+	rows, p := sites.Patients(model.Binary, 600, 3), sites.Params(model.Binary)
+	inClass := func(y float32) *frame.Frame {
+		return where(rows, func(row int) bool { return row >= 100 && rows.Column("y").At(row) == y })
+	}
+	parts := []*frame.Frame{where(rows, func(row int) bool { return row < 100 }), inClass(0), inClass(1)}
+	results, errs := sites.Run(3, func(ctx context.Context, agg *aggregate.Aggregator) (*job.Result, error) {
+		data, err := boost.NewData(parts[agg.Rank()], p)
+		if err != nil {
+			return nil, err
+		}
+		return job.CrossValidate(ctx, agg, data, p, crossval.Plan{Folds: 5, LeaveSiteOut: true}, false, job.Options{Report: true})
+	})
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+	// Each large site is scored by a model that has mostly seen the other class.
+	a := results[0].Assessment
+	auc := a.Pooled.Values[2]
+	if interval := a.Intervals[auc.Metric]; auc.Value > 0.2 || interval.Low > auc.Value || interval.High < auc.Value || interval.High > 0.3 {
+		t.Errorf("%s is %v, in %v", auc.Key, auc.Value, interval)
+	}
+}
+
 func TestModelsShareRoundTripsAsFarAsMemoryAllows(t *testing.T) {
 	rows, p := sites.Patients(model.Binary, 400, 4), sites.Params(model.Binary)
 	parts := sites.Split(rows, 2)
@@ -277,6 +301,7 @@ func TestEveryPartyIsToldWhatCannotBeDone(t *testing.T) {
 	}{
 		`leave-site-out is "true" at rank 0`: {rows, func(rank int) crossval.Plan { return crossval.Plan{Folds: 5, LeaveSiteOut: rank == 0} }},
 		`folds is "2" at rank 0`:             {rows, func(rank int) crossval.Plan { return crossval.Plan{Folds: 2 + rank} }},
+		"with under 10 rows":                 {where(rows, func(row int) bool { return row%20 == 0 }), func(int) crossval.Plan { return crossval.Plan{Folds: 5, LeaveSiteOut: true} }},
 		"only about 3 different":             {coarse, grid()},
 		`no parameter "depth"`:               {rows, grid("depth=2")},
 		"must be a whole number":             {rows, grid("max-depth=2.5")},

@@ -34,9 +34,14 @@ func (f *folds) split(fold int) (train, valid []int32) {
 	return train, valid
 }
 
+const leastSiteRows = 10
+
 // foldsBySite makes a fold of each party that has rows.
 func foldsBySite(ctx context.Context, agg *aggregate.Aggregator, rows *boost.Rows) (*folds, error) {
 	own, holds := rows.Train.Frame.Rows, make([]int64, agg.Parties())
+	if own > 0 && own < leastSiteRows {
+		return nil, agg.Fail(rows.Params.Errorf("{leave-site-out} would show the scores of a party with under %d rows; use {folds}, or leave that party out", leastSiteRows))
+	}
 	holds[agg.Rank()] = int64(exactmath.Bit(own > 0))
 	if err := agg.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) { p.Counts(holds, 1) }); err != nil {
 		return nil, err

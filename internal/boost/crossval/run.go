@@ -29,6 +29,7 @@ type search struct {
 	agg      *aggregate.Aggregator
 	rows     *boost.Rows
 	options  Options
+	bySite   bool
 	folds    *folds
 	progress progress
 	result   Result
@@ -45,7 +46,7 @@ func Run(ctx context.Context, agg *aggregate.Aggregator, rows *boost.Rows, p par
 	if err != nil {
 		return nil, err
 	}
-	s := &search{agg: agg, rows: rows, options: o}
+	s := &search{agg: agg, rows: rows, options: o, bySite: plan.LeaveSiteOut}
 	if plan.LeaveSiteOut {
 		s.folds, err = foldsBySite(ctx, agg, rows)
 	} else {
@@ -148,7 +149,7 @@ func (s *search) binFolds(ctx context.Context, p params.Params) ([]*boost.Datase
 	err = inBatches(ctx, s.agg, count, batch, func(fold int, agg *aggregate.Aggregator) (err error) {
 		o := boost.Options{Threads: max(s.options.Threads/count, 1), Resumable: true, Consume: true, LossOnly: true}
 		if fold == warning {
-			o.Warn = s.options.Warn
+			o.Warn = func(text string) { s.warn(fold, text) }
 		}
 		datasets[fold], err = s.binFold(ctx, agg, fold, p, o)
 		return s.inFold(fold, err)
@@ -176,6 +177,13 @@ func (s *search) binFold(ctx context.Context, agg *aggregate.Aggregator, fold in
 		}
 	}
 	return rows.Bin(ctx, agg)
+}
+
+func (s *search) warn(fold int, text string) {
+	if s.bySite {
+		text = fmt.Sprintf("with %s held out, %s", s.folds.names[fold], text)
+	}
+	s.options.Warn(text)
 }
 
 func (s *search) inFold(fold int, err error) error {

@@ -53,7 +53,7 @@ func (r *Result) crossValidate(ctx context.Context, agg *aggregate.Aggregator, d
 		if err != nil {
 			return err
 		}
-		heldOut := assess.Scored{Model: rows.Model, Set: &rows.Train, States: r.Search.HeldOut, Pooled: r.Search.Best.Mean}
+		heldOut := assess.Scored{Model: rows.Model, Set: &rows.Train, States: r.Search.HeldOut}
 		r.Assessment, err = assess.Assess(ctx, agg, heldOut)
 	}
 	if err != nil || !slices.Contains(refits, true) {

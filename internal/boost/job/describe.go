@@ -59,7 +59,7 @@ func describe(ctx context.Context, agg *aggregate.Aggregator, c Cohort, p params
 // identifiers lists the columns whose quartiles would be patients' numbers.
 func identifiers(f *frame.Frame) (names []string) {
 	for _, c := range f.Columns {
-		if sitecheck.RowID(c, f.Rows) {
+		if c.Kind == frame.Number && sitecheck.NamedAsID(c.Name) || sitecheck.RowID(c, f.Rows) {
 			names = append(names, c.Name)
 		}
 	}
@@ -69,6 +69,9 @@ func identifiers(f *frame.Frame) (names []string) {
 // describeRows describes the training rows, by class if there are few. It returns nil if the rows are too few to show.
 func describeRows(ctx context.Context, agg *aggregate.Aggregator, rows *boost.Rows, o Options) (*cohort.Table, error) {
 	const mostGroups = 4 // that fit across a page
+	if !o.Report {
+		o.Note("another party writes a report, so this run also sums the cohort's figures and the scores by range; the run record lists them")
+	}
 	m, f := rows.Model, rows.Train.Frame
 	described := cohort.Rows{Frame: f, Threads: o.Threads, Withheld: identifiers(f)}
 	for _, name := range rows.Params.NonFeatures() {

@@ -78,4 +78,5 @@ type Trained struct {
 	RoundsRun int            // rounds grown in this run
 	Setup     time.Duration  // agreeing and binning, which includes waiting for the others to read their files
 	Boosting  time.Duration
+	Waited    time.Duration // of Boosting, for the link or for slower parties
 }

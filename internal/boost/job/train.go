@@ -60,7 +60,9 @@ func (t *training) run(ctx context.Context, data *boost.Data) error {
 		return err
 	}
 	trained := &Trained{Resumed: b.Report().Rounds, Setup: time.Since(started)}
+	waited := t.agg.Waited()
 	err = t.boost(ctx, b, trained)
+	trained.Waited = t.agg.Waited() - waited
 	// The last save also follows a failure, so that no round is lost.
 	if err := errors.Join(err, t.save(b, true)); err != nil {
 		return err
@@ -129,7 +131,7 @@ func (t *training) save(b *boost.Booster, last bool) error {
 // scored returns the validation rows, or the training rows if no party has any.
 func scored(rows *boost.Rows, r *boost.Result) assess.Scored {
 	if rows.Valid.Total > 0 {
-		return assess.Scored{Model: r.Model, Set: &rows.Valid, States: r.Valid, Pooled: r.Final.Valid}
+		return assess.Scored{Model: r.Model, Set: &rows.Valid, States: r.Valid, Pooled: &r.Final.Valid}
 	}
-	return assess.Scored{Model: r.Model, Set: &rows.Train, States: r.Train, Pooled: r.Final.Train}
+	return assess.Scored{Model: r.Model, Set: &rows.Train, States: r.Train, Pooled: &r.Final.Train}
 }

@@ -62,20 +62,20 @@ func Open(t *testing.T, url string) *Browser {
 		args = append(args, "--no-sandbox") // Chromium does not start as root without it
 	}
 	var session struct{ SessionID string }
-	b.Call("POST", "", object{"capabilities": object{"alwaysMatch": object{
+	b.call("POST", "", object{"capabilities": object{"alwaysMatch": object{
 		"goog:chromeOptions": object{"binary": chromium, "args": args}, "goog:loggingPrefs": object{"browser": "ALL"},
 	}}}, &session)
 	b.url += "/" + session.SessionID
-	t.Cleanup(func() { b.Call("DELETE", "", object{}, nil) })
+	t.Cleanup(func() { b.call("DELETE", "", object{}, nil) })
 	b.Visit(url)
 	return b
 }
 
 // Visit goes to another page.
-func (b *Browser) Visit(url string) { b.Call("POST", "/url", object{"url": url}, nil) }
+func (b *Browser) Visit(url string) { b.call("POST", "/url", object{"url": url}, nil) }
 
-// Call sends a WebDriver command, and decodes its value into reply.
-func (b *Browser) Call(method, path string, request, reply any) {
+// call sends a WebDriver command, and decodes its value into reply.
+func (b *Browser) call(method, path string, request, reply any) {
 	b.t.Helper()
 	body, err := json.Marshal(request)
 	b.check(err)
@@ -95,13 +95,13 @@ func (b *Browser) Call(method, path string, request, reply any) {
 // Eval returns a JavaScript expression's value as text.
 func (b *Browser) Eval(expression string) (text string) {
 	b.t.Helper()
-	b.Call("POST", "/execute/sync", object{"script": "return String(" + expression + ")", "args": []any{}}, &text)
+	b.call("POST", "/execute/sync", object{"script": "return String(" + expression + ")", "args": []any{}}, &text)
 	return text
 }
 
 // Log returns what the console has shown since the last call.
 func (b *Browser) Log() (entries []struct{ Level, Message string }) {
-	b.Call("POST", "/se/log", object{"type": "browser"}, &entries)
+	b.call("POST", "/se/log", object{"type": "browser"}, &entries)
 	return entries
 }
 

@@ -97,6 +97,21 @@ func (d *drawing) addBars(chart *plot.Plot, names []string, values plotter.Value
 	bars.LineStyle.Width = 0
 	chart.Add(bars)
 	chart.NominalY(names...)
+	chart.X.Tick.Marker = plot.TickerFunc(percentTicks)
+}
+
+// percentTicks are round numbers, where the library's own choice may label only 0 and 25.00.
+func percentTicks(_, most float64) (ticks []plot.Tick) {
+	step := 10.0
+	if most < 10 {
+		step = 1
+	} else if most < 40 {
+		step = 5
+	}
+	for v := 0.0; v <= most; v += step {
+		ticks = append(ticks, plot.Tick{Value: v, Label: fmt.Sprint(v)})
+	}
+	return ticks
 }
 
 func (d *drawing) finish(chart *plot.Plot, width, height vg.Length, caption string) figure {

@@ -20,7 +20,11 @@ func (p *page) draw() error {
 	if p.Search != nil {
 		p.Curves = d.learningCurves(p.Search.Curve, "The best candidate's mean loss over the folds, after each round.")
 	} else if p.Trained != nil {
-		p.Curves = d.learningCurves(p.Trained.Curve, "The loss over all parties' rows, after each round.")
+		caption := "The loss over all parties' rows, after each round."
+		if p.Trained.Resumed > 0 {
+			caption += fmt.Sprintf(" The first %d rounds came from a checkpoint, and are not shown.", p.Trained.Resumed)
+		}
+		p.Curves = d.learningCurves(p.Trained.Curve, caption)
 	}
 	if p.Assessment != nil {
 		p.Figures = slices.Concat(d.roc(p.Assessment, p.Model), d.calibration(p.Assessment, p.Model))

@@ -26,6 +26,7 @@ type Run struct {
 	Parties  []string
 	Rank     int
 	Masked   bool
+	BySite   bool        // each party's rows were held out in turn
 	Flags    [][2]string // by name; without those that are not set
 	Warnings []string
 	Sent     []Sent
@@ -105,12 +106,22 @@ func task(r *job.Result) string {
 	return text + "."
 }
 
+func heldOutInFolds(r *job.Result) string {
+	text := "Each row is scored by the model of the other folds, and all rows are then measured together, so the figures can differ from the means over the folds below."
+	chose := len(r.Search.Candidates) > 1 || r.Search.Best.Flags != nil
+	if chose {
+		text += " The same rows chose the flags or the number of rounds, so new rows may do a little worse."
+	}
+	if r.Params.InitModel != nil {
+		text += " Any row that the initial model was trained on looks better here than a new row would."
+	}
+	return text
+}
+
 func heldOut(r *job.Result) string {
 	switch {
-	case r.Search != nil && len(r.Search.Candidates) > 1:
-		return "Each row is scored by the best candidate's model that was not trained on it. The same rows chose that candidate, so new rows may do a little worse."
 	case r.Search != nil:
-		return "Each row is scored by the fold's model that was not trained on it."
+		return heldOutInFolds(r)
 	case r.Trained == nil:
 		return ""
 	case r.Trained.Final.Valid.Rows == 0:

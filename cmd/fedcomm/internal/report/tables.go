@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/fedcomm/fedcomm/internal/boost/assess"
+	"github.com/fedcomm/fedcomm/internal/boost/cohort"
 	"github.com/fedcomm/fedcomm/internal/boost/crossval"
 	"github.com/fedcomm/fedcomm/internal/boost/metric"
 	"github.com/fedcomm/fedcomm/internal/sys/terminal"
@@ -81,6 +82,12 @@ func Candidates(search *crossval.Result) *Table {
 		means = append(means, c.Mean)
 	}
 	t.addMetrics(search.Best.Mean, means)
+	for _, v := range search.Best.Mean.Values {
+		lacking := slices.DeleteFunc(slices.Clone(search.Best.Folds), func(fold metric.Report) bool { return fold.Has(v.Metric) })
+		if len(lacking) > 0 {
+			t.Notes = append(t.Notes, fmt.Sprintf("The %s leaves out %d of the %d folds, whose rows have none.", name(v.Metric), len(lacking), len(search.Folds)))
+		}
+	}
 	return t
 }
 
@@ -100,6 +107,12 @@ func Folds(search *crossval.Result) *Table {
 		t.Rows = append(t.Rows, []string{search.Folds[i], strconv.FormatInt(fold.Rows, 10)})
 	}
 	t.addMetrics(search.Best.Mean, search.Best.Folds)
+	for i, fold := range search.Best.Folds {
+		if fold.Rows < cohort.LeastRows {
+			copy(t.Rows[i][1:], slices.Repeat([]string{hidden}, len(t.Header)))
+			t.Notes = []string{fmt.Sprintf("%s hides a fold of under %d rows.", hidden, cohort.LeastRows)}
+		}
+	}
 	return t
 }
 

@@ -135,7 +135,7 @@ func (r *record) addResult(path string, result *job.Result, traffic aggregate.Tr
 	trees := float64(trained.RoundsRun * trained.Model.Outputs())
 	if trees > 0 && r.Search == nil && r.Privacy == nil {
 		sent := traffic[aggregate.Histograms]
-		r.PerTree = map[string]float64{"calls": float64(sent.Calls) / trees, "bytes": float64(sent.Bytes) / trees}
+		r.PerTree = map[string]float64{"calls": float64(sent.Calls) / trees, "bytes": float64(sent.Bytes) / trees, "round_trips": float64(sent.Trips) / trees}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/report"
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/boost/job"
+	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/sys/memory"
 )
 
@@ -82,11 +83,15 @@ func (t Training) reportOn(comm *communicator.Comm, r *job.Result, record *recor
 		Result: r, Command: t.task().command(), Version: t.Version, Started: record.Started,
 		Parties: record.Parties, Rank: comm.Rank(), Masked: comm.Info().MasksSums, Warnings: record.Warnings,
 	}
+	if search, ok := t.Task.(Search); ok {
+		run.BySite = search.LeaveSiteOut
+	}
 	if spent := record.Privacy; spent != nil {
 		run.Privacy = &report.Privacy{Statement: spent.Statement, Rows: spent.Rows, Validation: spent.Validation, Total: spent.Total.String()}
 	}
 	for _, name := range slices.Sorted(maps.Keys(record.Flags)) {
-		if record.Flags[name] != "" {
+		unused := name == "tweedie-power" && r.Params.Objective != model.Tweedie
+		if record.Flags[name] != "" && !unused {
 			run.Flags = append(run.Flags, [2]string{name, record.Flags[name]})
 		}
 	}

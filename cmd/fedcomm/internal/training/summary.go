@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/report"
 	"github.com/fedcomm/fedcomm/internal/boost/job"
@@ -20,12 +21,27 @@ func modelSummary(result *job.Result) string {
 	if result.Params.EarlyStopping > 0 {
 		say(&out, " Early stopping kept round %d of %d.", r.Final.Rounds, r.Resumed+r.RoundsRun)
 	}
-	say(&out, "\n\ntrain  %d rows: %s\n", r.Final.Train.Rows, metricsLine(r.Final.Train))
+	say(&out, "%s\n\ntrain  %d rows: %s\n", waiting(result), r.Final.Train.Rows, metricsLine(r.Final.Train))
 	if r.Final.Valid.Rows > 0 {
 		say(&out, "valid  %d rows: %s\n", r.Final.Valid.Rows, metricsLine(r.Final.Valid))
 	}
 	say(&out, "\n%s", importanceChart(r.Model))
 	return out.String()
+}
+
+// waiting suggests a pipeline where that would save time worth having.
+func waiting(result *job.Result) string {
+	const worthSaying = 2 * time.Second
+	r, piped := result.Trained, result.Params
+	piped.Pipeline = true
+	if result.Params.Pipeline || r.Waited < worthSaying || 2*r.Waited < r.Boosting {
+		return ""
+	}
+	text := fmt.Sprintf("\nThis party spent %.0f%% of the rounds waiting on the link, or for slower parties.", 100*r.Waited.Seconds()/r.Boosting.Seconds())
+	if piped.Validate() == nil {
+		text += " With --pipeline at every party, a tree takes fewer round trips."
+	}
+	return text
 }
 
 // warningList repeats what the progress may have scrolled away.

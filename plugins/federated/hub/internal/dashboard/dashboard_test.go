@@ -134,7 +134,7 @@ func TestPageFollowsAJobAndKeepsNamesAsText(t *testing.T) {
 	for _, chart := range []string{".total", ".recent"} {
 		// The late party's is the largest.
 		eventually(t, "true", func() string {
-			return page.eval("(([a, b, late]) => late > a && late > b)([...document.querySelectorAll('" + chart + " path')].map(p => p.getTotalLength()))")
+			return page.Eval("(([a, b, late]) => late > a && late > b)([...document.querySelectorAll('" + chart + " path')].map(p => p.getTotalLength()))")
 		})
 	}
 
@@ -149,11 +149,10 @@ func TestPageFollowsAJobAndKeepsNamesAsText(t *testing.T) {
 	first <- func(comm *communicator.Comm) { comm.Abort(errors.New(markup)) }
 	page.shows(".ended .name", markup)
 	page.shows(".ended .cause", markup)
-	if got := page.eval("document.images.length + document.title"); got != "0fedcomm hub" {
+	if got := page.Eval("document.images.length + document.title"); got != "0fedcomm hub" {
 		t.Errorf("a name became markup: %s", got)
 	}
-	var complaints []object
-	page.call("POST", "/se/log", object{"type": "browser"}, &complaints)
+	complaints := page.Log()
 	if len(complaints) > 0 {
 		t.Errorf("the browser logged %v", complaints)
 	}

@@ -1,89 +1,49 @@
 package cohort
 
-import "slices"
-
-// A cell is a count that may be hidden.
-type cell struct {
-	rows   int64
-	hidden bool
-}
-
-func newCell(rows int64) *cell { return &cell{rows, rows > 0 && rows < LeastRows} }
-
-func (c *cell) shown() *int64 {
-	if c.hidden {
-		return nil
-	}
-	return &c.rows
-}
-
-// hideMore hides cells until no small count follows from the rest. Each line is
-// cells that add up to a number which is shown, or to the last of them.
-func hideMore(lines [][]*cell) {
-	for slices.ContainsFunc(lines, hideOne) {
-	}
-}
-
-// hideOne hides a line's smallest cell if its hidden ones are alone or add up to little, and reports whether it did.
-func hideOne(line []*cell) bool {
-	var smallest *cell
-	var hidden, rows int64
-	for _, c := range line {
-		switch {
-		case c.hidden:
-			hidden++
-			rows += c.rows
-		case c.rows > 0 && (smallest == nil || c.rows < smallest.rows):
-			smallest = c
-		}
-	}
-	if hidden == 0 || hidden > 1 && rows >= LeastRows || smallest == nil {
-		return false
-	}
-	smallest.hidden = true
-	return true
-}
+import (
+	"math"
+	"slices"
+	"strconv"
+)
 
 // cells returns a column's counts by group and level, with the total of all groups last.
-func (c *column) cells() [][]*cell {
-	var byGroup [][]*cell
+func (c *column) cells() grid {
+	var byGroup grid
 	for _, counts := range append(slices.Clone(c.counts), totals(c.counts)) {
 		var group []*cell
-		for _, n := range counts {
-			group = append(group, newCell(n))
+		for level, n := range counts {
+			each := newCell(n)
+			// The other parties' count would follow from this party's and the pooled one.
+			each.hidden = each.hidden || c.pooled != nil && !c.pooled[level].hidden && small(c.pooled[level].rows-n)
+			group = append(group, each)
 		}
 		byGroup = append(byGroup, group)
 	}
-	byLevel := make([][]*cell, len(byGroup[0]))
-	for _, group := range byGroup {
-		for level, each := range group {
-			byLevel[level] = append(byLevel[level], each)
-		}
-	}
 	if c.Categorical {
-		hideMore(slices.Concat(byGroup, byLevel))
+		byGroup.hide()
 		return byGroup
 	}
 	// The number of values is not shown. Hiding it stands for hiding their figures.
+	byLevel := byGroup.byLevel()
 	present, missing := byLevel[0], byLevel[1]
-	hideMore([][]*cell{present})
+	hideInLines(present)
 	for i, each := range present {
 		missing[i].hidden = missing[i].hidden || each.hidden
 	}
-	hideMore([][]*cell{missing})
+	hideInLines(missing)
 	return byGroup
 }
 
-// unusual returns, for each group and for all, the values other than the median. In a column of 0 and 1
-// the mean gives their number away, so hiding that number stands for hiding the mean.
+// unusual returns, for each group and for all, the fewest rows that a mean and a deviation could
+// give away. Hiding that number stands for hiding them.
 func (c *column) unusual() (cells []*cell) {
 	for group := range c.samples {
 		cells = append(cells, new(cell))
 		if s := c.sample(group); s != nil {
-			cells[group] = newCell(s.unusual)
+			cells[group] = newCell(s.fewest())
 		}
 	}
-	hideMore([][]*cell{cells})
+	hideInLines(cells)
 	return cells
 }
 
@@ -128,7 +88,24 @@ func (c *column) describe(group int, cells []*cell, unusual *cell) Column {
 		described.Quartiles = s.quartileValues()
 		if !unusual.hidden {
 			described.Mean, described.Deviation = new(s.mean()), new(s.deviation())
+			if described.Missing == nil {
+				s.blur(described.Mean, described.Deviation)
+			}
 		}
 	}
 	return described
+}
+
+// blur rounds figures whose last digits would show by how many values they were divided.
+func (s *sample) blur(figures ...*float64) {
+	least := 2 * s.deviation() / float64(s.size)
+	if least == 0 {
+		return
+	}
+	power := math.Pow10(int(math.Floor(math.Log10(least))))
+	factors := []float64{1, 2, 5, 10}
+	step := power * factors[slices.IndexFunc(factors, func(f float64) bool { return f*power >= least || f == 10 })]
+	for _, v := range figures {
+		*v, _ = strconv.ParseFloat(strconv.FormatFloat(math.Round(*v/step)*step, 'g', 14, 64), 64)
+	}
 }
