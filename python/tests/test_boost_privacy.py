@@ -4,7 +4,9 @@ import json
 
 import jobs
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 from test_boost import FEATURES, file_of, patients
@@ -84,7 +86,7 @@ def test_a_run_without_a_ledger_is_still_counted(schema, monkeypatch):
     pipeline.fit(ROWS[FEATURES], ROWS["ill"])
     with pytest.warns(DataWarning, match="in 2 runs"):
         pipeline.fit(ROWS[FEATURES], ROWS["ill"])
-    assert runs_in(schema.parent / "state" / "fedcomm" / "memory.ledger") == 2
+    assert runs_in(schema.parent / "state" / "fedcomm" / "default.ledger") == 2
 
 
 def test_what_would_break_the_guarantee_is_refused(schema):
@@ -104,6 +106,8 @@ def test_what_would_break_the_guarantee_is_refused(schema):
         "cv cannot be used": lambda: cv(private(), X, y),
         "cannot be private": lambda: cv(private(epsilon=None), X, y, grid={"epsilon": [1]}),
         "a search or cross-validation": lambda: cross_val_score(private(), X, y, error_score="raise"),
+        "CalibratedClassifierCV cannot wrap": lambda: CalibratedClassifierCV(private()).fit(X, y),
+        "OneVsRestClassifier cannot wrap": lambda: OneVsRestClassifier(private()).fit(X, y),
         "OrdinalEncoder cannot come before": lambda: make_pipeline(OrdinalEncoder(), private()).fit(X, y),
     }.items():
         with pytest.raises(fedcomm.InvalidError, match=words):

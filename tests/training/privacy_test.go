@@ -81,19 +81,56 @@ func TestAPrivateRunStatesItsGuaranteeEverywhereAndPaysForIt(t *testing.T) {
 	}
 }
 
-func TestWithoutALedgerEachFileHasItsOwn(t *testing.T) {
+func TestWithoutALedgerACopyOfTheRowsIsStillCounted(t *testing.T) {
 	d := newPrivateDesk(t)
 	out, _ := d.run(0, privateTrain+"--check")
 	d.contains(out, "3000 are likely to be enough", "to epsilon 3 at delta 1e-05, in 1 run", "Nothing was sent")
 	out, _ = d.run(0, privateTrain+"--check --epsilon 0.02")
 	d.contains(strings.Join(strings.Fields(out), " "), "likely to be too few")
 	d.run(0, privateTrain)
-	_, log := d.run(0, "describe"+privately+"--data ./0.csv")
+	d.write("copy.csv", d.read("0.csv"))
+	_, log := d.run(0, "describe"+privately+"--data copy.csv")
 	d.contains(log, "stands at epsilon 4.")
-	d.run(0, privateTrain+"--data 2.csv")
-	ledgers, _ := filepath.Glob(filepath.Join(d.dir, "state", "fedcomm", "*"))
-	if len(ledgers) != 2 || d.runsIn(ledgers[0]) != 2 || d.runsIn(ledgers[1]) != 1 {
-		t.Errorf("the ledgers are %q", ledgers)
+	if runs := d.runsIn("state/fedcomm/default.ledger"); runs != 2 {
+		t.Errorf("the ledger has %d runs", runs)
+	}
+}
+
+func TestNoRowDecidesHowTheOthersAreRead(t *testing.T) {
+	d := newPrivateDesk(t)
+	d.write("study.toml", "classes = ['no', 'yes']\n[columns]\nage = {}\ncost = {}\n")
+	rows := "age,cost,sick\n" + strings.Repeat("40.5,1.234,no\n51,2.345,yes\n", 50)
+	d.write("points.csv", rows)
+	d.write("slip.csv", rows+`40,"1,5",no`+"\n") // without privacy, the other costs would be in the thousands
+	d.write("totals.csv", rows+"4575,178.95,Total\n")
+	d.write("commas.csv", "age;cost;sick\n40;1,5;no\n")
+	d.write("doubt.csv", "age;cost;sick\n40;1.234;no\n")
+	for _, command := range []string{privateTrain, "describe" + privately + "--by sick "} {
+		for file, want := range map[string]string{
+			"slip.csv": "must not decide the decimal mark", "commas.csv": "give --decimal comma", "/dev/null": "only once",
+			"doubt.csv": "could be a decimal mark", "totals.csv": "delete the totals in line 102", "slip.csv --decimal point": "line 102",
+		} {
+			_, log := d.run(1, command+"--data "+file)
+			d.contains(log, want)
+		}
+		d.run(0, command+"--data points.csv")
+		d.run(0, command+"--data commas.csv --decimal comma")
+	}
+	_, log := d.run(1, privateTrain+"--data points.csv --valid slip.csv")
+	d.contains(log, "must not decide the decimal mark")
+}
+
+func TestAWarningAboutTheRowsStaysInTheLog(t *testing.T) {
+	d := newPrivateDesk(t)
+	rows := "ward,age,cost,sick\n"
+	for id := range 500 {
+		rows += fmt.Sprintf("a,40,%d,no\n", id+1)
+	}
+	d.write("0.csv", rows)
+	out, log := d.run(0, privateTrain+"--report report.html")
+	d.contains(log, "row id")
+	if strings.Contains(out+d.read("report.html"), "row id") {
+		t.Error("the summary or the report has the warning")
 	}
 }
 

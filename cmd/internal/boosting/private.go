@@ -43,7 +43,7 @@ func (r *rows) openLedger(ctx context.Context) (l ledger.Ledger, err error) {
 		l.Budget = *r.request.Budget
 	}
 	if l.Path == "" {
-		l.Path, err = ledger.DefaultFor("", r.request.StateHome)
+		l.Path, err = ledger.Default(r.request.StateHome)
 		if err != nil {
 			return l, fmt.Errorf("%w; give ledger", err)
 		}

@@ -1,27 +1,21 @@
 package ledger
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"os/user"
 	"path/filepath"
 )
 
-// DefaultFor returns the ledger of a data file whose user has named none, so that no run goes unrecorded. It lies in
-// the user's folder for state, which it makes, since the data's own may be read-only. Rows that have no file share one.
-// stateHome is the value of XDG_STATE_HOME.
-func DefaultFor(dataFile, stateHome string) (string, error) {
-	name := "memory.ledger"
-	if dataFile != "" {
-		path := Absolute(dataFile)
-		name = fmt.Sprintf("%.50s-%.4x.ledger", filepath.Base(path), sha256.Sum256([]byte(path)))
-	}
+// Default returns the ledger of a user who has named none, so that no run goes unrecorded. There is only one, since
+// nothing shows whether two files, or a file and a data frame, hold the same people. It lies in the user's
+// folder for state, which it makes. stateHome is the value of XDG_STATE_HOME.
+func Default(stateHome string) (string, error) {
 	folder, err := defaultFolder(stateHome)
 	if err != nil {
 		return "", fmt.Errorf("cannot keep a ledger in the home folder: %w", err)
 	}
-	return filepath.Join(folder, name), nil
+	return filepath.Join(folder, "default.ledger"), nil
 }
 
 func defaultFolder(state string) (string, error) {

@@ -154,7 +154,7 @@ func appendLine(f *os.File, run Entry) error {
 
 // syncFolder makes a new file's name as durable as its content.
 func syncFolder(path string) error {
-	folder, err := os.Open(filepath.Dir(path))
+	folder, err := os.Open(filepath.Dir(Absolute(path)))
 	if err != nil {
 		return err
 	}

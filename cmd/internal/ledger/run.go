@@ -21,7 +21,7 @@ func (l Ledger) Charge(ctx context.Context, agg *aggregate.Aggregator, g private
 		return total, err
 	}
 	if total.Runs > 1 && l.Budget == 0 {
-		o.Warn(fmt.Sprintf("runs add up, and with this one the ledger %s stands at %v; a budget would set a limit", l.Path, total))
+		o.Warn(fmt.Sprintf("runs add up, and with this one the ledger %s stands at %v; a ledger for these people alone, with a budget, would set a limit", l.Path, total))
 	}
 	if o.Note != nil {
 		o.Note(fmt.Sprintf("epsilon %v is in the ledger %s; %s", g.Epsilon, l.Path, noiseShare(g)))

@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from .. import _callers, _pipelines
@@ -49,6 +51,11 @@ def check_callers() -> None:
             "a private fit needs no tuning, and eval_set measures it"
         )
     for estimator in _callers.fitting_estimators():
+        if not isinstance(estimator, Pipeline | TransformedTargetRegressor):
+            raise InvalidError(
+                f"{type(estimator).__name__} cannot wrap a fit with epsilon, since it uses the rows without noise; "
+                "fit the estimator by itself, or in a Pipeline"
+            )
         for step in _pipelines._fitted_steps(estimator):
             fixed = isinstance(step, str | FunctionTransformer | None) or type(step).__name__ == "FrozenEstimator"
             if not fixed:

@@ -53,7 +53,7 @@ func (t Training) validatePrivate() error {
 func (t Training) openLedger(ctx context.Context) (l ledger.Ledger, err error) {
 	l = t.Ledger
 	if l.Path == "" {
-		l.Path, err = ledger.DefaultFor(t.Data, os.Getenv("XDG_STATE_HOME"))
+		l.Path, err = ledger.Default(os.Getenv("XDG_STATE_HOME"))
 		if err != nil {
 			return l, fmt.Errorf("%w; give --ledger", err)
 		}
@@ -83,7 +83,7 @@ func (t Training) spender(ctx context.Context, agg *aggregate.Aggregator, l ledg
 type privateTraining struct{ train }
 
 func (privateTraining) load(ctx context.Context, t Training) (*loaded, error) {
-	files, err := load(ctx, t.Source, t.Params)
+	files, err := t.loadRowByRow(ctx, func(ctx context.Context, t Training) (*loaded, error) { return load(ctx, t.Source, t.Params) })
 	if err != nil {
 		return nil, err
 	}
@@ -97,8 +97,9 @@ func (privateTraining) load(ctx context.Context, t Training) (*loaded, error) {
 
 func (privateTraining) run(ctx context.Context, t Training, agg *aggregate.Aggregator, files *loaded, o job.Options) (*job.Result, error) {
 	started, result := time.Now(), &job.Result{Params: files.params}
+	// These depend on the rows, so they stay out of the summary and the report, which may be passed on.
 	for _, warning := range files.data.Warnings(files.params) {
-		o.Warn(warning)
+		say(t.Log, "warning: %s\n", warning)
 	}
 	r, err := files.training.Run(ctx, agg, t.spender(ctx, agg, files.ledger, o))
 	if err != nil {
@@ -132,13 +133,18 @@ func (privateTraining) summary(t Training, r *job.Result) string {
 // privateDescription is the task of fedcomm describe --epsilon.
 type privateDescription struct{ Description }
 
-func (d privateDescription) load(ctx context.Context, t Training) (_ *loaded, err error) {
+func (d privateDescription) read(ctx context.Context, t Training) (_ *loaded, err error) {
 	files := &loaded{params: t.Params}
 	files.params.Schema, err = loadSchema(t.SchemaFile)
 	if err != nil {
 		return nil, err
 	}
 	files.train, err = t.readTable(ctx, t.Data, d.spec(t, files), files.params.Schema, "")
+	return files, err
+}
+
+func (d privateDescription) load(ctx context.Context, t Training) (*loaded, error) {
+	files, err := t.loadRowByRow(ctx, d.read)
 	if err != nil {
 		return nil, err
 	}
