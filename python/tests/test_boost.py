@@ -235,6 +235,22 @@ def test_a_refit_is_the_fit_of_its_parameters():
     assert file_of(clone(found["model"]).fit(X, ROWS["ill"])) == file_of(found["model"])
 
 
+def test_a_refit_never_trains_on_its_groups():
+    rows, y = X.assign(pid=ROWS["ill"] * 1000 + np.arange(len(X)) % 50), ROWS["ill"]
+    model = cv(Classifier(rounds=3), rows, y, groups="pid", folds=2, refit=True)["model"]
+    file = file_of(model)
+    assert file_of(clone(model).fit(rows, y)) == file_of(model.fit(rows, y)) == file_of(model.fit(X, y)) == file
+    assert file_of(cv(model, rows, y, groups="pid", folds=2, refit=True)["model"]) == file
+    assert file_of(Classifier(rounds=3).fit(rows, y)) != file
+
+
+def test_a_grid_takes_any_collection_of_values():
+    def search(values):
+        return cv(Classifier(rounds=2), X, ROWS["ill"], grid={"max_depth": values}, folds=2)
+
+    assert search({2, 1}) == search(iter([1, 2])) == search([1, 2])
+
+
 def test_a_description_is_the_commands(tmp_path):
     rows = ROWS.replace({"ward": {"7": "ear"}})
     rows.to_csv(tmp_path / "rows.csv", index=False)

@@ -19,7 +19,7 @@ from . import _privacy, _task
 from ._columns import Table, word
 from ._model import Model, PathLike
 from ._parameters import Parameters
-from ._rows import Rows
+from ._rows import GroupColumn, Rows
 
 if TYPE_CHECKING:
     import xgboost
@@ -72,6 +72,9 @@ class Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
     threads: int | None = None
     verbose: bool | None = None
 
+    # Not a parameter: the column that held the groups in the cv which made this estimator.
+    _groups = GroupColumn()
+
     def set_params(self, **parameters: Any) -> Self:
         super().set_params(**python_names(parameters))
         return self
@@ -82,9 +85,11 @@ class Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __sklearn_clone__(self) -> Any:
-        """Keep the initial model, which cloning would leave unfitted."""
+        """Keep the initial model, which cloning would leave unfitted, and the column of groups."""
         clone = super().__sklearn_clone__()
         clone.init_model = self.init_model
+        if self._groups.name:
+            clone._groups = self._groups
         return clone
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -161,9 +166,12 @@ class Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
         for role in ("exposure", "event"):
             if names[role] is None and arguments.get(role) is None:
                 names[role] = earlier.get(role)
+        table = Table(X, earlier.get("features"))
+        left_out = self._groups.find_in(table)
         if isinstance(arguments.get("groups"), str):
             names["groups"], arguments = arguments["groups"], arguments | {"groups": None}
-        return Rows(Table(X, earlier.get("features")), names, arguments)
+            self._groups = GroupColumn(names["groups"], len(table.names))
+        return Rows(table, names, arguments, left_out=left_out)
 
     def _own_labels(self, rows: Rows) -> list[Any]:
         return []

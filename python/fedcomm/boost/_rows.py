@@ -1,7 +1,7 @@
 """Puts X together with the labels and whatever else goes with its rows."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,24 @@ from ._columns import Column, Table, column, vector
 ARGUMENTS = {"label": "y", "weight": "sample_weight", "exposure": "exposure", "event": "event", "groups": "groups"}
 
 
+class GroupColumn(NamedTuple):
+    """A column that held groups, in a table of that width."""
+
+    name: str = ""
+    width: int = 0
+
+    def find_in(self, table: Table) -> str | None:
+        """Without names, only a table of the same width can be taken to have it."""
+        if self.name and (table.named or len(table.names) == self.width):
+            return table.find(self.name)
+        return None
+
+
 class Rows:
     """Each role's values are an argument, or else a column of X. `names` has the names that the parameters give.
 
     With `overriding`, an argument takes the place of a column of its name. In training, that column may be a feature.
+    The column `left_out` is no feature, though it may have a role.
     """
 
     def __init__(
@@ -26,8 +40,10 @@ class Rows:
         *,
         valid: bool = False,
         overriding: bool = False,
+        left_out: str | None = None,
     ) -> None:
         self.table, self._valid, self._overriding = table, valid, overriding
+        self._left_out = left_out
         self.names: dict[str, str] = {}  # of the roles that it has
         self._apart: dict[str, Any] = {}
         for role, argument in ARGUMENTS.items():
@@ -69,9 +85,9 @@ class Rows:
     def columns(self, classifies: bool = False) -> Iterator[tuple[str, bool, Column]]:
         exact = {self.names.get("groups"), self.names.get("label") if classifies else None}
         apart = [(self.names[role], values) for role, values in self._apart.items()]
-        replaced = {self.table.find(name) for name, _ in apart}
+        skipped = {self.table.find(name) for name, _ in apart} | ({self._left_out} - set(self.names.values()))
         for name, values in self.table:
-            if name not in replaced:
+            if name not in skipped:
                 yield name, self._valid, column(values, exact=name in exact)
         for name, values in apart:
             yield name, self._valid, column(values, exact=name in exact)

@@ -1,6 +1,7 @@
 """fedcomm cv and fedcomm describe."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from collections.abc import Set as AbstractSet
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,15 @@ from ._base import Estimator, flag_name, python_names, texts
 from ._columns import Table, word
 from ._model import PathLike
 from ._rows import Rows
+
+
+def _listed(values: Any) -> str:
+    """Spell one axis of a grid. A set is sorted, since its own order may differ between parties."""
+    if isinstance(values, AbstractSet):
+        values = sorted(values, key=word)
+    elif isinstance(values, Iterator):
+        values = list(values)
+    return ",".join(map(word, np.ravel(values)))
 
 
 def cv(
@@ -31,11 +41,11 @@ def cv(
     """Cross-validate each combination of the grid's values, and return what `fedcomm cv --json` prints.
 
     `groups` holds a value for each row, or names a column of X. With `refit`, the result's "model" is a copy of the
-    estimator with the best parameters, fitted on all rows.
+    estimator with the best parameters, fitted on all rows. It and its clones leave that column out of later fits too.
     """
     if not isinstance(estimator, Estimator):
         raise TypeError(f"cv takes a Classifier or Regressor of fedcomm.boost, not a {type(estimator).__name__}")
-    axes = [f"{flag_name(name)}={','.join(map(word, np.ravel(values)))}" for name, values in (grid or {}).items()]
+    axes = [f"{flag_name(name)}={_listed(values)}" for name, values in (grid or {}).items()]
     plan = {"folds": whole("folds", folds), "grid": axes, "leaveSiteOut": bool(leave_site_out)}
     arguments = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "event": event, "groups": groups}
     best = clone(estimator)
