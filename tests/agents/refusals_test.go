@@ -90,33 +90,32 @@ func TestLimitsOnRunsAndTimeHoldAcrossARestart(t *testing.T) {
 	f.startHub()
 	const policy = submitter + `allow_subsets = true
 min_parties = 1
-max_runs_per_day = 3
-max_time = "4s"
+max_runs_per_day = 4
 [programs.sleep]
 command = ["sleep", "60"]
 [programs.fail]
 command = ["sh", "-c", "echo a patient; exit 9"]
 `
-	f.startAgent(1, policy)
+	f.startAgent(1, "max_time = '200ms'\n"+policy)
 	const program = "submit --parties party-1 --program "
-	sleeping := f.run(0, program+"sleep")
-	sleeping.await("accepted")
-	f.run(0, program+"fail").exits(3).said("rule max_jobs")
-	sleeping.exits(1).said("party-1 ended it (rule max_time)")
+	f.run(0, program+"sleep").exits(1).said("party-1 ended it (rule max_time)")
 
+	f.startAgent(1, policy)
 	failed := f.run(0, program+"fail").exits(1).said("it failed at party-1")
 	if strings.Contains(failed.log(), "patient") || f.result(1, "job.log") != "a patient\n" {
 		t.Errorf("what a job prints must stay in its log, but the submitter said:\n%s", failed.log())
 	}
 
-	sleeping = f.run(0, program+"sleep")
+	sleeping := f.run(0, program+"sleep")
 	sleeping.await("accepted")
+	f.run(0, program+"fail").exits(3).said("rule max_jobs")
 	f.agents[1].end(syscall.SIGKILL)
 	before := f.read(1, "results", "agent.log")
 	f.startAgent(1, policy)
 	sleeping.exits(1).said("never repeated unasked")
-	f.run(0, program+"fail").exits(3).said("rule max_runs_per_day")
 	if !strings.HasPrefix(f.read(1, "results", "agent.log"), before) || f.last(1, "ended").State != "interrupted" {
 		t.Error("the log was not kept whole, with the end of the job that died")
 	}
+	f.run(0, program+"fail").exits(1)
+	f.run(0, program+"fail").exits(3).said("rule max_runs_per_day")
 }

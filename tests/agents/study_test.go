@@ -103,9 +103,11 @@ func TestEachSiteReadsItsOwnFileInItsOwnWay(t *testing.T) {
 		own += fmt.Sprintf("Name %d;%d;%s\r\n", i, i, strings.ReplaceAll(line, ",", ";"))
 	}
 	f.write(1, "own.csv", own)
-	f.startAgent(1, submitter+"[datasets.heart]\npath = 'own.csv'\nvalid = 'own.csv'\nignore = ['mrn']\nrename = { Alter = 'age' }\nallow_exact_sums = true\n")
+	f.startAgent(1, submitter+"[datasets.heart]\npath = 'own.csv'\nvalid = 'own.csv'\nignore = ['mrn', 'chol']\nrename = { Alter = 'age' }\nallow_exact_sums = true\n")
+	f.startAgent(2, submitter+heart+"ignore = ['sex']\n")
 
-	const train = "train --data site.csv --label disease --rounds 3 --model "
+	// The job must do without each column that some site keeps back.
+	const train = "train --data site.csv --label disease --ignore chol,sex --rounds 3 --model "
 	f.submit(train + "model.json").exits(0).said("the validation rows of party-1 are left out")
 	f.byHand(train + "hand.json")
 	f.sameModel()
@@ -116,6 +118,8 @@ func TestEachSiteReadsItsOwnFileInItsOwnWay(t *testing.T) {
 			t.Errorf("--check does not say %q:\n%s", want, explanation)
 		}
 	}
+	f.write(2, "wrong.toml", submitter+heart+"init_models = ['absent.json']\n")
+	f.run(2, "agent --policy wrong.toml --check").exits(1).said("absent.json", "correct init_models")
 }
 
 func TestTheListAndTheStatusPageShowWhoIsOnline(t *testing.T) {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/policy"
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/federation/relay"
 	"github.com/fedcomm/fedcomm/internal/federation/roster"
@@ -81,6 +82,11 @@ func (a *Agent) Check(ctx context.Context) (string, error) {
 	for _, name := range slices.Sorted(maps.Keys(a.policy.Datasets)) {
 		profile, err := a.profiles.get(ctx, name)
 		profiles[name], problems = profile, append(problems, err)
+		for _, path := range a.policy.Datasets[name].InitModels {
+			if _, err := training.LoadModel(a.policy.Path(path)); err != nil {
+				problems = append(problems, fmt.Errorf("data set %s: %w; correct init_models in the policy", name, err))
+			}
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.policy.Programs)) {
 		command := a.policy.Programs[name].Command[0]

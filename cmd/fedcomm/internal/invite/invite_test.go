@@ -33,6 +33,7 @@ func TestAnInvitationOpensOnlyForItsSiteAndSession(t *testing.T) {
 		"another roster":          func(i *Invitation) { i.Roster = "other" },
 		"another session":         func(i *Invitation) { i.Session = []byte("then") },
 		"another submitter":       func(i *Invitation) { i.Job.Submitter = "b" },
+		"a long nonce":            func(i *Invitation) { i.Job.Nonce = string(make([]byte, maxNonce+1)) },
 		"a party twice":           func(i *Invitation) { i.Job.WithRows = []string{"a", "b", "b"} },
 		"a party that is absent":  func(i *Invitation) { i.Job.WithRows = []string{"a", "b", "c"} },
 		"a job without the site":  func(i *Invitation) { i.Job.Parties = []string{"a"} },

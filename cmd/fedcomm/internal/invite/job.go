@@ -21,6 +21,8 @@ const (
 	MaxParameters = 256 << 10
 	// ParametersFile is the name under which a program finds that JSON.
 	ParametersFile = "parameters.json"
+	// maxNonce keeps free text out of a site's log.
+	maxNonce = 64
 )
 
 // Job is what a submitter asks for. It is the same for every site, and no path is part of it.
@@ -72,6 +74,8 @@ func (j Job) Settings(own settings.Values, attempt int) map[string]string {
 // check refuses a job that no sound submitter sends.
 func (j Job) check(r *roster.Roster) error {
 	switch {
+	case len(j.Nonce) > maxNonce:
+		return fmt.Errorf("its nonce is over %d bytes", maxNonce)
 	case !ordered(j.Parties, r.Names()) || !ordered(j.WithRows, j.Parties) || !ordered(j.WithValidation, j.Parties):
 		return errors.New("its lists of parties do not follow the roster")
 	case j.Program == "" && (j.Parameters != nil || !slices.Contains(j.Parties, j.Submitter)):

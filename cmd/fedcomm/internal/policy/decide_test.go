@@ -125,6 +125,7 @@ func TestEachRuleRefusesWhatItShouldAndNoMore(t *testing.T) {
 		{rule: "labels", command: "train label=mrn"},
 		{rule: "labels", command: "train label=illness"},
 		{rule: "labels", command: "train label=dose objective=multiclass"},
+		{rule: "labels", command: "train label=age objective=multiclass"},
 		{command: "train label=dose"},
 		{dataset: "labels = ['illness']", command: "train label=illness"},
 		{rule: "labels", dataset: "labels = ['illness']"},
@@ -140,6 +141,10 @@ func TestEachRuleRefusesWhatItShouldAndNoMore(t *testing.T) {
 		{rule: "min_category_rows", site: "min_category_rows = 11", command: "describe"},
 		{rule: "min_category_rows", site: "min_category_rows = 11", command: train + "min-category-rows=11 report=true"},
 		{rule: "min_category_rows", site: "min_category_rows = 11", command: cv + "grid=min-category-rows=11,12"},
+		{rule: "min_subsample", command: train + "subsample=0.002"},
+		{rule: "min_subsample", command: cv + "subsample=1 grid=subsample=0.9,0.4"},
+		{command: train + "subsample=0.5"},
+		{site: "min_subsample = 0.1", command: train + "subsample=0.2"},
 		{rule: "max_folds", command: cv + "folds=11"},
 		{rule: "allow_leave_site_out", command: cv + "leave-site-out=true"},
 		{rule: "allow_leave_site_out", command: cv + "group=ward"},
@@ -179,6 +184,8 @@ func TestABudgetAllowsOnlyPrivateRunsOnTheSitesTerms(t *testing.T) {
 		{"flags", private, train + "epsilon=1 colluders=0"},
 		{"flags", private, train + "epsilon=1 budget=99"},
 		{"flags", private, train + "epsilon=1 ledger=other"},
+		{"max_epsilon", heart + "schema = 'study.toml'\nlabels = ['disease']", "describe epsilon=100"},
+		{"max_epsilon", "max_epsilon = 0.5\n" + private, train + "epsilon=1"},
 		{"max_delta", private, train + "epsilon=1 delta=0.001"},
 		{"min_colluders", "min_colluders = 2\n" + private, train + "epsilon=1"},
 		{"ledger", private + "ledger = 'site.csv'", train + "epsilon=1"},
@@ -195,7 +202,7 @@ func TestABudgetAllowsOnlyPrivateRunsOnTheSitesTerms(t *testing.T) {
 func TestTheCommandLineHasTheSitesSpellingsAndPaths(t *testing.T) {
 	p, site, err := load(t, who+heart+"ignore = ['hiv']\ngroup = 'mrn'\nrename = { dose = 'mg, daily' }")
 	check(t, err)
-	j := job(train + "min-leaf-rows=010 weight=AGE ignore=ward report=true")
+	j := job(train + "min-leaf-rows=010 weight=AGE ignore=ward ignore=HIV ignore=../elsewhere report=true")
 	j.Flags["categorical"] = []string{"MG,  daily", "sex"}
 	plan, refusal := p.Decide(j, site)
 	if refusal != nil {

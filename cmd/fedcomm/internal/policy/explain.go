@@ -104,7 +104,9 @@ func (p *Policy) explainJobs(e *explanation) {
 	e.say("%s", either(p.AllowLeaveSiteOut,
 		"It may validate on one site at a time. Warning: that shows this site's own sums.", "It may not validate on one site at a time."))
 	e.say("With exact sums, a leaf has at least %d rows, a named category %d, and cross-validation at most %d folds.", p.MinLeafRows, p.MinCategoryRows, p.MaxFolds)
-	e.say("With noise, delta is at most %g, and the guarantee holds against %s or more.", p.MaxDelta, english.Plural(p.MinColluders, "colluding party", "colluding parties"))
+	e.say("A round of training learns from at least %.3g%% of the rows.", 100*p.MinSubsample)
+	e.say("With noise, a run's epsilon is at most %g and its delta %g, and the guarantee holds against %s or more.",
+		p.MaxEpsilon, p.MaxDelta, english.Plural(p.MinColluders, "colluding party", "colluding parties"))
 	e.heading("Limits")
 	e.say("At most %s in any 24 hours, and %d at a time.", english.Plural(p.MaxRunsPerDay, "job", ""), p.MaxJobs)
 	e.say("Each may run for %v with %s of memory%s.", p.MaxTime, memory.Size(p.MaxMemory.Bytes), either(child.LimitsMemory, "", ", but this system cannot limit memory"))

@@ -36,6 +36,9 @@ func (r *review) checkFlags() *invite.Refusal {
 			return invite.Refuse("flags", "--%s has %d values; give one", name, len(values))
 		}
 		for _, value := range values {
+			if name == "ignore" && r.profile.column(value) == nil {
+				continue // it is another site's column, which the job must do without since this one lacks it
+			}
 			own, refusal := r.checkValue(name, kind, value)
 			if refusal != nil {
 				return refusal

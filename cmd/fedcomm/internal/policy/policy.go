@@ -19,6 +19,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
+	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/federation/roster"
 	"github.com/fedcomm/fedcomm/internal/settings"
 )
@@ -40,6 +41,8 @@ type Policy struct {
 	MinLeafRows       int     `toml:"min_leaf_rows"`
 	MinCategoryRows   int     `toml:"min_category_rows"`
 	MinColluders      int     `toml:"min_colluders"`
+	MinSubsample      float64 `toml:"min_subsample"`
+	MaxEpsilon        float64 `toml:"max_epsilon"`
 	MaxDelta          float64 `toml:"max_delta"`
 	MaxFolds          int     `toml:"max_folds"`
 	AllowSubsets      bool    `toml:"allow_subsets"`
@@ -111,7 +114,8 @@ func (s *Size) UnmarshalText(text []byte) error {
 func defaults() *Policy {
 	return &Policy{
 		Results: "results", Commands: slices.Clone(invite.Commands),
-		MinParties: 3, MinLeafRows: 10, MinCategoryRows: 10, MinColluders: 1, MaxDelta: 1e-5, MaxFolds: 10,
+		MinParties: 3, MinLeafRows: 10, MinCategoryRows: 10, MinSubsample: 0.5, MaxFolds: 10,
+		MinColluders: 1, MaxEpsilon: 10, MaxDelta: 1e-5,
 		MaxRunsPerDay: 50, MaxJobs: 1, MaxResumes: 3, MaxTime: Duration{time.Hour}, MaxMemory: Size{4 << 30},
 	}
 }
@@ -147,7 +151,19 @@ func parse(text string) (*Policy, error) {
 	for _, key := range meta.Undecoded() {
 		return nil, unknownKey(key)
 	}
+	for _, key := range meta.Keys() {
+		if miscased(key) {
+			return nil, unknownKey(key)
+		}
+	}
 	return p, p.check()
+}
+
+// miscased finds a key such as Ignore, which the decoder takes for ignore, so that one would silently replace the other.
+func miscased(key toml.Key) bool {
+	const depthOfEntries = 3 // as in datasets.NAME.ignore; the site chooses the names at other depths
+	entry := len(key) >= depthOfEntries && key[2] != strings.ToLower(key[2])
+	return entry || key[0] != strings.ToLower(key[0])
 }
 
 func keysOf[T any]() (keys []string) {
@@ -170,7 +186,7 @@ func unknownKey(key toml.Key) error {
 	case len(key) > 1 && key[0] == "programs":
 		known = keysOf[Program]()
 	}
-	return fmt.Errorf("%.200q is unknown; did you mean %s?", key.String(), settings.Nearest(fmt.Sprintf("%.40s", name), known)) //nolint:staticcheck // it is a question
+	return fmt.Errorf("%.200q is unknown; did you mean %s?", key.String(), settings.Nearest(fmt.Sprintf("%.40s", strings.ToLower(name)), known)) //nolint:staticcheck // it is a question
 }
 
 func (p *Policy) check() error {
@@ -187,6 +203,8 @@ func (p *Policy) check() error {
 		"min_parties, min_leaf_rows, min_category_rows, min_colluders, max_runs_per_day and max_jobs must be at least 1")
 	require(min(p.MaxFolds, p.MaxResumes, p.MaxThreads) >= 0, "max_folds, max_resumes and max_threads cannot be negative")
 	require(max(p.MaxJobs, p.MaxThreads) <= 1024, "max_jobs and max_threads can be at most 1024")
+	require(p.MinSubsample >= 0 && p.MinSubsample <= 1, "min_subsample must be from 0 to 1")
+	require(p.MaxEpsilon > 0 && !math.IsInf(p.MaxEpsilon, 0), "max_epsilon must be a number above 0")
 	require(p.MaxDelta > 0 && p.MaxDelta < 1, "max_delta must be above 0 and below 1")
 	for _, command := range p.Commands {
 		require(slices.Contains(invite.Commands, command), "commands lists %.40q; choose from %s", command, roster.ListNames(invite.Commands))
@@ -205,6 +223,10 @@ func (p *Policy) check() error {
 		require(d.AllowExactSums || d.EpsilonBudget > 0, "datasets.%s allows nothing; give it allow_exact_sums = true, or an epsilon_budget", name)
 		require(!d.AllowExactSums || d.EpsilonBudget == 0, "datasets.%s allows exact sums, beside which an epsilon_budget protects nothing; remove one", name)
 		require(d.EpsilonBudget == 0 || d.Schema != "", "datasets.%s has an epsilon_budget, so it needs a schema", name)
+		for _, column := range d.Ignore {
+			used := frame.Find(slices.Concat(d.Labels, d.Weights, []string{d.Group}), column) >= 0
+			require(!used, "datasets.%s has %.70q under ignore, and also as a label, a weight or the group; remove one", name, column)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Programs)) {
 		require(validName.MatchString(name), nameRule, name)

@@ -22,6 +22,11 @@ func TestAMistakeInAPolicyIsNamed(t *testing.T) {
 		who + heart + "min_leaf_rows = 20":                              "holds for the whole site",
 		who + "ignore = ['name']\n" + heart:                             "belongs to a data set",
 		who + "min_leaf_row = 20\n" + heart:                             "did you mean min_leaf_rows?",
+		who + heart + "ignore = ['name']\nIgnore = ['mrn']":             "did you mean ignore?",
+		who + "Submitters = ['b']\n" + heart:                            "did you mean submitters?",
+		who + heart + "ignore = ['mrn']\ngroup = 'MRN'":                 "also as a label, a weight or the group",
+		who + "min_subsample = nan\n" + heart:                           "from 0 to 1",
+		who + "max_epsilon = nan\n" + heart:                             "above 0",
 		who + "min_parties = 0\n" + heart:                               "at least 1",
 		who + "max_time = 60\n" + heart:                                 `such as "30m"`,
 		who + "max_memory = 4\n" + heart:                                `such as "4GiB"`,
@@ -34,6 +39,9 @@ func TestAMistakeInAPolicyIsNamed(t *testing.T) {
 		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.200s\ngives %v, not %q", text, err, want)
 		}
+	}
+	if _, err := parse(who + "[datasets.Heart]\npath = 'x'\nallow_exact_sums = true\nrename = { Alter = 'age' }"); err != nil {
+		t.Errorf("with capitals in the site's own names: %v", err)
 	}
 	if _, err := parse("\uFEFF" + strings.ReplaceAll(who+heart, "\n", "\r\n")); err != nil {
 		t.Errorf("as Notepad saves it: %v", err)

@@ -18,6 +18,8 @@ func (r *review) checkPrivacy() *invite.Refusal {
 	switch {
 	case r.profile.Schema == nil:
 		return invite.Refuse("schema", "a private run needs a schema, and this site has none for %s; ask it to install the study's", r.job.Dataset)
+	case asked.Epsilon > p.MaxEpsilon: // the floors do not hold in a private run, so its noise must be real
+		return invite.Refuse("max_epsilon", "--epsilon %g is above this site's limit; give %g or less", asked.Epsilon, p.MaxEpsilon)
 	case asked.Delta > p.MaxDelta:
 		return invite.Refuse("max_delta", "--delta %g is above this site's limit; give %g or less", asked.Delta, p.MaxDelta)
 	case asked.Colluders < p.MinColluders:

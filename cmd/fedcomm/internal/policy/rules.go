@@ -15,6 +15,8 @@ const (
 	defaultFolds = 5
 	// leastGroups is the fewest groups at a site that are sure to be spread over several folds.
 	leastGroups = 20
+	// mostGrades is the most codes that pass for the grades of an outcome. With more, the label is a measurement, such as an age.
+	mostGrades = 10
 )
 
 // checkFloors holds for every value that a flag takes, given or not.
@@ -35,6 +37,9 @@ func (r *review) checkFloors() *invite.Refusal {
 	}
 	if refusal := r.floor("min_category_rows", "min-category-rows", p.MinCategoryRows, usual.MinCategoryRows); refusal != nil {
 		return refusal
+	}
+	if lowest := slices.Min(append(r.numbers["subsample"], 1)); lowest < p.MinSubsample {
+		return invite.Refuse("min_subsample", "with --subsample %g, a round's sums could be those of a few rows; give %g or more", lowest, p.MinSubsample)
 	}
 	if r.flags["leave-site-out"] != nil && !p.AllowLeaveSiteOut {
 		return invite.Refuse("allow_leave_site_out", "--leave-site-out shows each site's own sums; use --folds")
@@ -115,7 +120,8 @@ func (r *review) namesRareClasses(label *Column) bool {
 	fixed := r.profile.Schema != nil && r.profile.Schema.Classes != nil
 	yesOrNo := label.Values <= 2 && r.profile.Rows >= invite.EnoughRows
 	rare := label.Values > 0 && label.Rarest < r.policy.MinCategoryRows
-	return classes && rare && !fixed && !label.Codes && !yesOrNo
+	grades := label.Codes && label.Values <= mostGrades
+	return classes && rare && !fixed && !grades && !yesOrNo
 }
 
 // checkSplits refuses to group rows by a column that could stand for the site itself.

@@ -128,7 +128,7 @@ func (c Command) countParties(ctx context.Context, s *submission) error {
 func (c Command) complete(s *submission) error {
 	first := s.sites[0].offer.Datasets[s.job.Dataset]
 	// The submitter's own identifiers are nothing to the sites.
-	ignore := slices.DeleteFunc(slices.Clone(s.job.Flags["ignore"]), func(name string) bool { return frame.Find(first.Columns, name) < 0 })
+	ignore := slices.DeleteFunc(slices.Clone(s.job.Flags["ignore"]), func(name string) bool { return !s.offered(name) })
 	delete(s.job.Flags, "ignore")
 	if len(ignore) > 0 {
 		s.job.Flags["ignore"] = ignore
@@ -153,6 +153,13 @@ func (c Command) complete(s *submission) error {
 		columns[i] = `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
 	}
 	return s.addFile("data", "no-rows.csv", []byte(strings.Join(columns, ",")+"\n"))
+}
+
+// offered reports whether any site offers a column in the job's data set.
+func (s *submission) offered(column string) bool {
+	return slices.ContainsFunc(s.sites, func(site *site) bool {
+		return frame.Find(site.offer.Datasets[s.job.Dataset].Columns, column) >= 0
+	})
 }
 
 // addFile gives this party's command a file that it would otherwise lack.
