@@ -21,30 +21,39 @@ func (m *Magnitudes) Bound() int {
 	return top + smallestMagnitude + 1
 }
 
-// typical returns the exponent of the median of the values other than zero.
-func (m *Magnitudes) typical() int {
+// quantile returns the exponent that one in n of the values other than zero do not pass. For the median, n is 2.
+func (m *Magnitudes) quantile(n int64) int {
 	var total, seen int64
-	for _, n := range m[1:] {
-		total += n
+	for _, count := range m[1:] {
+		total += count
 	}
 	for i := 1; i < len(m); i++ {
 		seen += m[i]
-		if 2*seen > total {
+		if n*seen > total {
 			return i + smallestMagnitude
 		}
 	}
 	return smallestMagnitude
 }
 
-// weightBits is what the median weight gets.
-const weightBits = 17
+const (
+	// fullBits is what the median weight gets, and the most that small values can raise a median to.
+	fullBits = 17
+	// All but one in smallShare of the values get smallBits or more. Otherwise the gradients
+	// of light rows, or of a rare class, would round to zero, and nothing would be learnt from them.
+	smallShare, smallBits = 32, 3
+)
 
 // Scale is [Magnitudes.ScaleTo] for weights.
-func (m *Magnitudes) Scale(bound int, rows int64) Scale { return m.ScaleTo(weightBits, bound, rows) }
+func (m *Magnitudes) Scale(bound int, rows int64) Scale { return m.ScaleTo(fullBits, bound, rows) }
 
-// ScaleTo gives the typical value that many bits, unless the sum of that many rows, each at most 2^bound, could then overflow.
+// ScaleTo gives the median value that many bits, or more where many values are far smaller.
+// It gives fewer if the sum of that many rows, each at most 2^bound, could otherwise overflow.
 func (m *Magnitudes) ScaleTo(bits, bound int, rows int64) Scale {
-	return Scale{Shift: min(bits-1-m.typical(), 61-int(BitsFor(rows))-bound), Bound: bound}
+	median := m.quantile(2)
+	forSmall := smallBits + median - m.quantile(smallShare)
+	bits = max(bits, min(forSmall, fullBits))
+	return Scale{Shift: min(bits-1-median, 61-int(BitsFor(rows))-bound), Bound: bound}
 }
 
 // A Scale turns one quantity of a row into an integer: the quantity times 2^Shift, rounded.
