@@ -101,5 +101,34 @@ func (party *Party) chooseDefaults(all []hello) error {
 		party.Note(source + " " + strings.Join(chosen, ", "))
 	}
 	party.agreed.Params, party.agreed.Defaults = p, defaults
-	return p.Validate()
+	if err := p.Validate(); err != nil {
+		return err
+	}
+	return party.refuseLooserDefaults(p)
+}
+
+// refuseLooserDefaults keeps another party's checkpoint, which is only its claim, from showing more
+// of this party's rows than its flags, today's defaults or its own checkpoint would.
+func (party *Party) refuseLooserDefaults(p params.Params) error {
+	usual := party.Params.Or(params.ForRows(party.agreed.TrainRows))
+	own := usual
+	if party.Earlier != nil {
+		own = party.Params.Or(params.Recorded(party.Earlier.Flags))
+	}
+	var flags []string
+	check := func(name string, looser bool) {
+		if looser {
+			flags = append(flags, p.Name(name)+" "+p.Values()[name])
+		}
+	}
+	check("max-depth", p.MaxDepth > max(usual.MaxDepth, own.MaxDepth))
+	check("min-leaf-rows", p.MinLeafRows < min(usual.MinLeafRows, own.MinLeafRows))
+	check("min-category-rows", p.MinCategoryRows < min(usual.MinCategoryRows, own.MinCategoryRows))
+	check("max-bins", p.MaxBins > max(usual.MaxBins, own.MaxBins))
+	if flags == nil {
+		return nil
+	}
+	agg := party.Aggregator
+	return agg.Fail(p.Errorf("another party's checkpoint has values that show more of the rows than the defaults do, and %[1]s holds none that confirms them; "+
+		"to accept them, give %[2]s at %[1]s, or to start afresh, give every party an empty {checkpoint} folder", agg.Describe(agg.Rank()), strings.Join(flags, " ")))
 }

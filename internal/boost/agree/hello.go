@@ -111,8 +111,14 @@ func (party *Party) agreeFeatures(ctx context.Context) ([]hello, error) {
 	if err := party.agreeTask(all); err != nil {
 		return nil, err
 	}
+	follows := party.spreadRegression(all)
 	if err := refusal(slices.Concat(party.columnProblems(all), party.flagProblems(all, firstGiven(all, mine)))); err != nil {
 		return nil, err
+	}
+	if follows {
+		if err := party.followRegression(); err != nil {
+			return nil, err
+		}
 	}
 	for _, h := range all {
 		party.earlier = cmp.Or(party.earlier, h.Earlier)

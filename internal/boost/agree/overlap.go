@@ -13,8 +13,9 @@ func (party *Party) infersClasses() bool {
 }
 
 // refuseIdentifiers keeps a column of names, given as the label by mistake, from being announced.
+// Only this party's own checkpoint shows that they have been announced before.
 func (party *Party) refuseIdentifiers(label *frame.Column) error {
-	if !party.infersClasses() || label.Kind != frame.Text {
+	if party.Params.Objective != "" || party.Earlier != nil || label.Kind != frame.Text {
 		return nil
 	}
 	own := rowsByName(label)
