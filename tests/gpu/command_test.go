@@ -74,6 +74,7 @@ func TestTheExampleRunsUnchanged(t *testing.T) {
 }
 
 func TestBenchTimesDeviceCalls(t *testing.T) {
+	testenv.Slow(t)
 	for _, c := range []struct{ kind, option, transport string }{
 		{"tcp", "--op=allgatherv", "adapter"}, {"tcp", "--pageable", "pageable"},
 		{"nccl", "--op=reduce-scatter", "nccl"}, {"nccl", "communicator_in_process=on", "nccl"},

@@ -139,6 +139,7 @@ func TestIntervalsAreAsWideAsThoseOfABootstrapOfRows(t *testing.T) {
 }
 
 func TestTrueRatesAndRisksAreCalibratedAndHalfOfThemAreNot(t *testing.T) {
+	testenv.Slow(t)
 	const n = block.MaxRows
 	random := rand.New(rand.NewPCG(5, 5))
 	for _, objective := range []model.Objective{model.Poisson, model.Cox} {

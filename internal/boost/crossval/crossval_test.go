@@ -128,6 +128,16 @@ func TestFiguresAreTheSameFor1And3And5Parties(t *testing.T) {
 	}
 }
 
+func TestPipelinedFoldsStopEarlyAlikeOnAnySites(t *testing.T) {
+	rows, p := sites.Patients(model.Binary, 300, 1), sites.Params(model.Binary)
+	p.Pipeline, p.Rounds, p.EarlyStopping, p.LearningRate = true, 30, 2, 0.3
+	plan := crossval.Plan{Folds: 2, Grid: []string{"max-depth=2,3"}}
+	alone := mustSearch(t, sites.Split(rows, 1), p, plan)[0]
+	if text(mustSearch(t, sites.Split(rows, 4), p, plan)[0]) != text(alone) || alone.Search.Best.Params.Rounds == 30 {
+		t.Errorf("4 parties differ from one, or it kept %v", alone.Search.Best.Flags)
+	}
+}
+
 func TestFoldsGiveWhatTrainingThemInTurnGives(t *testing.T) {
 	rows, p := sites.Patients(model.Binary, 600, 2), sites.Params(model.Binary)
 	// The weights tell the rows apart.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 func from(initial []byte, parties []*party) []*party {
@@ -26,6 +27,7 @@ func keptIn(folder string, parties []*party) []*party {
 }
 
 func TestRaisingTheRoundsContinuesACheckpoint(t *testing.T) {
+	testenv.Slow(t)
 	for _, o := range model.Objectives {
 		initial := mustTrain(t, studyOf(o, 1, 1, func(p *params.Params) { p.Rounds = 1 })...).File
 		job := func(rounds int) []*party {
@@ -43,6 +45,7 @@ func TestRaisingTheRoundsContinuesACheckpoint(t *testing.T) {
 }
 
 func TestContinuingOnTheSameRowsIsLikeOneLongRun(t *testing.T) {
+	testenv.Slow(t)
 	for _, o := range model.Objectives {
 		first := mustTrain(t, studyOf(o, 1, 1, unchanged)...)
 		// The initial model says what the rows mean.

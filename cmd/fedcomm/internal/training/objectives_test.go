@@ -17,6 +17,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/objective"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 const sparseColumn, weightColumn = 3, 5
@@ -68,6 +69,7 @@ func TestTheTalliesOfSelectedRowsAddUp(t *testing.T) {
 }
 
 func TestExtremeCountsTimesAndWeightsStayFinite(t *testing.T) {
+	testenv.Slow(t)
 	for _, o := range []model.Objective{model.Poisson, model.Tweedie, model.Cox} {
 		for seed := range uint64(6) {
 			random := rand.New(rand.NewPCG(seed, 3))
@@ -163,6 +165,7 @@ func follows(t *testing.T, m *model.Model, feature string, direction int) bool {
 }
 
 func TestMonotoneFeaturesHoldEverywhere(t *testing.T) {
+	testenv.Slow(t)
 	for _, o := range slices.DeleteFunc(slices.Clone(model.Objectives), func(o model.Objective) bool { return o == model.Multiclass }) {
 		free := mustTrain(t, studyOf(o, 1, 1, func(p *params.Params) { p.MaxDepth = 6 })...).Model
 		bound := mustTrain(t, studyOf(o, 2, 1, func(p *params.Params) { p.MaxDepth, p.Monotone = 6, []string{"A=1", " b = -1"} })...).Model

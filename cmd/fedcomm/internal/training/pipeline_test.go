@@ -48,6 +48,7 @@ func TestAPipelineOfAnyObjectiveLearnsAsWellAndResumesToTheSameBytes(t *testing.
 }
 
 func TestAPipelineTakesOneRoundTripATreeAndFewerBytes(t *testing.T) {
+	testenv.Slow(t)
 	p := testParams()
 	piped(&p)
 	rows := rowsFor(model.Binary, 3000, 1)
@@ -62,6 +63,7 @@ func TestAPipelineTakesOneRoundTripATreeAndFewerBytes(t *testing.T) {
 
 // A regression's cover counts rows, so a threshold that missed its group's edge would show.
 func TestAPipelinesLeavesAreTheUsualStepsOfTheRowsThatReachThem(t *testing.T) {
+	testenv.Slow(t)
 	p := testParams()
 	piped(&p)
 	p.GradientBits, p.MinLeafRows = 20, 5
