@@ -33,7 +33,7 @@ func taskFlags(cmd *cobra.Command, t *training.Training) {
 
 func ledgerFlags(cmd *cobra.Command, t *training.Training) {
 	f := cmd.Flags()
-	f.StringVar(&t.Ledger.Path, "ledger", "", "`FILE` that counts what these rows have spent with --epsilon (default: one for each data file, in ~/.local/state/fedcomm)")
+	f.StringVar(&t.Ledger.Path, "ledger", "", "`FILE` that counts what these rows have spent with --epsilon (default: one for all of this user's runs, in ~/.local/state/fedcomm)")
 	f.Float64Var(&t.Ledger.Budget, "budget", 0, "refuse a run that would take the ledger's total past this `EPSILON`")
 }
 

@@ -110,7 +110,7 @@ func (t *Task) run(ctx context.Context, agg *aggregate.Aggregator, data *boost.D
 		return nil, err
 	}
 	if r.request.Classifies && result.Model.Objective.Quantity() {
-		return nil, errors.New(`the parties' labels are so many numbers that they were taken for a quantity; give objective="multiclass" at every party`)
+		return nil, errors.New(`the labels were taken for a quantity, since they are so many numbers or another party asks for regression; for classes, give objective="multiclass" at every party`)
 	}
 	return r.outcome(result), nil
 }
