@@ -42,8 +42,9 @@ test-go:
 	$(GO_TEST) ./tests/wan ./tests/plugins ./tests/gpu ./plugins/... ./...
 	$(SLOWEST)
 
+# The packages left out spend their time on arithmetic, which the detector slows tenfold. test-race-all has them.
 test-race:
-	$(GO_TEST) -race -short ./tests/gpu $(PACKAGES)
+	$(GO_TEST) -race -short ./tests/gpu $$(echo "$(PACKAGES)" | grep -Ev '/boost/(private|assess)')
 	$(SLOWEST)
 
 test-race-all:

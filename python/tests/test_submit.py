@@ -89,6 +89,7 @@ def test_ctrl_c_ends_the_job_at_the_sites(study, tmp_path):
             time.sleep(0.02)
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     threading.Thread(target=interrupt, daemon=True).start()
     flags = {"data": DATA / "site-0.csv", "label": "diagnosis", "rounds": 1_000_000, "model": tmp_path / "model.json"}
     with pytest.raises(KeyboardInterrupt):
