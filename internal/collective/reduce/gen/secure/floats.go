@@ -90,7 +90,9 @@ func decodePairs() {
 	// asFloat puts an integer below 2^52 under an exponent, and takes away that exponent's power and any bias.
 	asFloat := func() func(reg.VecVirtual) reg.VecVirtual {
 		exponent, offset := next(), next()
-		return func(v reg.VecVirtual) reg.VecVirtual { return op(build.VSUBPD, offset, bitwise(build.VPOR, exponent, v)) }
+		return func(v reg.VecVirtual) reg.VecVirtual {
+			return op(build.VSUBPD, offset, bitwise(build.VPOR, exponent, v))
+		}
 	}
 	asTop, asMiddle, bottomExponent := asFloat(), asFloat(), inRegister(next())
 	zero := build.YMM()
