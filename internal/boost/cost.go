@@ -11,10 +11,7 @@ func (r *Rows) BinningMemory() int64 {
 
 // BoosterMemory estimates what one more model on the dataset takes.
 func (d *Dataset) BoosterMemory(p params.Params) int64 {
-	p, s := p.Or(d.defaults), d.shape()
-	for _, bins := range d.bins {
-		s.Bins += int64(len(bins.Rows))
-	}
+	p, s := p.Or(d.defaults), d.binnedShape()
 	nodes := int64(p.Rounds) * s.Outputs * min(2<<p.MaxDepth, 2*d.Train.Total/int64(p.MinLeafRows)+1)
 	return s.boosting(p) + nodes*bytesPerNode
 }

@@ -58,6 +58,14 @@ func (r *Rows) shape() Shape {
 	return s
 }
 
+func (d *Dataset) binnedShape() Shape {
+	s := d.shape()
+	for _, bins := range d.bins {
+		s.Bins += int64(len(bins.Rows))
+	}
+	return s
+}
+
 // reserve ends the job for all if this party lacks the memory for a step.
 func reserve(agg *aggregate.Aggregator, step string, bytes int64, remedy string) error {
 	if err := memory.Check(bytes + bytes/garbageShare); err != nil {
@@ -67,10 +75,7 @@ func reserve(agg *aggregate.Aggregator, step string, bytes int64, remedy string)
 }
 
 func (d *Dataset) reserveForBoosting(agg *aggregate.Aggregator, p params.Params) error {
-	s := d.shape()
-	for _, bins := range d.bins {
-		s.Bins += int64(len(bins.Rows))
-	}
+	s := d.binnedShape()
 	remedy := "fewer rows, columns or classes, or a lower {max-bins}"
 	if p.Pipeline {
 		remedy = "a lower {max-depth}, or leave out {pipeline}"

@@ -1,8 +1,6 @@
 package assess
 
 import (
-	"math"
-
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
 )
@@ -20,10 +18,7 @@ type ranges struct {
 
 func newRanges() *ranges { return &ranges{rows: make([]int64, 1<<stepBits)} }
 
-func stepOf(v float64) uint32 {
-	b := math.Float32bits(float32(v))
-	return (b ^ (uint32(int32(b)>>31) | 1<<31)) >> (32 - stepBits)
-}
+func stepOf(v float64) uint32 { return exactmath.Key(float32(v)) >> (32 - stepBits) }
 
 func (r *ranges) add(v float64) { r.rows[stepOf(v)]++ }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/sys/parallel"
 )
@@ -87,6 +88,6 @@ func (f *Finder) Edges(column int) []float32 {
 	}
 	first, last := g.cells[filled[0]], g.cells[filled[len(filled)-1]]
 	edges, _ := g.cut(f.bins)
-	edges[0] = valueOf(first.low)
-	return append(edges, min(valueOf(last.low+1<<last.free), math.MaxFloat32))
+	edges[0] = exactmath.FromKey(first.low)
+	return append(edges, min(exactmath.FromKey(last.low+1<<last.free), math.MaxFloat32))
 }

@@ -38,15 +38,6 @@ const (
 	nanCells     = 8  // at either end of the top level
 )
 
-func keyOf(v float32) uint32 {
-	b := math.Float32bits(v)
-	return b ^ (uint32(int32(b)>>31) | 1<<31)
-}
-
-func valueOf(key uint32) float32 {
-	return math.Float32frombits(key ^ (uint32(int32(^key)>>31) | 1<<31))
-}
-
 func newGrid() *grid {
 	g := &grid{cells: make([]cell, 0, 1<<topBits)}
 	g.addCells(0, 1<<topBits, 32-topBits)
@@ -64,13 +55,13 @@ func (g *grid) addCells(low uint32, n int, free uint8) {
 func (g *grid) locate(found []uint32, values []float32) []uint32 {
 	found = found[:len(values)]
 	for i, v := range values {
-		found[i] = keyOf(v) >> (32 - topBits)
+		found[i] = exactmath.Key(v) >> (32 - topBits)
 	}
 	cells := g.cells
 	for range g.depth {
 		for i, v := range values {
 			c := &cells[found[i]]
-			found[i] = c.first + keyOf(v)>>(c.shift&31)&uint32(c.mask)
+			found[i] = c.first + exactmath.Key(v)>>(c.shift&31)&uint32(c.mask)
 		}
 	}
 	return found
@@ -175,7 +166,7 @@ func (g *grid) cut(bins int) (edges []float32, rows []int64) {
 		if weight := min(g.counts[i], share); weight > 0 {
 			open := int64(bins - len(edges) + 1)
 			if held > 0 && open > 1 && (len(filled) <= bins || weight == share || (2*held+weight)*open > 2*left) {
-				edges, rows = append(edges, valueOf(g.cells[i].low)), append(rows, 0)
+				edges, rows = append(edges, exactmath.FromKey(g.cells[i].low)), append(rows, 0)
 				left, held = left-held, 0
 			}
 			held += weight

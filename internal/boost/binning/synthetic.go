@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
 )
 
 // Synthesise lets another trainer bin all parties' values while only sums of counts are sent. It
@@ -33,7 +34,7 @@ func Synthesise(ctx context.Context, comm *communicator.Comm, columns, synthetic
 		}
 		cells, _ := g.filled()
 		for _, c := range cells {
-			fill(g.counts[c], valueOf(g.cells[c].low+1<<g.cells[c].free/2))
+			fill(g.counts[c], exactmath.FromKey(g.cells[c].low+1<<g.cells[c].free/2))
 		}
 		fill(int64(len(rest)), float32(math.NaN()))
 	}

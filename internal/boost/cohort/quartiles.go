@@ -1,7 +1,6 @@
 package cohort
 
 import (
-	"math"
 	"sort"
 	"strconv"
 
@@ -19,14 +18,9 @@ type search struct {
 	below int64
 }
 
-func keyOf(v float32) uint32 {
-	b := math.Float32bits(v)
-	return b ^ (uint32(int32(b)>>31) | 1<<31)
-}
-
 // valueOf gives the number that was written, such as 0.1, rather than the float32 nearest to it.
 func valueOf(key uint32) float64 {
-	v := math.Float32frombits(key ^ (uint32(int32(^key)>>31) | 1<<31))
+	v := exactmath.FromKey(key)
 	written, _ := strconv.ParseFloat(strconv.FormatFloat(float64(v), 'g', -1, 32), 64)
 	return written
 }
@@ -49,7 +43,7 @@ func (s *sample) eachSearch(visit func(search *search, rank int64)) {
 
 func (s *sample) countBelow(key uint32) (n int64) {
 	for _, part := range s.values {
-		n += int64(sort.Search(len(part), func(i int) bool { return keyOf(part[i]) >= key }))
+		n += int64(sort.Search(len(part), func(i int) bool { return exactmath.Key(part[i]) >= key }))
 	}
 	return n
 }

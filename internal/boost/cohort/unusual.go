@@ -20,7 +20,7 @@ func countUnusual(samples []*sample, sum sum) error {
 	for _, s := range samples {
 		s.unusual.offMedian = s.countBelow(math.MaxUint32) - s.countEqual(s.quartiles[1][0].key)
 		for i := range s.unusual.codes {
-			s.unusual.codes[i] = s.countEqual(keyOf(float32(i - 1)))
+			s.unusual.codes[i] = s.countEqual(exactmath.Key(float32(i - 1)))
 		}
 	}
 	return sum(func(p *aggregate.Packer) {
