@@ -65,7 +65,7 @@ generate: $(VENV)/ready $(GOTOOLS)/protoc-gen-go $(GOTOOLS)/protoc-gen-go-grpc
 		-stubs ../../../../plugins/federated/internal/secure/kernels_amd64.go -pkg secure
 	PATH="$(GOTOOLS):$$PATH" $(PYTHON) -m grpc_tools.protoc -I. \
 		--go_out=module=$(MODULE):. --go-grpc_out=module=$(MODULE):. $(PROTOS)
-	go test ./internal/settings ./internal/boost/params -run TestReferencePage -update
+	go test ./internal/settings ./cmd/fedcomm -run TestReferencePage -update
 
 .PHONY: generate-check
 generate-check:

@@ -55,8 +55,8 @@ Every request and decision is added to agent.log there. A small policy:
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&file, "policy", "", "the site's policy `FILE`, from whose folder its paths start")
-	f.BoolVar(&check, "check", false, "read the data sets, explain the policy in plain words, and connect to nobody")
+	f.StringVar(&file, "policy", "", "the site's policy `FILE`, in TOML")
+	f.BoolVar(&check, "check", false, "read the data sets and explain the policy, without connecting")
 	f.StringVar(&inspection, "inspect", "", "for the agent's own use")
 	f.Lookup("inspect").Hidden = true
 	return cmd

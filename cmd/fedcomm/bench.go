@@ -28,7 +28,7 @@ func benchCommand() *cobra.Command {
 	var device *int
 	cmd := &cobra.Command{
 		Use:   "bench [SETTING=VALUE...]",
-		Short: "Time a collective, and check its results",
+		Short: "Time a collective call, and check its results",
 		Long: `Time a collective on buffers of several sizes, and check its results. Every rank runs
 the same command, and rank 0 prints. The time is the slowest rank's median, and the
 bandwidth is the buffer's size over that time.`,
@@ -89,11 +89,11 @@ bandwidth is the buffer's size over that time.`,
 			return nil
 		},
 	}
-	choice(cmd, "op", &o.Kind, communicator.KindBarrier, communicator.KindAllgatherv)
-	choice(cmd, "type", &o.Type, communicator.Int8, communicator.Float64)
-	choice(cmd, "operator", &o.Operator, communicator.Sum, communicator.Xor)
+	choice(cmd, "op", "the collective", &o.Kind, communicator.KindBarrier, communicator.KindAllgatherv)
+	choice(cmd, "type", "the elements' type", &o.Type, communicator.Int8, communicator.Float64)
+	choice(cmd, "operator", "the reduction", &o.Operator, communicator.Sum, communicator.Xor)
 	cmd.Flags().StringSliceVar(&sizeTexts, "sizes", []string{"8", "4KiB", "64KiB", "1MiB", "16MiB"}, "sizes of the whole buffer, in bytes")
-	cmd.Flags().BoolVar(&o.Alloc, "alloc", false, "use memory shared with the plugin, in place of ordinary slices")
+	cmd.Flags().BoolVar(&o.Alloc, "alloc", false, "keep the buffer in memory that is shared with the plugin")
 	deviceFlag(cmd, &device)
 	cmd.Flags().BoolVar(&pageable, "pageable", false, "with --device, time a plain copy down, host call and copy up, for comparison")
 	cobra.CheckErr(cmd.Flags().MarkHidden("pageable")) // the peer in our own GPU benchmark
@@ -119,13 +119,13 @@ type enum interface {
 }
 
 // choice adds a flag that takes the name of a value from first to last.
-func choice[T enum](cmd *cobra.Command, name string, target *T, first, last T) {
+func choice[T enum](cmd *cobra.Command, name, usage string, target *T, first, last T) {
 	values, names := map[string]T{}, []string{}
 	for v := first; v <= last; v++ {
 		values[v.String()], names = v, append(names, v.String())
 	}
 	list := strings.Join(names, ", ")
-	cmd.Flags().Func(name, fmt.Sprintf("one of %s (default %v)", list, *target), func(text string) error {
+	cmd.Flags().Func(name, fmt.Sprintf("%s: %s (default %v)", usage, list, *target), func(text string) error {
 		v, ok := values[strings.ReplaceAll(strings.ToLower(text), "_", "-")]
 		if !ok {
 			return errors.New("give one of " + list)

@@ -86,7 +86,7 @@ Build a QuantileDMatrix only after the communicator has started.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&options.AllowPeerVisible, "allow-peer-visible", false, "in a federation, let the other parties see real feature values, and partial sums on the rabit route")
-	flags.StringVar(&options.Version, "xgboost-version", "", "COMMAND's XGBoost `VERSION`, so that ranks with different releases are refused at the start")
+	flags.StringVar(&options.Version, "xgboost-version", "", "the program's XGBoost `VERSION`, which all ranks must share")
 	flags.StringVar(&options.Listen, "listen", "", "serve the federated route at `HOST:PORT`, for a script that names its server")
 	flags.StringVar(&key, "server-key", "", "the server's key `FILE`, for a script that names TLS files")
 	flags.StringVar(&cert, "server-cert", "", "the server's certificate `FILE`, which the script trusts")

@@ -49,8 +49,8 @@ loopback address and a token. In a setting, {dir} is an empty folder that they s
 			}.Run(cmd.Context(), cases, cmd.OutOrStdout())
 		},
 	}
-	cmd.Flags().StringVar(&launcher, "launcher", "", "for a plugin that needs one: a command that starts {size} ranks on this machine")
-	cmd.Flags().StringVar(&pattern, "run", "", "run only the cases whose names match this regular expression")
+	cmd.Flags().StringVar(&launcher, "launcher", "", "a command that starts {size} ranks, if the plugin needs one")
+	cmd.Flags().StringVar(&pattern, "run", "", "run only the cases that match this regular expression")
 	return cmd
 }
 

@@ -15,7 +15,7 @@ func cvCommand() *cobra.Command {
 	var search training.Search
 	cmd := &cobra.Command{
 		Use:   "cv --data FILE --label COLUMN [flags] [SETTING=VALUE...]",
-		Short: "Cross-validate a grid of flags, together with the other parties",
+		Short: "Cross-validate on all parties' rows, and find the best flags",
 		Long: `Divide all parties' rows into folds, and measure each combination of the --grid values
 on every fold with a model trained on the others. All of those models train at once,
 and share each round trip. With --model, the best is then trained on all rows.
@@ -38,12 +38,15 @@ With --early-stopping, a candidate keeps the round at which its mean loss over t
 	dataFlags(cmd, &t.Data, &t.Reading)
 	f.IntVar(&search.Folds, "folds", 5, "number of folds")
 	f.StringArrayVar(&search.Grid, "grid", nil, "try each of a flag's values, as `NAME=A,B,C`; may be repeated")
-	f.StringVar(&search.Group, "group", "", "`COLUMN`, such as a patient's id, whose equal values keep rows in one fold; it stays here")
-	f.BoolVar(&search.LeaveSiteOut, "leave-site-out", false, "make each party's rows a fold, which shows its own sums to the others; all must give this")
-	f.StringVar(&t.Model, "model", "", "`FILE` to write the best candidate's model to, trained on all rows")
+	f.StringVar(&search.Group, "group", "", "`COLUMN`, such as a patient's id, whose equal values keep rows in one fold; it is never sent")
+	f.BoolVar(&search.LeaveSiteOut, "leave-site-out", false, "make each party's rows a fold, which shows its sums to the others")
+	f.StringVar(&t.Model, "model", "", "`FILE` for the best candidate's model, trained on all rows")
 	f.BoolVar(&t.JSON, "json", false, "print one JSON object")
 	taskFlags(cmd, &t)
 	parameterFlags(cmd, &t)
+	for _, name := range []string{"epsilon", "delta", "colluders"} {
+		f.Lookup(name).Hidden = true // they are here only to be refused with the reason
+	}
 	cmd.MarkFlagsMutuallyExclusive("folds", "leave-site-out")
 	cobra.CheckErr(cmd.MarkFlagRequired("label"))
 	return cmd

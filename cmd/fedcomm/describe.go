@@ -34,11 +34,7 @@ With --epsilon, every figure has noise, and this party's own are left out.`,
 	f.SortFlags = false
 	dataFlags(cmd, &t.Data, &t.Reading)
 	f.StringVar(&description.By, "by", "", "`COLUMN` whose values each get a column of the table")
-	f.StringSliceVar(&t.Categorical, "categorical", nil, "`COLUMNS` that hold categories, whose common names the other parties will see")
-	f.StringVar(&t.SchemaFile, "schema", "", "`FILE` that lists the study's columns and the values that they may hold")
-	f.Float64Var(&t.Epsilon, "epsilon", 0, "bound on what any one row can change, by differential privacy; it needs --schema")
-	f.Float64Var(&t.Delta, "delta", 0, "the delta that goes with --epsilon (default 1e-5)")
-	f.IntVar(&t.Colluders, "colluders", 0, "most parties that may side with the hub while --epsilon still holds (default 1)")
+	parameterFlags(cmd, &t, "categorical", "schema", "epsilon", "delta", "colluders")
 	ledgerFlags(cmd, &t)
 	f.BoolVar(&t.JSON, "json", false, "print one JSON object")
 	taskFlags(cmd, &t)

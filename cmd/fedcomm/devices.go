@@ -18,7 +18,7 @@ func init() { commands = append(commands, devicesCommand) }
 func devicesCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "devices [SETTING=VALUE...]",
-		Short: "Show which GPU each rank drives, and what carries device calls",
+		Short: "Show each rank's GPU, and whether NCCL is used",
 		Long: `Show which GPU each rank drives, with its driver's and NCCL's versions, and what
 carries calls on device memory. Every rank runs the same command, and rank 0 prints.
 With no communicator set, it shows a job of one rank, over NCCL if that starts.`,
@@ -72,7 +72,7 @@ func printDevices(out io.Writer, dev *factory.DeviceComm) error {
 
 // deviceFlag adds --device, which sets *ordinal.
 func deviceFlag(cmd *cobra.Command, ordinal **int) {
-	cmd.Flags().Func("device", "hold the buffer on the GPU with this `ORDINAL`, or with auto on the rank's default GPU", func(text string) error {
+	cmd.Flags().Func("device", "keep the buffer on the GPU with this `ORDINAL`, or auto", func(text string) error {
 		n, err := strconv.Atoi(text)
 		if text == "auto" {
 			n = factory.DefaultDevice

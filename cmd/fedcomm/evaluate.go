@@ -22,9 +22,9 @@ joining helped, evaluate the joint model and one trained alone on the same held-
 		RunE:    func(cmd *cobra.Command, _ []string) error { return s.Evaluate(cmd.Context(), label, weight, asJSON) },
 	}
 	scoringFlags(cmd, &s)
-	cmd.Flags().StringVar(&label, "label", "", "`COLUMN` of true labels (default: the one that the model was trained on)")
+	cmd.Flags().StringVar(&label, "label", "", "`COLUMN` of true labels (default: as in training)")
 	cmd.Flags().StringVar(&weight, "weight", "", "`COLUMN` of row weights")
-	cmd.Flags().StringVar(&s.Event, "event", "", "`COLUMN` of a cox model's events (default: the one that it was trained on)")
+	cmd.Flags().StringVar(&s.Event, "event", "", "`COLUMN` of a cox model's events (default: as in training)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return cmd
 }

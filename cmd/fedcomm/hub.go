@@ -62,16 +62,16 @@ running jobs go on if it is started again within the grace period.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&options.Rosters, "roster", nil, "roster `FILE`; give it again for each further federation")
+	flags.StringArrayVar(&options.Rosters, "roster", nil, "roster `FILE`; repeat it to serve several federations")
 	flags.StringVar(&options.Key, "key", "", "the hub's private key `FILE`")
-	flags.StringVar(&listen, "listen", "", "`HOST:PORT` to bind (default: the roster's port on every interface, or its address if that is loopback)")
+	flags.StringVar(&listen, "listen", "", "`HOST:PORT` to bind (default: the roster's port, on every interface unless the address is loopback)")
 	flags.StringVar(&statusAddress, "status", "", "`HOST:PORT` for a live page, /metrics and /healthz, with no login (default: off)")
-	flags.DurationVar(&limits.Grace, "grace", limits.Grace, "how long a job waits for a party, or for the hub, that has no link")
-	flags.IntVar(&limits.Jobs, "max-jobs", limits.Jobs, "jobs at once, for each roster")
-	flags.IntVar(&limits.Groups, "max-groups", limits.Groups, "groups open at once, in each job")
-	sizeFlag(cmd, "max-job-memory", &limits.JobMemory, "`SIZE` of the payload held for one job")
-	sizeFlag(cmd, "max-memory", &limits.Memory, "`SIZE` of the payload held for all jobs")
-	flags.IntVar(&limits.Unauthenticated, "max-unauthenticated", limits.Unauthenticated, "connections that have not yet proved a key")
+	flags.DurationVar(&limits.Grace, "grace", limits.Grace, "how long a job waits for a lost connection to return")
+	flags.IntVar(&limits.Jobs, "max-jobs", limits.Jobs, "most jobs at once, for each roster")
+	flags.IntVar(&limits.Groups, "max-groups", limits.Groups, "most groups of ranks in one job")
+	sizeFlag(cmd, "max-job-memory", &limits.JobMemory, "largest `SIZE` of messages held for one job")
+	sizeFlag(cmd, "max-memory", &limits.Memory, "largest `SIZE` of messages held for all jobs")
+	flags.IntVar(&limits.Unauthenticated, "max-unauthenticated", limits.Unauthenticated, "most connections that have not yet proved a key")
 	_, _ = cmd.MarkFlagRequired("roster"), cmd.MarkFlagRequired("key") // both exist
 	return cmd
 }

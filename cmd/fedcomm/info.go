@@ -30,7 +30,7 @@ func versionCommand() *cobra.Command {
 
 func pluginsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "plugins", Short: "List the communicators that this machine has", Args: onlySettings,
+		Use: "plugins [SETTING=VALUE...]", Short: "List the communicators that this machine has", Args: onlySettings,
 		Long: "List the values that COMMUNICATOR can take, with the executable that would serve each\nand its checksum for COMMUNICATOR_PLUGIN_SHA256.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			values, err := resolve(args)

@@ -30,6 +30,6 @@ to whoever makes the roster. Other parties will see NAME in their logs.`,
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&dir, "dir", ".", "`DIR` for the two files")
+	cmd.Flags().StringVar(&dir, "dir", ".", "`FOLDER` for NAME.key and NAME.pub")
 	return cmd
 }

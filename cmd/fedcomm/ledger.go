@@ -15,7 +15,7 @@ func ledgerCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "ledger FILE",
-		Short: "Show what this party's rows have spent of their privacy, and on what",
+		Short: "Show the private runs in a ledger, and their total epsilon",
 		Long: `Show the runs in a privacy ledger, and the guarantee that holds for a row that was in all
 of them. That total is stated at the smallest delta of any run, and at most at 1e-5.`,
 		Example: "  fedcomm ledger cohort.ledger",

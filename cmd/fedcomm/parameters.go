@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
@@ -9,11 +11,14 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/study"
 )
 
-// parameterFlags adds a flag for each training parameter, whose value in t is its default.
-func parameterFlags(cmd *cobra.Command, t *training.Training) {
+// parameterFlags adds a flag for each named training parameter, or for all if none is named. Its value in t is its default.
+func parameterFlags(cmd *cobra.Command, t *training.Training, names ...string) {
 	f, p := cmd.Flags(), &t.Params
 	for _, parameter := range params.Table {
 		name, usage := parameter.Name, p.Text(parameter.Usage)
+		if names != nil && !slices.Contains(names, name) {
+			continue
+		}
 		switch field := parameter.Field(p).(type) {
 		case *string:
 			f.StringVar(field, name, *field, usage)
@@ -35,7 +40,13 @@ func parameterFlags(cmd *cobra.Command, t *training.Training) {
 		if parameter.Auto != "" {
 			f.Lookup(name).DefValue = parameter.Auto
 		}
+		if name == "objective" {
+			completeObjectives(cmd)
+		}
 	}
+}
+
+func completeObjectives(cmd *cobra.Command) {
 	var objectives []string
 	for _, objective := range model.Objectives {
 		objectives = append(objectives, string(objective))

@@ -40,13 +40,13 @@ func scoringFlags(cmd *cobra.Command, s *training.Scoring) {
 	cmd.Flags().StringVar(&s.Model, "model", "", "`FILE` that fedcomm train wrote")
 	cobra.CheckErr(cmd.MarkFlagRequired("model"))
 	dataFlags(cmd, &s.Data, &s.Reading)
-	cmd.Flags().StringVar(&s.Exposure, "exposure", "", "`COLUMN` of exposures (default: the one that the model was trained on)")
+	cmd.Flags().StringVar(&s.Exposure, "exposure", "", "`COLUMN` of exposures (default: as in training)")
 }
 
 // dataFlags adds the flags of every command that reads rows.
 func dataFlags(cmd *cobra.Command, path *string, r *training.Reading) {
 	f := cmd.Flags()
-	f.StringVar(path, "data", "", "`FILE` of rows: CSV, TSV, either in gzip, Parquet or .xlsx")
+	f.StringVar(path, "data", "", "`FILE` of rows: CSV or TSV (plain or gzip), Parquet or .xlsx")
 	cobra.CheckErr(cmd.MarkFlagRequired("data"))
 	f.Func("decimal", "the file's decimal `MARK`, point or comma (default: as its numbers show)", func(value string) error {
 		marks := map[string]datafile.Decimal{"point": datafile.DecimalPoint, "comma": datafile.DecimalComma}
@@ -56,12 +56,12 @@ func dataFlags(cmd *cobra.Command, path *string, r *training.Reading) {
 		}
 		return nil
 	})
-	f.StringVar(&r.Sheet, "sheet", "", "`NAME` of the sheet to read, in a workbook that has several")
+	f.StringVar(&r.Sheet, "sheet", "", "`NAME` of the workbook's sheet to read")
 	f.StringVar(&r.Encoding, "encoding", "", "`NAME` of a text file's legacy code page, such as windows-1252")
 	f.StringToStringVar(&r.Rename, "rename", nil, "read a column under another name, as `OLD=NEW`; may be repeated")
 	f.Lookup("rename").DefValue = ""
 	r.Threads = runtime.GOMAXPROCS(0)
-	f.Func("threads", "use `N` threads (default, or 0: one for each core)", func(value string) error {
+	f.Func("threads", "`NUMBER` of threads (default: all cores)", func(value string) error {
 		n, err := strconv.Atoi(value)
 		if err != nil || n < 0 || n > 1024 {
 			return errors.New("it must be a number from 0 to 1024")

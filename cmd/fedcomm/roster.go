@@ -39,7 +39,7 @@ by another route than the one that brought the file.`,
 	}
 	cmd.Flags().StringVar(&address, "address", "", "`HOST:PORT` at which parties reach the hub")
 	cmd.Flags().StringVar(&hubFile, "hub", "", "the hub's public key `FILE`")
-	cmd.Flags().StringVar(&out, "out", "roster.json", "`FILE` to write")
-	cmd.Flags().StringVar(&show, "show", "", "print this roster `FILE` and its fingerprint, and write nothing")
+	cmd.Flags().StringVar(&out, "out", "roster.json", "`FILE` for the roster")
+	cmd.Flags().StringVar(&show, "show", "", "print this roster `FILE` and its fingerprint")
 	return cmd
 }

@@ -27,13 +27,13 @@ func newTraining() training.Training {
 func taskFlags(cmd *cobra.Command, t *training.Training) {
 	f := cmd.Flags()
 	f.StringSliceVar(&t.Ignore, "ignore", nil, "`COLUMNS` not to read, separated by commas")
-	f.StringVar(&t.Report, "report", "", "`FILE` to write a report to, as one HTML page")
-	f.StringVar(&t.Record, "record", "", "`FILE` to write the run record to (default: beside the model or the report, or here)")
+	f.StringVar(&t.Report, "report", "", "`FILE` for a report, in HTML")
+	f.StringVar(&t.Record, "record", "", "`FILE` for the run record (default: beside the model or the report, or here)")
 }
 
 func ledgerFlags(cmd *cobra.Command, t *training.Training) {
 	f := cmd.Flags()
-	f.StringVar(&t.Ledger.Path, "ledger", "", "`FILE` that counts what these rows have spent with --epsilon (default: one for all of this user's runs, in ~/.local/state/fedcomm)")
+	f.StringVar(&t.Ledger.Path, "ledger", "", "`FILE` that adds up the --epsilon spent on these rows (default: this user's, in ~/.local/state/fedcomm)")
 	f.Float64Var(&t.Ledger.Budget, "budget", 0, "refuse a run that would take the ledger's total past this `EPSILON`")
 }
 

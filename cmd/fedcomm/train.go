@@ -18,7 +18,7 @@ func trainCommand() *cobra.Command {
 	var check bool
 	cmd := &cobra.Command{
 		Use:   "train --data FILE --label COLUMN --model OUT.json [flags] [SETTING=VALUE...]",
-		Short: "Train boosted trees on this party's rows, together with the other parties",
+		Short: "Train boosted trees together with the other parties",
 		Long: `Train boosted trees on this party's rows, together with the other parties. Every
 party ends with the same model, in XGBoost's JSON format. With no communicator
 set, this trains alone.
@@ -52,13 +52,13 @@ the same flags, apart from paths, --threads and those that say how to read a fil
 	f := cmd.Flags()
 	f.SortFlags = false
 	dataFlags(cmd, &t.Data, &t.Reading)
-	f.StringVar(&t.Model, "model", "", "`FILE` to write the model to")
-	f.BoolVar(&check, "check", false, "report what the data holds and what would be shared, and connect to nobody")
-	f.StringVar(&t.Valid, "valid", "", "`FILE` of held-out rows for the global metrics")
+	f.StringVar(&t.Model, "model", "", "`FILE` for the model")
+	f.BoolVar(&check, "check", false, "report what the data holds and what would be shared, without connecting")
+	f.StringVar(&t.Valid, "valid", "", "`FILE` of held-out rows; the metrics pool those of all parties")
 	taskFlags(cmd, &t)
 	parameterFlags(cmd, &t)
 	ledgerFlags(cmd, &t)
-	f.StringVar(&t.Checkpoint, "checkpoint", "", "`DIR` in which to keep the rounds so far, and from which to resume")
+	f.StringVar(&t.Checkpoint, "checkpoint", "", "`FOLDER` that keeps finished rounds, so that training can resume")
 	cobra.CheckErr(cmp.Or(cmd.MarkFlagRequired("label"), cmd.MarkFlagDirname("checkpoint")))
 	return cmd
 }

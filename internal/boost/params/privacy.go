@@ -28,15 +28,15 @@ func (p Privacy) WithDefaults() Privacy {
 
 // [Params.Validate] refuses all three, so that no code which shares exact sums can overlook them.
 var privacyTable = []Parameter{
-	{Name: "epsilon", Usage: "bound on what any one row can change, by differential privacy; it needs {schema}", Auto: "none",
-		Note: "See [privacy](privacy.md)", ShapesData: true, Field: func(p *Params) any { return &p.Epsilon },
+	{Name: "epsilon", Usage: "use differential privacy, with this limit on what the results reveal about one row; it needs {schema}", Auto: "none",
+		ShapesData: true, Field: func(p *Params) any { return &p.Epsilon },
 		problem: func(p Params) string {
 			return unless(p.Epsilon == 0, "cannot be used here, since this shares exact sums; only training one model and describing can be private")
 		}},
-	{Name: "delta", Usage: "the delta that goes with {epsilon}", Auto: "1e-5", ShapesData: true,
+	{Name: "delta", Usage: "the small chance that the limit of {epsilon} does not hold", Auto: "1e-5", ShapesData: true,
 		Field:   func(p *Params) any { return &p.Delta },
 		problem: func(p Params) string { return unless(p.Delta == 0 || p.Epsilon != 0, p.Text("needs {epsilon}")) }},
-	{Name: "colluders", Usage: "most parties that may side with the hub while {epsilon} still holds", Auto: "1", ShapesData: true,
+	{Name: "colluders", Usage: "{epsilon} holds even if this many parties share what they know with the hub", Auto: "1", ShapesData: true,
 		Field:   func(p *Params) any { return &p.Colluders },
 		problem: func(p Params) string { return unless(p.Colluders == 0 || p.Epsilon != 0, p.Text("needs {epsilon}")) }},
 }
