@@ -27,9 +27,14 @@ test-earlier:
 # Runs each fuzz target for FUZZTIME. Go saves a failing input under testdata/fuzz: commit it with the fix.
 # Shrinking each new input is cut short, or it would take nearly all the time of the slower targets.
 FUZZTIME ?= 5m
+# FUZZ chooses targets by a pattern on "FILE:func NAME", as in FUZZ='tcp|FuzzSums'.
+FUZZ ?= .
+FUZZWORKERS ?= $(shell getconf _NPROCESSORS_ONLN)
 fuzz:
-	git grep -o '^func Fuzz\w*' '*_test.go' | while IFS=': ' read -r file _ target; do \
-		go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x </dev/null || exit; \
+	@targets=$$(git grep -o '^func Fuzz\w*' '*_test.go' | grep -E '$(FUZZ)') || { echo 'No fuzz target matches FUZZ=$(FUZZ).'; exit 1; }; \
+	echo "$$targets" | while IFS=': ' read -r file _ target; do \
+		echo "$$file: $$target"; \
+		go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x -parallel $(FUZZWORKERS) </dev/null || exit; \
 	done
 
 record-surface: $(VENV)/ready

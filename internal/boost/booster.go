@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
@@ -228,6 +229,11 @@ func (b *Booster) grow(ctx context.Context) error {
 
 // addRound takes trees that the training margins already have.
 func (b *Booster) addRound(trees []model.Tree, provisional [][]float32) error {
+	for _, t := range trees {
+		if slices.ContainsFunc(t, func(n model.Node) bool { return !finite(n.Value, n.Gain, n.Cover) }) {
+			return aggregate.ErrFalseSums
+		}
+	}
 	if err := b.reserveForTrees(trees); err != nil {
 		return err
 	}
@@ -236,4 +242,8 @@ func (b *Booster) addRound(trees []model.Tree, provisional [][]float32) error {
 	b.provisional = append(b.provisional, provisional...)
 	b.scales = append(b.scales, objective.Of(&b.model).NextScales(b.last, trees, &b.data.Train, b.params.GradientBits))
 	return nil
+}
+
+func finite(values ...float32) bool {
+	return !slices.ContainsFunc(values, func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) })
 }

@@ -185,6 +185,8 @@ func (r *Rows) agreeBase(ctx context.Context, agg *aggregate.Aggregator) error {
 		return r.Params.Errorf("no row with any weight has a label above 0, so there is nothing to learn; check {label}")
 	case !ok:
 		return r.Params.Errorf("every row has weight 0, so there is nothing to learn; check {weight}")
+	case !finite(score) || !finite(margins...):
+		return aggregate.ErrFalseSums
 	case r.Params.InitModel != nil:
 		return r.continueFrom(ctx, margins)
 	case r.Params.Schema != nil && r.Params.Schema.Classes != nil && present(sums) < 2:

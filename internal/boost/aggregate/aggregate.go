@@ -3,6 +3,7 @@
 package aggregate
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -40,6 +41,10 @@ var Disclosures = [...]struct{ Kind, Content string }{
 	Assessment: {"assessment", "for {report}: rows, weights, predictions and labels by range of predicted score; " +
 		"the metrics' sums by bucket of rows, for the bootstrap"},
 }
+
+// ErrFalseSums ends a job whose totals no rows could have given.
+var ErrFalseSums = errors.New("the sums cannot be those of real rows, so a party has sent false ones; " +
+	"check that all run the same release of fedcomm, and if they do, report this as a bug")
 
 // Traffic is what a party has handed to the communicator, by [Disclosure].
 type Traffic [len(Disclosures)]Amount
@@ -140,6 +145,10 @@ func (a *Aggregator) submit(ctx context.Context, r *request) (err error) {
 	}
 	a.traffic[r.what].Trips++ // the lengths go first
 	r.texts, err = communicator.Exchange(ctx, a.comm, r.text)
+	// Callers compare the others' words with what came back as their own.
+	if err == nil && !bytes.Equal(r.texts[a.Rank()], r.text) {
+		return a.Fail(errors.New("this party's own message came back changed; check the hub, or the communicator's plugin"))
+	}
 	return err
 }
 

@@ -2,7 +2,7 @@ package aggregate
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -32,7 +32,7 @@ func (a *Aggregator) pack(what Disclosure, walk func(*Packer)) *Pending {
 	walk(p)
 	p.finishPacking()
 	if p.overflow {
-		s.err = a.Fail(errors.New("a sum is wider than its bound; this is a bug in fedcomm"))
+		s.err = a.Fail(fmt.Errorf("a value is past the bound that earlier sums gave it: %w", ErrFalseSums))
 		return s
 	}
 	s.packer = p

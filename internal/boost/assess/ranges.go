@@ -25,9 +25,17 @@ func (r *ranges) add(v float64) { r.rows[stepOf(v)]++ }
 func (r *ranges) walk(p *aggregate.Packer, rows int64) { p.Counts(r.rows, exactmath.BitsFor(rows)) }
 
 // cut makes at most that many ranges, once the counts are summed.
-func (r *ranges) cut(rows int64, most int) {
+func (r *ranges) cut(rows int64, most int) error {
+	var counted int64
+	for _, n := range r.rows {
+		counted += n
+	}
+	if counted > rows {
+		return aggregate.ErrFalseSums
+	}
 	r.of = runs(r.rows, max((rows+int64(most)-1)/int64(most), leastRows))
 	r.count = int(r.of[len(r.of)-1]) + 1
+	return nil
 }
 
 func (r *ranges) find(v float64) int { return int(r.of[stepOf(v)]) }

@@ -1,6 +1,7 @@
 package assess
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
@@ -142,7 +143,7 @@ func (t *table) findRanges(sum sum) error {
 		}
 	})
 	for _, r := range all {
-		r.cut(t.rows, most)
+		err = cmp.Or(err, r.cut(t.rows, most))
 	}
 	return err
 }

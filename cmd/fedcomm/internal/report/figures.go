@@ -40,11 +40,13 @@ func (p *page) draw() error {
 func (d *drawing) learningCurves(curve []boost.Report, caption string) []figure {
 	const mostPoints = 500
 	var train, valid []assess.Point
+	var loss string
 	for i, r := range curve {
 		if i%(len(curve)/mostPoints+1) != 0 && i != len(curve)-1 {
 			continue
 		}
 		if r.Train.Values != nil {
+			loss = name(r.Train.Values[0].Metric)
 			train = append(train, assess.Point{X: float64(r.Rounds), Y: r.Train.Loss()})
 		}
 		if r.Valid.Values != nil {
@@ -54,7 +56,7 @@ func (d *drawing) learningCurves(curve []boost.Report, caption string) []figure 
 	if train == nil {
 		return nil
 	}
-	chart := newChart("round", name(curve[0].Train.Values[0].Metric))
+	chart := newChart("round", loss)
 	chart.Legend.Top = true
 	d.addLine(chart, "held-out rows", valid, 0, len(valid) == 1)
 	d.addLine(chart, "training rows", train, 1, len(train) == 1)
