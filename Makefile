@@ -7,7 +7,7 @@ MODULE := github.com/fedcomm/fedcomm
 PROTOS = $(shell git ls-files '*.proto')
 GO_MODULES = $(dir $(shell git ls-files '*go.mod'))
 
-.PHONY: build quick test test-go test-race test-race-all lint generate bench clean
+.PHONY: build quick test test-go test-race test-race-all lint generate bench bench-all clean
 .NOTPARALLEL:
 
 build:
@@ -74,8 +74,17 @@ generate-check:
 
 include python/python.mk plugins/mpi/mpi.mk tests/tests.mk tests/clusters/clusters.mk
 
-# Each benchmark adds itself to this target, from its own file.
+# The tables of docs/performance.md, and the README's chart.
 bench:
+	$(MAKE) bench-federated-training OPTIONS='--only wan --chart docs/images/link.png'
+	$(MAKE) bench-stock OPTIONS='--only "own|direct|lightgbm"'
+	$(MAKE) bench-trainer OPTIONS='--only speed'
+	$(MAKE) bench-federated
+	$(MAKE) bench-tcp OPTIONS='--ops allreduce'
+	$(MAKE) bench-privacy
+
+# Each benchmark adds itself to this target, from its own file.
+bench-all:
 include $(wildcard bench/*.mk)
 
 clean:

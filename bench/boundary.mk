@@ -1,4 +1,4 @@
 .PHONY: bench-boundary
-bench: bench-boundary
+bench-all: bench-boundary
 bench-boundary: build $(VENV)/ready
 	$(PYTHON) bench/boundary.py

@@ -1,5 +1,5 @@
 .PHONY: bench-engine
-bench: bench-engine
+bench-all: bench-engine
 bench-engine: build bin/relay $(VENV)/ready
 	CGO_ENABLED=0 go build -o bin/ ./bench/tensors
 	$(PYTHON) bench/engine.py

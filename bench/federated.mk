@@ -1,8 +1,8 @@
 .PHONY: bench-federated bench-federated-link bench-federated-scale
-bench: bench-federated bench-federated-link bench-federated-scale
+bench-all: bench-federated bench-federated-link bench-federated-scale
 
 bench-federated: build $(VENV)/ready
-	$(PYTHON) bench/federated.py
+	$(PYTHON) bench/federated.py $(OPTIONS)
 
 bench-federated-link: build bin/relay $(VENV)/ready
 	$(PYTHON) bench/federated_link.py

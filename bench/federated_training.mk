@@ -1,4 +1,4 @@
 .PHONY: bench-federated-training
-bench: bench-federated-training
+bench-all: bench-federated-training
 bench-federated-training: build bin/relay $(VENV)/ready
-	$(PYTHON) bench/federated_training.py
+	$(PYTHON) bench/federated_training.py $(OPTIONS)

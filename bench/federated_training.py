@@ -17,6 +17,7 @@ import xgboost
 from common import FEDCOMM, print_table
 from federations import Federation, isolate, our_federation, xgboost_federation
 from links import Link, link
+from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 DEPTH = 6
@@ -141,7 +142,23 @@ def compare_on_loopback(job: Job, repeats: int, held: tables.Table) -> None:
     print_targets("loopback", targets)
 
 
-def compare_on_the_link(job: Job, repeats: int, held: tables.Table) -> None:
+def draw(seconds: dict[str, float], path: Path) -> None:
+    """Chart each trainer's time on the link. The first is the peer."""
+    times = list(seconds.values())
+    labels = [f"{times[0]:.0f} s"] + [f"{time:.0f} s, {times[0] / time:.1f} times as fast" for time in times[1:]]
+    figure = Figure(figsize=(8, 2.3), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(list(seconds), times, color=["#80868b", "#6ea8fe", "#0b57d0"], height=0.65)
+    axes.bar_label(bars, labels, padding=5)
+    axes.invert_yaxis()
+    axes.set_xlim(0, 1.1 * max(times))
+    axes.set_xlabel("Seconds to reach the same held-out loss")
+    axes.set_title("Training over a 40 ms, 100 Mbit/s link", loc="left")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def compare_on_the_link(job: Job, repeats: int, held: tables.Table, chart: Path | None) -> None:
     """Time each trainer to XGBoost's held-out loss. XGBoost, which is slow and waits mostly on the link, runs once."""
     peer = theirs(job)
     goal = curve(job.folder / "xgboost.json", held)[-1]
@@ -151,6 +168,7 @@ def compare_on_the_link(job: Job, repeats: int, held: tables.Table) -> None:
         return [name, trees, f"{loss:.5f}", *times, run.trips, f"{run.sent / trees / 1e6:.2f}"]
 
     lines, targets = [line(XGBOOST, job.rounds, goal, peer)], []
+    seconds = {f"XGBoost {xgboost.__version__}, no masks": peer.total}
     for name, flags, least in (("fedcomm", [], 2.5), ("fedcomm --pipeline", ["--pipeline"], 7)):
         target = f"{name} at least {least}x as fast to XGBoost's loss"
         # The model does not depend on the parties, so a run alone finds how many trees it takes.
@@ -165,17 +183,21 @@ def compare_on_the_link(job: Job, repeats: int, held: tables.Table) -> None:
         )
         run, loss = runs[repeats // 2], curve(job.folder / "masks-on.json", held)[-1]
         lines.append(line(f"{name}, masks on", trees, loss, run))
+        seconds[f"{name}, with masks"] = run.total
         targets.append((target, f"{peer.total / run.total:.2f}x", loss <= goal and peer.total >= least * run.total))
     header = ["Trainer", "Trees", "Held-out log loss", "Training, s", "Times as fast", "Per tree, s"]
     header += ["Round trips per tree", "MB sent per tree, set-up included"]
     where = "40 ms and 100 Mbit/s for each party"
     print_table(f"{job.parties} parties, {where}", header, lines)
     print_targets(where, targets)
+    if chart:
+        draw(seconds, chart)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["loopback", "wan", "accuracy"])
+    parser.add_argument("--chart", type=Path, help="a picture of the times on the link")
     parser.add_argument("--rows", type=int, default=300_000, help="of all parties together")
     parser.add_argument("--parties", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=100)
@@ -201,7 +223,7 @@ def main() -> None:
         if args.only in (None, "loopback"):
             compare_on_loopback(Job(folder, args.parties, args.rounds, wan=False), args.repeats, held)
         if args.only in (None, "wan"):
-            compare_on_the_link(Job(folder, args.parties, args.rounds, wan=True), args.repeats, held)
+            compare_on_the_link(Job(folder, args.parties, args.rounds, wan=True), args.repeats, held, args.chart)
         if args.only in (None, "accuracy"):
             pipeline_accuracy.compare(folder, args.accuracy_rows, args.seeds, args.table)
 

@@ -1,4 +1,4 @@
-# None of these targets is part of `make test` or `make bench`.
+# None of these targets is part of `make test` or `make bench-all`.
 .PHONY: test-gpu gpu-bundle bench-gpu test-nccl-wheels
 BUNDLE := bin/fedcomm-gpu-tests
 

@@ -1,4 +1,4 @@
 .PHONY: bench-stock
-bench: bench-stock
+bench-all: bench-stock
 bench-stock: python bin/relay $(VENV)/ready $(NEWEST)/ready
-	PYTHONPATH=python $(PYTHON) bench/stock.py
+	PYTHONPATH=python $(PYTHON) bench/stock.py $(OPTIONS)

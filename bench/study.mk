@@ -1,4 +1,4 @@
 .PHONY: bench-study
-bench: bench-study
+bench-all: bench-study
 bench-study: build bin/relay $(VENV)/ready
-	$(PYTHON) bench/study.py
+	$(PYTHON) bench/study.py $(OPTIONS)

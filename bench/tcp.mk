@@ -1,7 +1,7 @@
 TCP_PEERS := $(TOOLS)/peers
 
 .PHONY: bench-tcp bench-encryption
-bench: bench-tcp bench-encryption
+bench-all: bench-tcp bench-encryption
 bench-tcp: build $(VENV)/ready $(TCP_PEERS)/bin/tcp_mpi
 	$(PYTHON) bench/tcp.py $(OPTIONS)
 

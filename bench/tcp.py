@@ -7,7 +7,6 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 
 from common import FEDCOMM, ROOT, environment, print_table
 from federations import isolate
@@ -117,28 +116,6 @@ def targets(results: Results) -> Iterator[tuple[int, str, float, float]]:
                 yield ranks, what, summary(ratios), limit
 
 
-def draw(results: Results, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    colours = {"alloc": "#0b57d0", "slices": "#6ea8fe", "mpi": "#e8710a", "gloo": "#188038", "rabit": "#80868b"}
-    worlds = sorted({ranks for op, ranks, _ in results if op == "allreduce"})
-    figure = Figure(figsize=(5 * len(worlds), 4), layout="constrained")
-    figure.suptitle("Allreduce of float64 over loopback TCP (lower is better)")
-    panels = figure.subplots(1, len(worlds), sharey=True, squeeze=False)[0]
-    for axes, ranks in zip(panels, worlds, strict=True):
-        for who, colour in colours.items():
-            if row := results.get(("allreduce", ranks, who)):
-                axes.loglog(list(row), list(row.values()), "o-", color=colour, label=NAMES[who], markersize=4)
-                axes.set_xticks(list(row), map(label, row), fontsize=8)
-        axes.set_title(f"{ranks} ranks")
-        axes.minorticks_off()
-        axes.grid(alpha=0.3)
-    panels[0].set_yticks([1e1, 1e2, 1e3, 1e4, 1e5], ["10 µs", "100 µs", "1 ms", "10 ms", "100 ms"])
-    panels[0].legend(frameon=False)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=110)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ops", nargs="+", choices=OPS, default=OPS)
@@ -147,15 +124,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=NAMES, help="the contenders to run")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.08, help="roughly how long to spend on each size")
-    parser.add_argument("--chart", type=Path, default=ROOT / "docs" / "images" / "tcp.png")
     options = parser.parse_args()
     isolate()  # rabit listens on every interface
-    results = run(options)
-    report(results)
-    # A partial run must not replace the README's chart.
-    whole = "allreduce" in options.ops and not options.only and not options.sizes and options.ranks == [2, 4]
-    if whole:
-        draw(results, options.chart)
+    report(run(options))
 
 
 if __name__ == "__main__":
