@@ -37,7 +37,7 @@ def test_the_job_trains(expected, tmp_path):
     assert pod["subdomain"] == service["metadata"]["name"]
     assert service["spec"]["selector"] == {"job-name": job["metadata"]["name"]}
     assert job["spec"]["parallelism"] == job["spec"]["completions"]
-    variables = {entry["name"]: entry.get("value", "the secret's value, long enough") for entry in container["env"]}
+    variables = {entry["name"]: entry.get("value", "0123456789abcdef" * 4) for entry in container["env"]}
     shutil.copytree("examples/data", tmp_path / "data")
     hosts = tmp_path / "hosts"
     hosts.write_text("127.0.0.1 localhost\n")
