@@ -12,7 +12,7 @@
 // Ranks may start names in any order. An operation runs once every rank has
 // started its name. The engine works in cycles: it gathers operations, agrees with
 // the other ranks on which are ready, and runs those in as few calls as it can.
-// docs/engine.md has the details.
+// docs/design/engine.md has the details.
 package engine
 
 import (

@@ -10,7 +10,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
-// layers lists every folder of the module, from the ground up, as docs/architecture.md does.
+// layers lists every folder of the module, from the ground up, as docs/design/architecture.md does.
 // A package belongs to the longest name that holds it. Besides that folder's own
 // packages, it may import only those of lower layers.
 var layers = [][]string{
@@ -61,7 +61,7 @@ func TestImportsPointDown(t *testing.T) {
 	for path, imports := range packages {
 		folder, layer := place(path)
 		if layer < 0 {
-			t.Errorf("%s is in no layer; add its folder to the list, and to docs/architecture.md", path)
+			t.Errorf("%s is in no layer; add its folder to the list, and to docs/design/architecture.md", path)
 		}
 		unused = slices.DeleteFunc(unused, func(name string) bool { return name == folder })
 		for _, imported := range imports {

@@ -115,7 +115,7 @@ int fedcomm_free(void *memory);
 
 /* ---- The engine ----
  * It runs named operations on host memory in the background, and fuses small ones. Any thread starts
- * them, in any order, and each runs once all ranks have started its name. docs/engine.md says more. */
+ * them, in any order, and each runs once all ranks have started its name. docs/design/engine.md says more. */
 
 typedef uint64_t fedcomm_engine;
 typedef uint64_t fedcomm_handle;

@@ -1,4 +1,4 @@
-# A fedcomm hub. Build it from the repository's root; docs/federation.md runs it.
+# A fedcomm hub. Build it from the repository's root; docs/hub.md runs it.
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY . .

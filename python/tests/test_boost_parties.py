@@ -152,7 +152,7 @@ def test_ctrl_c_ends_a_fit_and_tells_the_others(waiting, tmp_path):
 def run_page(_, folder):
     os.chdir(folder)
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (jobs.ROOT / "docs/estimators.md").read_text(), re.DOTALL):
+    for block in re.findall(r"```python\n(.*?)```", (jobs.ROOT / "docs/python.md").read_text(), re.DOTALL):
         exec(block, names)  # noqa: S102 (our own manual)
         os.environ.update(COMMUNICATOR="local", COMMUNICATOR_RANK="0", COMMUNICATOR_WORLD_SIZE="1")
     return names["cohort"]["rows"], names["search"]["best"]["auc"], names["falls"].rounds_

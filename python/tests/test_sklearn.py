@@ -293,7 +293,7 @@ def scores_several_labels_in_a_search(comm):
 
 
 def runs_the_manuals_search(comm):
-    manual = (jobs.ROOT / "docs/scikit-learn.md").read_text()
+    manual = (jobs.ROOT / "docs/xgboost-lightgbm.md").read_text().partition("## Pipelines")[2]
     code = manual.partition("```python\n")[2].partition("```")[0]
     names = {"make_column_transformer": make_column_transformer, "Pipeline": Pipeline, "GridSearchCV": GridSearchCV}
     names |= {"np": np, "fedcomm": types.SimpleNamespace(sklearn=fedcomm.sklearn, connect=contextlib.nullcontext)}

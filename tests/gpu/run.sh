@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs the GPU tests from the bundle that `make test-gpu` builds. It needs one GPU,
-# its driver, and NCCL where docs/gpu.md says. Arguments go to the test program.
+# its driver, and NCCL where docs/design/gpu.md says. Arguments go to the test program.
 set -eu
 cd "$(dirname "$0")"
 ./fedcomm devices

@@ -49,7 +49,7 @@ func check(t *testing.T, err error) {
 
 func TestThePagesStudyRunsAndItsReportOpensInABrowser(t *testing.T) {
 	root, dir := testenv.Root(t), t.TempDir()
-	page, err := os.ReadFile(filepath.Join(root, "docs", "study.md"))
+	page, err := os.ReadFile(filepath.Join(root, "docs", "training.md"))
 	check(t, err)
 	check(t, os.Symlink(filepath.Join(root, "examples"), filepath.Join(dir, "examples")))
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(page), -1) {

@@ -75,11 +75,11 @@ func (d desk) contains(text string, phrases ...string) {
 
 func TestStockXGBoostPredictsTheSameAndScikitLearnMeasuresTheSame(t *testing.T) {
 	script := filepath.Join(testenv.Root(t), "tests", "training", "testdata", "xgboost_agrees.py")
-	page := filepath.Join(testenv.Root(t), "docs", "training.md")
+	example := filepath.Join(testenv.Root(t), "examples", "python", "predict_with_xgboost.py")
 	for name, python := range map[string]string{"3.2": testenv.Python(t), "newest": testenv.NewestXGBoost(t)} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			cmd := exec.CommandContext(t.Context(), python, script, testenv.Fedcomm(t), page)
+			cmd := exec.CommandContext(t.Context(), python, script, testenv.Fedcomm(t), example)
 			cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "OMP_NUM_THREADS=1", "COMMUNICATOR=local", "COMMUNICATOR_LOG_LEVEL=warn")
 			if out, err := cmd.CombinedOutput(); err != nil {
 				t.Fatalf("%v\n%s", err, out)

@@ -1,5 +1,5 @@
 // Package hubwire is the link between a party and its hub: frames, on one
-// connection, over TLS with pinned keys. docs/hub-protocol.md describes it.
+// connection, over TLS with pinned keys. docs/design/hub-protocol.md describes it.
 package hubwire
 
 import (

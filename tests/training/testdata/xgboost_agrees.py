@@ -2,9 +2,11 @@
 
 import io
 import json
+import runpy
 import subprocess
 import sys
 import warnings
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from sklearn import metrics
 
 warnings.simplefilter("error", UserWarning)  # as XGBoost raises its own
 NEWEST = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 5)
+EXAMPLE = sys.argv[2]
 rng = np.random.default_rng(1)
 
 
@@ -143,13 +146,11 @@ def check_the_manuals_recipe():
     rows.drop(columns="w").to_csv("rows.csv", index=False)
     with open("study.toml", "w") as schema:
         schema.write('[columns]\n"resting  bp" = { missing = [-9] }\nward = {}\ncode = {}\ngone = {}\n')
-    with open(sys.argv[2]) as page:
-        recipe = page.read().split("```python\n")[1].split("```")[0].replace("examples/data/site-2.csv", "rows.csv")
     for flags in ([], ["--schema=study.toml"]):
         fedcomm("train", "--data=rows.csv", "--label=y", "--categorical=ward,code,gone", "--model=joint.json", *flags)
         ours = pd.read_csv(io.StringIO(fedcomm("predict", "--model=joint.json", "--data=rows.csv")))["probability"]
-        names = {}
-        exec(recipe, names)  # noqa: S102
+        with mock.patch.object(sys, "argv", ["", "joint.json", "rows.csv"]):
+            names = runpy.run_path(EXAMPLE)
         close("the recipe's predictions", ours, names["predictions"], 1e-5)
         assert set(names["booster"].feature_names) <= set(rows.columns)
 

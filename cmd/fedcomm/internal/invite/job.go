@@ -1,4 +1,4 @@
-// Package invite holds what a submitter and an agent say to each other. docs/agent-protocol.md describes it.
+// Package invite holds what a submitter and an agent say to each other. docs/design/agent-protocol.md describes it.
 package invite
 
 import (

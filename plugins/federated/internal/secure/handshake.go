@@ -1,5 +1,5 @@
 // Package secure hides a group's values from the hub, and catches a hub that
-// alters them. docs/security.md gives the protocol and the argument for it.
+// alters them. docs/design/secure-aggregation.md gives the protocol and the argument for it.
 // It has had no outside audit.
 package secure
 

@@ -1,5 +1,5 @@
 // Package router connects submitters to agents. It passes their bytes on unread, and could not
-// read them: the two ends speak TLS to each other. docs/agent-protocol.md describes it.
+// read them: the two ends speak TLS to each other. docs/design/agent-protocol.md describes it.
 package router
 
 import (

@@ -76,7 +76,7 @@ func serve(t *testing.T, hub *exec.Cmd) {
 func TestThreePartiesFollowTheGuideToOneModel(t *testing.T) {
 	root, path := testenv.Root(t), "PATH="+filepath.Dir(testenv.Fedcomm(t))+":"+os.Getenv("PATH")
 	address := testenv.FreeAddress(t, "127.0.0.1")
-	page := strings.NewReplacer("hub.example.org:9091", address, "127.0.0.1:9092", "127.0.0.1:0").Replace(read(t, root, "docs", "federation.md"))
+	page := strings.NewReplacer("hub.example.org:9091", address, "127.0.0.1:9092", "127.0.0.1:0").Replace(read(t, root, "docs", "study.md"))
 
 	// Each has a folder of its own, and gets only the files that the page says are sent.
 	names, dirs := []string{"st-marys", "general", "riverside"}, map[string]string{"hub": t.TempDir()}
@@ -136,6 +136,15 @@ func TestThreePartiesFollowTheGuideToOneModel(t *testing.T) {
 	for _, model := range models {
 		if read(t, model) != read(t, analyst, "model.json") {
 			t.Errorf("%s is another model than the analyst's", model)
+		}
+	}
+	reports, err := filepath.Glob(filepath.Join(dirs["riverside"], "results", "*", "report.html"))
+	if len(reports) != 1 {
+		t.Fatalf("a site has the reports %v: %v", reports, err)
+	}
+	for _, report := range []string{reports[0], filepath.Join(analyst, "report.html")} {
+		if !strings.Contains(read(t, report), "95% interval") {
+			t.Errorf("%s has no intervals", report)
 		}
 	}
 	if got, want := strings.Count(read(t, analyst, "predictions.csv"), "\n"), strings.Count(read(t, analyst, "site.csv"), "\n"); got != want {
