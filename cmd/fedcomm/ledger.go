@@ -26,7 +26,7 @@ of them. That total is stated at the smallest delta of any run, and at most at 1
 				return err
 			}
 			if asJSON {
-				return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]any{"runs": append(ledger.Entries{}, entries...), "total": entries.Total()})
+				return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]any{"runs": entries.Runs(), "total": entries.Total()})
 			}
 			_, err = io.WriteString(cmd.OutOrStdout(), entries.Table())
 			return err

@@ -16,9 +16,11 @@ import (
 const (
 	formatVersion = 1
 	maxBytes      = 64 << 20
+	// settingBudget is the purpose of an entry that spends nothing, and only sets the budget.
+	settingBudget = "budget"
 )
 
-// An Entry is what one run has spent, and on what.
+// An Entry is what one run has spent and on what, or else a new budget.
 type Entry struct {
 	Rho       float64   `json:"rho"` // the cost, which adds up over runs
 	Epsilon   float64   `json:"epsilon"`
@@ -29,7 +31,7 @@ type Entry struct {
 	Label     string    `json:"label,omitempty"`
 	Parties   []string  `json:"parties,omitempty"`
 	Colluders int       `json:"colluders"`
-	Budget    float64   `json:"budget,omitempty"` // that the run was held to
+	Budget    float64   `json:"budget,omitempty"` // that holds from here on
 
 	// Incomplete is set if the line was cut short, so that only Rho is known, and perhaps Epsilon and Delta.
 	Incomplete bool `json:"incomplete,omitempty"`
@@ -78,11 +80,23 @@ func decodeLine(text []byte) (Entry, error) {
 	}
 	// A lost line break would hide the second of two entries. Within a string, these quotes would be escaped.
 	single := bytes.Count(text, []byte(`"fedcomm_ledger":`)) == 1
-	known := l.Incomplete && l.Delta == 0 || zcdp.Check(l.Epsilon, l.Delta) == nil
-	if l.Format != formatVersion || !single || !known || !(l.Rho > 0 && l.Rho <= math.MaxFloat32) {
+	if l.Format != formatVersion || !single || !l.plausible() {
 		return Entry{}, errUnreadable
 	}
 	return l.Entry, nil
+}
+
+func (e Entry) setsBudget() bool { return e.Purpose == settingBudget && e.Rho == 0 }
+
+func (e Entry) plausible() bool {
+	switch {
+	case Ledger{Budget: e.Budget}.Validate() != nil:
+		return false
+	case e.setsBudget():
+		return e.Budget > 0
+	}
+	known := e.Incomplete && e.Delta == 0 || zcdp.Check(e.Epsilon, e.Delta) == nil
+	return known && e.Rho > 0 && e.Rho <= math.MaxFloat32
 }
 
 // decodeStart reads what it can of a line that was cut short. What it cannot read stays 0.

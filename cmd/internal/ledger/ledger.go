@@ -1,5 +1,5 @@
 // Package ledger keeps a party's record of the privacy that its rows have spent, and holds runs to a budget.
-// A ledger is a file with one line of JSON for each run, to which lines are only ever added.
+// A ledger is a file with one line of JSON for each run and each change of budget, to which lines are only ever added.
 package ledger
 
 import (
@@ -25,7 +25,7 @@ const lockWait = 30 * time.Second
 // A Ledger is a file, which need not exist yet, and a limit on its total.
 type Ledger struct {
 	Path string
-	// Budget is the largest ε that [Entries.Total] may reach. 0 is no limit.
+	// Budget is the largest ε that [Entries.Total] may reach. 0 stands for the one that the file was last given, if any.
 	Budget float64
 }
 
@@ -50,14 +50,27 @@ func (l Ledger) Fits(ctx context.Context, epsilon, delta float64) (Total, error)
 	return l.admit(earlier, Entry{Rho: zcdp.Rho(epsilon, delta), Epsilon: epsilon, Delta: delta})
 }
 
-// Create makes an empty ledger if there is none, and so shows that [Ledger.Spend] will be able to write.
-func (l Ledger) Create(ctx context.Context) error {
-	f, _, err := open(ctx, l.Path, appending, syscall.LOCK_SH)
+// Prepare makes the file if there is none, and so shows that [Ledger.Spend] will be able to write.
+// It stores a new budget, which binds later runs even if this one is refused or fails.
+func (l Ledger) Prepare(ctx context.Context) error {
+	if err := l.Validate(); err != nil {
+		return err
+	}
+	f, earlier, err := open(ctx, l.Path, appending, syscall.LOCK_EX)
 	if err != nil {
 		return err
 	}
-	return f.Close()
+	defer f.Close()
+	if l.Budget == 0 || l.Budget == earlier.Total().Budget {
+		return nil
+	}
+	if err := appendLine(f, Entry{Time: now(), Purpose: settingBudget, Budget: l.Budget}); err != nil {
+		return fmt.Errorf("cannot add the budget to the ledger: %w; correct that, and run again", err)
+	}
+	return nil
 }
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Second) }
 
 // Spend adds a run if it fits, and returns the new total once the run is on the disk. Call it before anything is
 // released. The check and the new line are one step under a lock, so two runs cannot both take what is left.
@@ -66,7 +79,7 @@ func (l Ledger) Spend(ctx context.Context, run Entry) (Total, error) {
 	if err := errors.Join(l.Validate(), zcdp.Check(run.Epsilon, run.Delta)); err != nil {
 		return Total{}, err
 	}
-	run.Rho, run.Time, run.Budget = zcdp.Rho(run.Epsilon, run.Delta), time.Now().UTC().Truncate(time.Second), l.Budget
+	run.Rho, run.Time = zcdp.Rho(run.Epsilon, run.Delta), now()
 	f, earlier, err := open(ctx, l.Path, appending, syscall.LOCK_EX)
 	if err != nil {
 		return Total{}, err
@@ -76,6 +89,7 @@ func (l Ledger) Spend(ctx context.Context, run Entry) (Total, error) {
 	if err != nil {
 		return Total{}, err
 	}
+	run.Budget = total.Budget
 	if err := appendLine(f, run); err != nil {
 		return Total{}, fmt.Errorf("cannot add to the ledger, so nothing was released: %w; correct that, and run again", err)
 	}

@@ -42,7 +42,7 @@ func TestTheStoredLedgerOpensHoweverItWasSaved(t *testing.T) {
 		if total.Runs != 3 || math.Abs(total.Rho-(2*0.03055659+0.008505530)) > 1e-12 || total.Delta != 1e-5 {
 			t.Errorf("the total is %+v", total)
 		}
-		for _, want := range []string{`train for "diagnosis" on /data/site.csv, among north, south, east, of whom 1`, "cut short", "in 3 runs", "budget of 2"} {
+		for _, want := range []string{`train for "diagnosis" on /data/site.csv, among north, south, east, of whom 1`, "cut short", "set to 2", "in 3 runs", "budget of 2"} {
 			if !strings.Contains(entries.Table(), want) {
 				t.Errorf("want %q in\n%s", want, entries.Table())
 			}
@@ -67,6 +67,25 @@ func TestRunsComposeUpToTheBudget(t *testing.T) {
 	must(l.Fits(t.Context(), over.Left, 1e-5))
 	if _, err := l.Fits(t.Context(), over.Left+0.01, 1e-5); err == nil {
 		t.Errorf("more than %v is left", over.Left)
+	}
+}
+
+func TestABudgetBindsLaterRunsUntilAnotherIsGiven(t *testing.T) {
+	forgetful := holding(t, "")
+	must(forgetful.Spend(t.Context(), run(1, 1e-5)))
+	for _, c := range []struct {
+		budget float64
+		fits   bool
+	}{{1.2, false}, {1.5, true}, {0, false}, {2, true}} {
+		must(0, Ledger{Path: forgetful.Path, Budget: c.budget}.Prepare(t.Context()))
+		_, err := forgetful.Spend(t.Context(), run(1, 1e-5))
+		if _, refused := errors.AsType[*OverBudget](err); refused == c.fits {
+			t.Errorf("after a budget of %v: %v", c.budget, err)
+		}
+	}
+	entries := must(Read(t.Context(), forgetful.Path))
+	if total := entries.Total(); total.Runs != 3 || total.Budget != 2 || !strings.Contains(entries.Table(), "the budget was set to 1.2") {
+		t.Errorf("the total is %+v, of\n%s", total, entries.Table())
 	}
 }
 
@@ -110,8 +129,10 @@ func TestACutLineIsCountedOrRefused(t *testing.T) {
 func TestOtherFilesAreRefusedAndLeftAlone(t *testing.T) {
 	const good = `{"fedcomm_ledger":1,"rho":0.03,"epsilon":1,"delta":0.00001}`
 	for content, want := range map[string]string{
-		"age,label\n1,2\n":                        "line 1 does not say",
-		"{}":                                      "line 1 does not say",
+		"age,label\n1,2\n": "line 1 does not say",
+		"{}":               "line 1 does not say",
+		`{"fedcomm_ledger":1,"purpose":"budget"}`:      "line 1 does not say",
+		strings.Replace(good, "}", `,"budget":-1}`, 1): "line 1 does not say",
 		good + good:                               "line 1 does not say",
 		good + "\n\x00\x00":                       "line 2 does not say",
 		strings.Replace(good, "0.03", "-1", 1):    "line 1 does not say",
@@ -169,7 +190,7 @@ func FuzzDecode(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if total := entries.Total(); !(total.Epsilon >= 0) || len(entries) > 0 && total.Rho <= 0 || strings.Contains(entries.Table(), "\x1b") {
+		if total := entries.Total(); !(total.Epsilon >= 0) || total.Runs > 0 && total.Rho <= 0 || strings.Contains(entries.Table(), "\x1b") {
 			t.Errorf("the total is %+v, of\n%q", total, entries.Table())
 		}
 	})

@@ -20,7 +20,7 @@ func (l Ledger) Charge(ctx context.Context, agg *aggregate.Aggregator, g private
 	if err != nil {
 		return total, err
 	}
-	if total.Runs > 1 && l.Budget == 0 {
+	if total.Runs > 1 && total.Budget == 0 {
 		o.Warn(fmt.Sprintf("runs add up, and with this one the ledger %s stands at %v; a ledger for these people alone, with a budget, would set a limit", l.Path, total))
 	}
 	if o.Note != nil {

@@ -18,16 +18,20 @@ func (entries Entries) Table() string {
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(columns, "Time (UTC)\tEpsilon\tDelta\tRho\tSpent on")
 	for _, e := range entries {
-		if e.Incomplete {
+		when := e.Time.UTC().Format(time.DateTime)
+		switch {
+		case e.Incomplete:
 			fmt.Fprintf(columns, "?\t?\t?\t%v\ta run whose line was cut short; it counts in full\n", e.Rho)
-			continue
+		case e.setsBudget():
+			fmt.Fprintf(columns, "%s\t\t\t\tnothing; the budget was set to %v\n", when, e.Budget)
+		default:
+			fmt.Fprintf(columns, "%s\t%v\t%v\t%v\t%s\n", when, e.Epsilon, e.Delta, e.Rho, terminal.Printable(e.subject()))
 		}
-		fmt.Fprintf(columns, "%s\t%v\t%v\t%v\t%s\n", e.Time.UTC().Format(time.DateTime), e.Epsilon, e.Delta, e.Rho, terminal.Printable(e.subject()))
 	}
 	_ = columns.Flush()
 	fmt.Fprintf(&out, "\nTotal: %v. Runs add up by rho, not by epsilon.\n", entries.Total())
-	if budget := entries[len(entries)-1].Budget; budget > 0 {
-		fmt.Fprintf(&out, "The last run was held to a budget of %v.\n", budget)
+	if budget := entries.Total().Budget; budget > 0 {
+		fmt.Fprintf(&out, "Every run is held to a budget of %v, until one gives another.\n", budget)
 	}
 	return out.String()
 }

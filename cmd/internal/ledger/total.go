@@ -1,8 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/fedcomm/fedcomm/internal/boost/zcdp"
 )
@@ -16,14 +18,21 @@ type Total struct {
 	Rho     float64 `json:"rho"`
 	Epsilon float64 `json:"epsilon"`
 	Delta   float64 `json:"delta"`
+	Budget  float64 `json:"budget,omitempty"` // the latest that was given
+}
+
+// Runs leaves out the entries that only set the budget.
+func (entries Entries) Runs() Entries {
+	return slices.DeleteFunc(append(Entries{}, entries...), Entry.setsBudget)
 }
 
 // Total adds up the runs' ρ, and states the sum at the smallest δ of any of them, and at
 // most at the default δ. So no run can stretch a budget by asking for a large δ.
 func (entries Entries) Total() Total {
-	t := Total{Runs: len(entries), Delta: zcdp.DefaultDelta}
+	t := Total{Runs: len(entries.Runs()), Delta: zcdp.DefaultDelta}
 	for _, e := range entries {
 		t.Rho += e.Rho
+		t.Budget = cmp.Or(e.Budget, t.Budget)
 		if e.Delta > 0 {
 			t.Delta = min(t.Delta, e.Delta)
 		}
@@ -61,7 +70,9 @@ func (e *OverBudget) Error() string {
 
 // admit returns the total with one more run, or refuses that run.
 func (l Ledger) admit(earlier Entries, run Entry) (Total, error) {
+	run.Budget = l.Budget
 	total := append(earlier, run).Total()
+	l.Budget = total.Budget
 	if l.Budget == 0 || total.Epsilon <= l.Budget {
 		return total, nil
 	}

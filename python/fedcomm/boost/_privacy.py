@@ -25,7 +25,7 @@ def ledger_request(ledger: PathLike | None, budget: Any) -> dict[str, Any]:
     if not isinstance(ledger, str | os.PathLike | None):
         raise InvalidError("ledger takes the path of a file")
     if budget is not None and not (isinstance(budget, numbers.Real) and math.isfinite(budget)):
-        raise InvalidError("budget takes an epsilon, or None for no limit")
+        raise InvalidError("budget takes an epsilon, or None for the ledger's own")
     return {
         "ledger": os.fsdecode(ledger or ""),
         "budget": None if budget is None else float(budget),
