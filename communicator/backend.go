@@ -57,8 +57,8 @@ type Info struct {
 	// nothing may bypass this backend. Device calls then never use NCCL, and stock
 	// trainers show a rank's own values only with every rank's consent.
 	Isolated bool
-	// MasksSums says that neither another rank nor a server sees a rank's input to a sum.
-	// It implies Isolated.
+	// MasksSums says that neither another rank nor a server sees a rank's input to a sum,
+	// within the limit of [MaskNeighbours]. It implies Isolated.
 	MasksSums bool
 	// Encrypts says that what crosses between hosts is encrypted, so device calls do
 	// not cross them by NCCL, which is not.
@@ -125,3 +125,7 @@ type Chunks interface {
 	// Release hands back the oldest chunk, which now holds its results.
 	Release() error
 }
+
+// MaskNeighbours is the fewest ranks that must side with a server to undo another's masks under [Info.MasksSums].
+// In a group of up to one more than this, it takes all the other ranks. Differential privacy relies on that.
+const MaskNeighbours = 16

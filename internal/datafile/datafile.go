@@ -46,8 +46,10 @@ type Spec struct {
 	Rename map[string]string
 	// Missing lists, by column, further words that stand for a missing value. A number, written
 	// with a point, matches however a cell spells it.
-	Missing  map[string][]string
-	Decimal  Decimal
+	Missing map[string][]string
+	Decimal Decimal
+	// NoCommas keeps any cell from deciding how others are read: without Decimal, a file that shows a decimal comma is refused.
+	NoCommas bool
 	Sheet    string // of a workbook; may be empty if only one has rows
 	Encoding string // of a text file, such as windows-1252; empty for Unicode
 	Memory   int64  // the most bytes that reading may take, or 0 for no limit

@@ -9,6 +9,17 @@ import (
 const ambiguousMark = "the mark before this number's last three digits could be a decimal mark or separate thousands; " +
 	"give the file's decimal mark with --decimal point or --decimal comma"
 
+// refuseCommas applies [Spec.NoCommas]. One cell such as 1,5 would turn every 1.234 in its column into 1234.
+func (r *reader) refuseCommas() error {
+	for _, c := range r.columns {
+		if r.spec.NoCommas && c.has(showsComma) {
+			return r.ErrorAt(c.firstRow(showsComma), c.Name, "has a decimal comma, and with --epsilon the rows must not decide the decimal mark; "+
+				"give --decimal comma, or correct the number")
+		}
+	}
+	return nil
+}
+
 // fileDecimal returns the mark that the user gave, or else the only one that the file shows.
 func (r *reader) fileDecimal() Decimal {
 	shows := func(s shape) bool { return slices.ContainsFunc(r.columns, func(c *column) bool { return c.has(s) }) }

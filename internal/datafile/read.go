@@ -119,6 +119,9 @@ func (s Spec) charset() (encoding.Encoding, error) {
 
 // finish settles what depends on the whole file.
 func (r *reader) finish() error {
+	if err := r.refuseCommas(); err != nil {
+		return err
+	}
 	file := r.fileDecimal()
 	if file == DecimalComma {
 		r.Format += ", decimal commas"
@@ -127,6 +130,9 @@ func (r *reader) finish() error {
 		if err := r.settleDecimal(c, file); err != nil {
 			return cmp.Or(r.tail.problem, err)
 		}
+	}
+	if r.spec.NoCommas && file == AnyDecimal { // words are named as if some number had shown a point
+		file = DecimalPoint
 	}
 	records, err := r.settleTotals()
 	if err != nil {

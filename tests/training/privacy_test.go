@@ -57,7 +57,7 @@ func TestAPrivateRunStatesItsGuaranteeEverywhereAndPaysForIt(t *testing.T) {
 	d := newPrivateDesk(t)
 	d.write("valid-0.csv", d.read("3.csv"))
 	d.write("valid-1.csv", d.read("1.csv"))
-	d.write("valid-2.csv", d.read("1.csv"))
+	d.write("valid-2.csv", d.read("0.csv"))
 	const command = "run -n 3 " + privateTrain + "--valid valid-{rank}.csv --ledger {rank}.ledger --budget 4.5 --report {rank}.html"
 	out, _ := d.run(0, command)
 	const against = "against the hub together with up to 1 of the 3 parties"
@@ -70,11 +70,16 @@ func TestAPrivateRunStatesItsGuaranteeEverywhereAndPaysForIt(t *testing.T) {
 			t.Errorf("the results have %q", exact)
 		}
 	}
+	var record struct{ Files []map[string]any }
+	d.decode(d.read("model.json.rank-0.record"), &record)
+	if len(record.Files) != 2 || record.Files[0]["rows"] != nil || record.Files[1]["rows"] != nil {
+		t.Errorf("the record has the files %v", record.Files)
+	}
 	first := d.read("model.json")
 	out, _ = d.run(0, command+" communicator=tcp")
 	d.contains(strings.Join(strings.Fields(out), " "), "Each of the 3 parties added all the noise")
 	second := d.read("model.json")
-	_, log := d.run(1, command)
+	_, log := d.run(1, strings.Replace(command, "--budget 4.5", "", 1)) // the ledger has kept it
 	d.contains(log, "past the budget of 4.5")
 	if first == second || d.read("model.json") != second || d.runsIn("0.ledger") != 2 || d.runsIn("1.ledger") != 2 {
 		t.Error("two runs gave one model, or the third was not refused in time")
@@ -107,7 +112,7 @@ func TestNoRowDecidesHowTheOthersAreRead(t *testing.T) {
 	d.write("doubt.csv", "age;cost;sick\n40;1.234;no\n")
 	for _, command := range []string{privateTrain, "describe" + privately + "--by sick "} {
 		for file, want := range map[string]string{
-			"slip.csv": "must not decide the decimal mark", "commas.csv": "give --decimal comma", "/dev/null": "only once",
+			"slip.csv": "must not decide the decimal mark", "commas.csv": "give --decimal comma",
 			"doubt.csv": "could be a decimal mark", "totals.csv": "delete the totals in line 102", "slip.csv --decimal point": "line 102",
 		} {
 			_, log := d.run(1, command+"--data "+file)
@@ -118,6 +123,11 @@ func TestNoRowDecidesHowTheOthersAreRead(t *testing.T) {
 	}
 	_, log := d.run(1, privateTrain+"--data points.csv --valid slip.csv")
 	d.contains(log, "must not decide the decimal mark")
+	piped := d.command(privateTrain + "--data /dev/stdin") // which can be read only once
+	piped.Stdin = strings.NewReader(rows)
+	if out, err := piped.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
 }
 
 func TestAWarningAboutTheRowsStaysInTheLog(t *testing.T) {
@@ -161,7 +171,7 @@ func TestAPrivateDescriptionHasNoExactFigure(t *testing.T) {
 func TestTheOthersHearOnlyThatAPrivatePartyCannotStart(t *testing.T) {
 	d := newPrivateDesk(t)
 	d.write("bad.csv", d.read("2.csv")+"secret-ward,40,1,no\n")
-	for flags, own := range map[string]string{"--data bad.csv": "line 702", "--budget 1": "past the budget", "--ledger no/folder": "cannot use the ledger"} {
+	for flags, own := range map[string]string{"--data bad.csv": "line 702", "--ledger small.ledger --budget 1": "past the budget", "--ledger no/folder": "cannot use the ledger"} {
 		address := testenv.FreeAddress(t, "127.0.0.1")
 		party := func(rank int) string {
 			return fmt.Sprintf("%s--ledger {rank}.ledger communicator=tcp communicator_address=%s communicator_world_size=2 communicator_rank=%d communicator_join_timeout=60s ", privateTrain, address, rank)

@@ -29,7 +29,7 @@ func (r Request) validatePrivate(p params.Params) error {
 	case r.Budget != nil && r.Ledger == "":
 		return errors.New("budget needs ledger, the file in which all runs on these rows are counted")
 	case r.Budget != nil && *r.Budget == 0:
-		return errors.New("budget=0 allows no run; give None for no limit")
+		return errors.New("budget=0 allows no run; give None for the ledger's own, if it has one")
 	case r.Command == "describe":
 		return p.ValidatePrivacy(r.given()...)
 	}
@@ -48,10 +48,11 @@ func (r *rows) openLedger(ctx context.Context) (l ledger.Ledger, err error) {
 			return l, fmt.Errorf("%w; give ledger", err)
 		}
 	}
-	if _, err := l.Fits(ctx, r.params.Epsilon, r.params.WithDefaults().Delta); err != nil {
+	if err := l.Prepare(ctx); err != nil {
 		return l, err
 	}
-	return l, l.Create(ctx)
+	_, err = l.Fits(ctx, r.params.Epsilon, r.params.WithDefaults().Delta)
+	return l, err
 }
 
 // runPrivately tells the others of no failure's cause.
@@ -95,14 +96,15 @@ func (r *rows) trainPrivately(ctx context.Context, agg *aggregate.Aggregator, da
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range slices.Concat(data.Warnings(r.params), result.Warnings) {
+	for _, warning := range slices.Concat(training.OwnWarnings(), result.Warnings) {
 		warn(warning)
 	}
 	metrics := map[string]any{"train": map[string]any{"rows": result.Rows}}
 	if v := result.Validation; v != nil {
 		metrics["valid"] = map[string]any{"rows": v.Rows, v.Metric: v.Value, v.Metric + "_noise": v.Noise}
 	} else if data.Valid != nil {
-		warn("the validation rows are too few to measure the model through the noise; score measures it exactly, for this party's eyes only")
+		warn("the validation rows are too few to measure the model through the noise; without eval_set at any party, training gets their share " +
+			"of the budget, and score measures the model exactly, for this party's eyes only")
 	}
 	out := r.outcome(&job.Result{Trained: &job.Trained{Result: boost.Result{Model: result.Model, File: result.File}}})
 	out["metrics"] = metrics

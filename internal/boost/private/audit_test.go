@@ -54,7 +54,7 @@ func descriptionJob(rows []row) job {
 // oddRows have labels that are rare for their features, huge values, and values that are missing or unlisted.
 var oddRows = []row{{-30, 1e3, 0, 1}, {math.MaxFloat32, -math.MaxFloat32, 2, 0}, {missing, missing, 3, 1}, {95, 1e-6, missing, 0}}
 
-// neighbours returns pairs of jobs, of which the second has one row more. The first may have none.
+// neighbours returns pairs of jobs, of which the second has one row more, which may be in both its sets. The first may have none.
 func neighbours() (pairs [][2]job) {
 	for _, objective := range objectives {
 		for i, odd := range oddRows {
@@ -70,7 +70,8 @@ func neighbours() (pairs [][2]job) {
 				pairs = append(pairs, [2]job{descriptionJob(rows), descriptionJob(append(rows, listed))})
 			}
 			if i < 2 {
-				pairs = append(pairs, [2]job{without, trainingJob(objective, auditEpsilon, rows, []row{odd})})
+				validating := trainingJob(objective, auditEpsilon, rows, []row{})
+				pairs = append(pairs, [2]job{validating, trainingJob(objective, auditEpsilon, append(rows, odd), []row{odd})})
 			}
 		}
 	}
@@ -216,14 +217,12 @@ func TestNothingElseOnTheWireDependsOnTheRows(t *testing.T) {
 }
 
 func TestAReleasePastTheBudgetIsNotMade(t *testing.T) {
-	j := trainingJob(model.Binary, 1, nil, nil)
+	j := trainingJob(model.Binary, 1, nil, []row{})
 	train := j.run
 	j.run = func(ctx context.Context, m *mechanism) error {
 		must(0, train(ctx, m))
-		for _, heldOut := range []bool{false, true} {
-			if _, err := m.release(ctx, query{sensitivity: 1, parts: 1, heldOut: heldOut}, []int64{0}); err != errOverspent { //nolint:errorlint // no other will do
-				t.Errorf("one more release: %v", err)
-			}
+		if _, err := m.release(ctx, query{sensitivity: 1, parts: 1}, []int64{0}); err != errOverspent { //nolint:errorlint // no other will do
+			t.Errorf("one more release: %v", err)
 		}
 		return nil
 	}
@@ -239,13 +238,11 @@ func TestTheAccountantAgreesWithDPAccounting(t *testing.T) {
 		Multipliers    []float64
 	}
 	var runs []run
-	for _, epsilon := range []float64{0.5, 1, 3} {
-		j := trainingJob(model.Binary, epsilon, nil, nil)
+	for epsilon, valid := range map[float64][]row{0.5: nil, 1: {}, 3: nil} {
+		j := trainingJob(model.Binary, epsilon, nil, valid)
 		l, r := j.try(t.Context(), trial{random: seeded(1)}), run{Epsilon: epsilon, Delta: j.guarantee.Delta}
 		for call, q := range l.charged {
-			if !q.heldOut {
-				r.Multipliers = append(r.Multipliers, float64(l.sigmas[call])/unit*math.Sqrt(honest/q.sensitivity))
-			}
+			r.Multipliers = append(r.Multipliers, float64(l.sigmas[call])/unit*math.Sqrt(honest/q.sensitivity))
 		}
 		runs = append(runs, r)
 	}

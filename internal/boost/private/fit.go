@@ -19,6 +19,8 @@ const (
 	// The rounds share what these leave of the budget.
 	classParts = wholeBudget / 50
 	binParts   = wholeBudget / 25 // spent four times over
+	// Nothing shows that the validation rows are other people's than the training rows, so both draw on one budget.
+	validationParts = wholeBudget / 5
 )
 
 // A fitting is one run of a [Training].
@@ -39,6 +41,9 @@ func (t *Training) roundQuery() query {
 	parts := wholeBudget - classParts
 	if t.model.Objective == model.Regression || slices.ContainsFunc(t.model.Features, func(f model.Feature) bool { return !f.Categorical }) {
 		parts -= 4 * binParts
+	}
+	if t.validates {
+		parts -= validationParts
 	}
 	return query{what: aggregate.Histograms, sensitivity: rowSensitivity * float64(len(t.model.Features)), parts: parts / Rounds}
 }

@@ -3,14 +3,12 @@ package private
 import (
 	"fmt"
 
+	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 	"github.com/fedcomm/fedcomm/internal/boost/zcdp"
 )
-
-// Masks are shared with 16 neighbours, so in a larger group than 17, 16 colluders can surround a party.
-const maskNeighbours = 16
 
 // A Guarantee is what a run promises. It is the same at every party.
 type Guarantee model.Guarantee
@@ -19,7 +17,7 @@ type Guarantee model.Guarantee
 func NewGuarantee(p params.Privacy, parties int, masked bool) Guarantee {
 	p = p.WithDefaults()
 	g := Guarantee{Epsilon: p.Epsilon, Delta: p.Delta, Rho: zcdp.Rho(p.Epsilon, p.Delta), Parties: parties, Colluders: parties - 1}
-	if masked && (p.Colluders < maskNeighbours || parties <= maskNeighbours+1) {
+	if masked && (p.Colluders < communicator.MaskNeighbours || parties <= communicator.MaskNeighbours+1) {
 		g.Colluders = min(p.Colluders, parties-1)
 	}
 	const roundUp = 1.005 // so that three digits never understate it
@@ -29,8 +27,8 @@ func NewGuarantee(p params.Privacy, parties int, masked bool) Guarantee {
 
 const statement = "This result has differential privacy with epsilon %v and delta %v for each row. " +
 	"Adding any one row to a party's data, or removing it, changes the chance of any outcome by a factor of at most %.3g, plus delta. " +
-	"That covers the result and all that the parties sent to make it. %s " +
-	"A person with several rows, in one file or in several, is protected less, and each further run on the same rows adds to the loss. " +
+	"That covers the result and all that the parties sent to make it, even if the row is used for both training and validation. %s " +
+	"A person with several rows, at one party or at several, is protected less, and each further run on the same rows adds to the loss. " +
 	"Not protected are facts about groups of people or a whole site, the schema and the parameters, which parties took part, " +
 	"how long they took, and that a party could not start. The design and its code have had no outside review."
 

@@ -28,8 +28,7 @@ type query struct {
 	what aggregate.Disclosure
 	// sensitivity is the most that one row can add to the values, as a squared length in units.
 	sensitivity float64
-	parts       int  // of wholeBudget
-	heldOut     bool // the validation rows are other rows, so they have a whole budget of their own
+	parts       int // of wholeBudget
 }
 
 // sigma is the deviation of one party's noise. The shares of the parties that do not collude are enough without the rest.
@@ -77,9 +76,7 @@ func (m *mechanism) release(ctx context.Context, q query, values []int64) ([]flo
 func (m *mechanism) charge(q query) error {
 	spent := q.parts
 	for _, earlier := range m.charged {
-		if earlier.heldOut == q.heldOut {
-			spent += earlier.parts
-		}
+		spent += earlier.parts
 	}
 	if q.parts < 1 || spent > wholeBudget {
 		return errOverspent

@@ -23,7 +23,7 @@ type Options struct {
 
 // Disclosures describes to a site's auditors what a private run sends, in place of [aggregate.Disclosures].
 var Disclosures = map[aggregate.Disclosure]string{
-	aggregate.Names:       "the parameters, a hash of the schema, the names of its columns, and the model's hash",
+	aggregate.Names:       "the parameters, a hash of the schema, the names of its columns, whether validation rows were given, and the model's hash",
 	aggregate.Counts:      "with noise: rows by class or group, and by range or category of each column",
 	aggregate.Histograms:  "with noise: gradients and hessians by feature and bin",
 	aggregate.Metrics:     "with noise: validation rows by class and score, or their errors; noise alone from a party that has none",

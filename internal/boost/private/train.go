@@ -22,6 +22,8 @@ type Training struct {
 	params       params.Params
 	model        model.Model // with no trees
 	train, valid labelled    // the second may have no frame
+	validates    bool        // some party was given validation rows, as far as is known
+	warnings     []string
 }
 
 type labelled struct {
@@ -48,7 +50,7 @@ func NewTraining(data *boost.Data, p params.Params) (*Training, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Training{params: p, model: *m, train: labelled{Frame: data.Train}, valid: labelled{Frame: data.Valid}}
+	t := &Training{params: p, model: *m, train: labelled{Frame: data.Train}, valid: labelled{Frame: data.Valid}, validates: data.Valid != nil}
 	for _, set := range []*labelled{&t.train, &t.valid} {
 		if set.Frame == nil {
 			continue
@@ -61,8 +63,12 @@ func NewTraining(data *boost.Data, p params.Params) (*Training, error) {
 	if err := memory.Check(t.Memory()); err != nil {
 		return nil, fmt.Errorf("training %w; use a machine with more, or fewer rows, columns or classes", err)
 	}
-	return t, t.refuseRepeatedRows()
+	t.warnings = append(data.Warnings(p), t.repeatedRows()...)
+	return t, nil
 }
+
+// OwnWarnings depend on the rows, so they must stay out of all that may be passed on.
+func (t *Training) OwnWarnings() []string { return t.warnings }
 
 // Memory estimates what training takes besides the frames.
 func (t *Training) Memory() int64 {
@@ -71,8 +77,8 @@ func (t *Training) Memory() int64 {
 	return rows*(features+outputs*perRowAndOutput) + features*outputs*maxBins*perBinAndOutput
 }
 
-// refuseRepeatedRows matters more than without privacy, since a row in both sets would pay twice.
-func (t *Training) refuseRepeatedRows() error {
+// repeatedRows only warns, since the others would see a refusal, which one row could decide.
+func (t *Training) repeatedRows() (warnings []string) {
 	if t.valid.Frame == nil {
 		return nil
 	}
@@ -86,8 +92,8 @@ func (t *Training) refuseRepeatedRows() error {
 	if !tooMany {
 		return nil
 	}
-	return t.params.Errorf("%d of the %d rows of %s are training rows too, and would lose their privacy twice; take them out of {data}",
-		repeated, t.valid.Rows, t.valid.Source)
+	const warning = "%d of the %d rows of %s are training rows too, so the validation figure may be too good; take them out of {data}"
+	return []string{fmt.Sprintf(t.params.Text(warning), repeated, t.valid.Rows, t.valid.Source)}
 }
 
 // RowsNeeded is a rule of thumb for the rows over all parties under which the noise spoils much of the model.
@@ -111,6 +117,10 @@ func (t *Training) Run(ctx context.Context, agg *aggregate.Aggregator, o Options
 }
 
 func (t *Training) run(ctx context.Context, m *mechanism, o Options) (*Result, error) {
+	t, err := t.agreeOnValidation(ctx, m.agg)
+	if err != nil {
+		return nil, err
+	}
 	f := &fitting{Training: t, counter: counter{m, t.train.Frame, max(o.Threads, 1)}, spread: 1}
 	if err := f.prepare(ctx); err != nil {
 		return nil, err
@@ -126,7 +136,6 @@ func (t *Training) run(ctx context.Context, m *mechanism, o Options) (*Result, e
 		r.Warnings = append(r.Warnings, fmt.Sprintf(t.params.Text("the parties have about %d rows, and under about %d the noise "+
 			"spoils much of the model; more rows, fewer features or a larger {epsilon} would help"), r.Rows, needed))
 	}
-	var err error
 	r.Validation, err = f.validate(ctx, r.Model)
 	if err != nil {
 		return nil, err

@@ -124,7 +124,7 @@ func TestFewRowsGiveAWarningAndNoValidationAndNeverTheSameModel(t *testing.T) {
 				if r.Validation != nil {
 					t.Errorf("%s: %v", objective, r.Validation)
 				}
-				if training := must(newTraining(paramsFor(objective, 0.1), nil, nil)); (r.Rows < training.RowsNeeded(r.Guarantee)) != (r.Warnings != nil) {
+				if training := must(newTraining(paramsFor(objective, 0.1), nil, []row{})); (r.Rows < training.RowsNeeded(r.Guarantee)) != (r.Warnings != nil) {
 					t.Errorf("%s: %d rows, and %q", objective, r.Rows, r.Warnings)
 				}
 				files[i] = r.File
@@ -197,14 +197,13 @@ func TestEveryOtherParameterIsRefusedByName(t *testing.T) {
 	}
 	rows := draw(model.Binary, 200, 50, 1)
 	for want, change := range map[string]func(*params.Params){
-		"max-depth cannot":      func(p *params.Params) { p.MaxDepth = 3 },
-		`"poisson" cannot`:      func(p *params.Params) { p.Objective = model.Poisson },
-		"epsilon must be":       func(p *params.Params) { p.Epsilon = math.Inf(1) },
-		"needs schema":          func(p *params.Params) { p.Schema = nil },
-		"list their classes":    func(p *params.Params) { p.Schema.Classes = nil },
-		"categories listed":     func(p *params.Params) { p.Schema.Columns[2].Categories = nil },
-		"must list the column":  func(p *params.Params) { p.Schema.Columns = p.Schema.Columns[1:] },
-		"are training rows too": func(*params.Params) {},
+		"max-depth cannot":     func(p *params.Params) { p.MaxDepth = 3 },
+		`"poisson" cannot`:     func(p *params.Params) { p.Objective = model.Poisson },
+		"epsilon must be":      func(p *params.Params) { p.Epsilon = math.Inf(1) },
+		"needs schema":         func(p *params.Params) { p.Schema = nil },
+		"list their classes":   func(p *params.Params) { p.Schema.Classes = nil },
+		"categories listed":    func(p *params.Params) { p.Schema.Columns[2].Categories = nil },
+		"must list the column": func(p *params.Params) { p.Schema.Columns = p.Schema.Columns[1:] },
 	} {
 		p := paramsFor(model.Binary, 1)
 		change(&p)
@@ -212,6 +211,19 @@ func TestEveryOtherParameterIsRefusedByName(t *testing.T) {
 			t.Errorf("want %q: %v", want, err)
 		}
 	}
+}
+
+func TestRowsInBothSetsAreNotRefusedAndOnlyTheirPartyHearsOfThem(t *testing.T) {
+	rows := draw(model.Binary, 200, 50, 1)
+	training := must(newTraining(paramsFor(model.Binary, 1), rows, rows))
+	together(t, 1, func(ctx context.Context, agg *aggregate.Aggregator) error {
+		const words = "are training rows too"
+		own, shared := training.OwnWarnings(), must(training.Run(ctx, agg, free)).Warnings
+		if !strings.Contains(strings.Join(own, ""), words) || strings.Contains(strings.Join(shared, ""), words) {
+			t.Errorf("its own warnings are %q, and the result's %q", own, shared)
+		}
+		return nil
+	})
 }
 
 func TestWhoseNoiseIsCountedOn(t *testing.T) {

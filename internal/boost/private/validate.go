@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
@@ -31,10 +32,21 @@ const (
 	mostNoise, mostRelativeNoise = 0.02, 0.1
 )
 
-var validationQuery = query{what: aggregate.Metrics, sensitivity: 1, parts: wholeBudget, heldOut: true}
+var validationQuery = query{what: aggregate.Metrics, sensitivity: 1, parts: validationParts}
 
-// validate makes its release whether or not this party has validation rows, so that nobody learns who has.
+// agreeOnValidation returns the training as all parties will run it. A party says only whether it was given
+// a validation set, which may be empty.
+func (t Training) agreeOnValidation(ctx context.Context, agg *aggregate.Aggregator) (*Training, error) {
+	given, err := aggregate.Announce(ctx, agg, t.validates)
+	t.validates = t.validates || slices.Contains(given, true)
+	return &t, err
+}
+
+// validate adds this party's noise even if it has no validation rows, since the others count on it.
 func (f *fitting) validate(ctx context.Context, m *model.Model) (*Validation, error) {
+	if !f.validates {
+		return nil, nil
+	}
 	cells := make([]int64, 2)
 	if m.Objective == model.Binary {
 		cells = make([]int64, 2*scoreCells)

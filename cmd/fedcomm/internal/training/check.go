@@ -47,10 +47,14 @@ func (t Training) Check(ctx context.Context, company Company) error {
 	}
 	_ = columns.Flush()
 
-	warnings := slices.Concat(t.warnings(files), files.data.Warnings(t.Params))
-	if !t.Private() {
-		warnings = append(warnings, t.checkExact(&out, files)...)
-	} else if err := t.checkPrivate(ctx, &out, files, company); err != nil {
+	warnings := t.warnings(files)
+	if t.Private() {
+		warnings = append(warnings, files.training.OwnWarnings()...)
+		err = t.checkPrivate(ctx, &out, files, company)
+	} else {
+		warnings = slices.Concat(warnings, files.data.Warnings(t.Params), t.checkExact(&out, files))
+	}
+	if err != nil {
 		return err
 	}
 	for _, warning := range warnings {

@@ -24,6 +24,8 @@ type Reading struct {
 	Sheet, Encoding string
 	Rename          map[string]string
 	Threads         int
+
+	rowByRow bool // no row may decide how others are read, since noise hides a change of one row only
 }
 
 // Source says where one party's rows are. Parties may differ in all of it, but for the content of the schema and the initial model.
@@ -47,7 +49,7 @@ func Flag(name string) string { return "--" + name }
 
 // readTable reads the columns that spec names, under a schema that may be nil.
 func (r Reading) readTable(ctx context.Context, path string, spec datafile.Spec, schema *study.Schema, label string) (*datafile.Table, error) {
-	spec.Decimal, spec.Rename = r.Decimal, r.Rename
+	spec.Decimal, spec.NoCommas, spec.Rename = r.Decimal, r.rowByRow, r.Rename
 	spec.Sheet, spec.Encoding = r.Sheet, r.Encoding
 	spec.Threads, spec.Memory = r.Threads, memory.Free()/3*2 // the rest is for garbage, and then for bins
 	if schema != nil {
@@ -59,6 +61,9 @@ func (r Reading) readTable(ctx context.Context, path string, spec datafile.Spec,
 	t, err := datafile.Read(ctx, path, spec)
 	if err != nil {
 		return nil, err
+	}
+	if r.rowByRow && t.Dropped != "" {
+		return nil, fmt.Errorf("%s: with --epsilon, the other rows must not decide that a row is left out; delete %s", t.Source, t.Dropped)
 	}
 	return t, schema.Apply(t.Frame, label)
 }

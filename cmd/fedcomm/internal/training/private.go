@@ -44,7 +44,7 @@ func (t Training) validatePrivate() error {
 	}
 	refuse(t.SchemaFile == "", "--epsilon needs --schema, since the names of classes and categories must not come from the rows")
 	refuse(t.Checkpoint != "", "--checkpoint cannot be used with --epsilon, since a private run is short and never repeats a release; leave it out")
-	refuse(t.gave("budget") && t.Ledger.Budget == 0, "--budget 0 allows no run; leave it out for no limit")
+	refuse(t.gave("budget") && t.Ledger.Budget == 0, "--budget 0 allows no run; leave it out for the ledger's own, if it has one")
 	refuse(t.Ledger.Budget != 0 && t.Ledger.Path == "", "--budget needs --ledger, the file in which all runs on these rows are counted")
 	return errors.Join(problems...)
 }
@@ -58,11 +58,13 @@ func (t Training) openLedger(ctx context.Context) (l ledger.Ledger, err error) {
 			return l, fmt.Errorf("%w; give --ledger", err)
 		}
 	}
-	_, err = l.Fits(ctx, t.Epsilon, t.WithDefaults().Delta)
-	if err != nil || t.checking {
-		return l, err
+	if !t.checking {
+		if err := l.Prepare(ctx); err != nil {
+			return l, err
+		}
 	}
-	return l, l.Create(ctx)
+	_, err = l.Fits(ctx, t.Epsilon, t.WithDefaults().Delta)
+	return l, err
 }
 
 // spender returns the options of a private run, which write it in the ledger and in t.spent.
@@ -83,7 +85,8 @@ func (t Training) spender(ctx context.Context, agg *aggregate.Aggregator, l ledg
 type privateTraining struct{ train }
 
 func (privateTraining) load(ctx context.Context, t Training) (*loaded, error) {
-	files, err := t.loadRowByRow(ctx, func(ctx context.Context, t Training) (*loaded, error) { return load(ctx, t.Source, t.Params) })
+	t.rowByRow = true
+	files, err := load(ctx, t.Source, t.Params)
 	if err != nil {
 		return nil, err
 	}
@@ -97,8 +100,7 @@ func (privateTraining) load(ctx context.Context, t Training) (*loaded, error) {
 
 func (privateTraining) run(ctx context.Context, t Training, agg *aggregate.Aggregator, files *loaded, o job.Options) (*job.Result, error) {
 	started, result := time.Now(), &job.Result{Params: files.params}
-	// These depend on the rows, so they stay out of the summary and the report, which may be passed on.
-	for _, warning := range files.data.Warnings(files.params) {
+	for _, warning := range files.training.OwnWarnings() {
 		say(t.Log, "warning: %s\n", warning)
 	}
 	r, err := files.training.Run(ctx, agg, t.spender(ctx, agg, files.ledger, o))
@@ -109,7 +111,8 @@ func (privateTraining) run(ctx context.Context, t Training, agg *aggregate.Aggre
 		o.Warn(warning)
 	}
 	if t.Valid != "" && r.Validation == nil {
-		o.Warn("the validation rows are too few to measure the model through the noise; fedcomm evaluate measures it exactly, for this party's eyes only")
+		o.Warn("the validation rows are too few to measure the model through the noise; without --valid at any party, training gets their share " +
+			"of the budget, and fedcomm evaluate measures the model exactly, for this party's eyes only")
 	}
 	t.spent.Rows, t.spent.Validation = r.Rows, r.Validation
 	result.Model = r.Model
@@ -144,7 +147,8 @@ func (d privateDescription) read(ctx context.Context, t Training) (_ *loaded, er
 }
 
 func (d privateDescription) load(ctx context.Context, t Training) (*loaded, error) {
-	files, err := t.loadRowByRow(ctx, d.read)
+	t.rowByRow = true
+	files, err := d.read(ctx, t)
 	if err != nil {
 		return nil, err
 	}

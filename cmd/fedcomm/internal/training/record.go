@@ -16,6 +16,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/metric"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/private"
+	"github.com/fedcomm/fedcomm/internal/datafile"
 )
 
 // A record tells a site's auditors what a run did, and what left the site.
@@ -54,7 +55,7 @@ type record struct {
 
 type recordedFile struct {
 	Path    string   `json:"path"`
-	Rows    int      `json:"rows"`
+	Rows    *int     `json:"rows,omitempty"` // nil for a private run
 	Skipped []string `json:"columns_not_read,omitempty"`
 }
 
@@ -81,8 +82,7 @@ func (t Training) record(comm *communicator.Comm, read rows, result *job.Result,
 	r := &record{
 		Format: 1, Version: t.Version, Command: t.task().command(), Started: t.started.UTC().Truncate(time.Second),
 		Communicator: info.Name, Facts: info.Facts, Rank: comm.Rank(), Flags: result.Params.Values(),
-		Files:   []recordedFile{{t.Data, data.train.Rows, data.train.Skipped}},
-		Seconds: map[string]float64{"read": read.took.Seconds()},
+		Files: []recordedFile{t.recorded(t.Data, data.train)}, Seconds: map[string]float64{},
 	}
 	for what, d := range t.disclosures(traffic) {
 		// Every record has the kinds of training, and the rest only if the run had them.
@@ -96,6 +96,7 @@ func (t Training) record(comm *communicator.Comm, read rows, result *job.Result,
 	if t.Private() {
 		r.Flags = result.Params.PrivateValues()
 	} else {
+		r.Seconds["read"] = read.took.Seconds()
 		maps.DeleteFunc(r.Flags, func(name, _ string) bool { return name == "epsilon" || name == "delta" || name == "colluders" })
 	}
 	if t.spent.Total.Runs > 0 {
@@ -108,9 +109,18 @@ func (t Training) record(comm *communicator.Comm, read rows, result *job.Result,
 	r.Flags["categorical"], r.Flags["ignore"] = strings.Join(t.Categorical, ","), strings.Join(t.Ignore, ",")
 	r.Renamed = t.Rename
 	if data.valid != nil {
-		r.Files = append(r.Files, recordedFile{t.Valid, data.valid.Rows, data.valid.Skipped})
+		r.Files = append(r.Files, t.recorded(t.Valid, data.valid))
 	}
 	return r
+}
+
+// recorded leaves the number of rows out of a private run's record, which lies beside the model and may be passed on with it.
+func (t Training) recorded(path string, table *datafile.Table) recordedFile {
+	file := recordedFile{Path: path, Skipped: table.Skipped}
+	if !t.Private() {
+		file.Rows = &table.Rows
+	}
+	return file
 }
 
 func (r *record) addResult(path string, result *job.Result, traffic aggregate.Traffic) {

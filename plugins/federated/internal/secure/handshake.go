@@ -26,7 +26,7 @@ const (
 
 	// reach is how many members on each side share a mask with one. Any 2*reach-1
 	// members can be taken out of that ring, and it stays connected.
-	reach = 8
+	reach = communicator.MaskNeighbours / 2
 
 	secretSize    = 32
 	publicKeySize = 1216
