@@ -34,7 +34,7 @@ func taskFlags(cmd *cobra.Command, t *training.Training) {
 func ledgerFlags(cmd *cobra.Command, t *training.Training) {
 	f := cmd.Flags()
 	f.StringVar(&t.Ledger.Path, "ledger", "", "`FILE` that adds up the --epsilon spent on these rows (default: this user's, in ~/.local/state/fedcomm)")
-	f.Float64Var(&t.Ledger.Budget, "budget", 0, "refuse a run that would take the ledger's total past this `EPSILON`")
+	f.Float64Var(&t.Ledger.Budget, "budget", 0, "refuse a run that would take the ledger's total past this `EPSILON`, which the ledger keeps for later runs")
 }
 
 // prepare checks the flags, and says where to print.
