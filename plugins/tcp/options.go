@@ -19,7 +19,10 @@ import (
 	"github.com/fedcomm/fedcomm/plugins/tcp/internal/link"
 )
 
-const shortestToken = 32
+const (
+	shortestToken = 32
+	tokenRemedy   = "make a secret with `openssl rand -hex 32`, and set COMMUNICATOR_TOKEN to it on every rank"
+)
 
 type options struct {
 	rank, size                 int
@@ -60,14 +63,12 @@ func parseOptions(config plugins.Config) (options, error) {
 		sharedMemory: link.CanShare && given["COMMUNICATOR_SHARED_MEMORY"] != "off",
 		joinTimeout:  cmp.Or(config.JoinTimeout, settings.ClusterJoinTimeout),
 	}
-	token := given[settings.Token]
-	var errs [6]error
+	var errs [5]error
 	o.host, errs[0] = os.Hostname()
 	o.address, errs[1] = parseEndpoint(given, "COMMUNICATOR_ADDRESS")
 	o.listen, errs[2] = parseEndpoint(given, "COMMUNICATOR_LISTEN")
 	o.advertise, errs[3] = parseEndpoint(given, "COMMUNICATOR_ADVERTISE")
 	o.firstPort, o.lastPort, errs[4] = parsePorts(given["COMMUNICATOR_PORTS"])
-	o.security, errs[5] = handshake.NewSecurity(token, given[settings.Encryption] == "off")
 	if err := errors.Join(errs[:]...); err != nil {
 		return o, err
 	}
@@ -77,27 +78,42 @@ func parseOptions(config plugins.Config) (options, error) {
 	case o.rank < 0 || o.rank >= o.size:
 		return o, communicator.Invalidf("tcp needs this process's rank; set COMMUNICATOR_RANK, from 0 to %d", o.size-1)
 	case o.size == 1:
-		return o, nil
 	case o.address.Host == "" || o.address.Port == 0:
 		return o, communicator.Invalidf("tcp needs the host and port where rank 0 listens; set COMMUNICATOR_ADDRESS on every rank, as in node0:9091")
 	case o.advertise.Host != "" && o.advertise.everywhere():
 		return o, communicator.Invalidf("no rank can dial COMMUNICATOR_ADVERTISE=%s; give one address of this machine", o.advertise.Host)
 	}
-	return o, checkToken(token, o.offLoopback())
+	token, err := o.token(given[settings.Token])
+	if err != nil {
+		return o, err
+	}
+	o.security, err = handshake.NewSecurity(token, given[settings.Encryption] == "off")
+	return o, err
+}
+
+// token returns the job's secret.
+func (o options) token(given string) (string, error) {
+	switch host := o.offLoopback(); {
+	case o.size == 1:
+		return given, nil
+	case given == "" && host == "":
+		return userToken(userTokenFile())
+	default:
+		return given, checkToken(given, host)
+	}
 }
 
 // checkToken refuses a token that others could guess, if they can reach host.
 // Whoever records one handshake can test guesses at leisure.
 func checkToken(token, host string) error {
-	const remedy = "make a secret with `openssl rand -hex 32`, and set COMMUNICATOR_TOKEN to it on every rank"
 	length := utf8.RuneCountInString(token)
 	switch {
 	case host == "" || length >= shortestToken:
 		return nil
 	case length == 0:
-		return communicator.Invalidf("%s is not a loopback address, so anyone who reaches it could join this job; %s", host, remedy)
+		return communicator.Invalidf("%s is not a loopback address, so anyone who reaches it could join this job; %s", host, tokenRemedy)
 	default:
-		return communicator.Invalidf("%s is not a loopback address, so the token needs at least %d characters, or it could be guessed; %s", host, shortestToken, remedy)
+		return communicator.Invalidf("%s is not a loopback address, so the token needs at least %d characters, or it could be guessed; %s", host, shortestToken, tokenRemedy)
 	}
 }
 
