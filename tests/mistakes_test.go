@@ -40,14 +40,10 @@ func TestAPartyHearsOfItsMistakeWhileItWaitsForTheOthers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := os.Chmod(files.Keys[1], 0o644); err != nil {
-		t.Fatal(err)
-	}
 	model := " --model " + t.TempDir() + "/m.json"
 	for _, c := range []struct{ key, flags, want string }{
 		{files.Keys[0], "--label outcome" + model, `no column is named "outcome"`},
 		{files.Keys[0], "--label diagnosis --valid " + files.Roster + model, "no column is named"},
-		{files.Keys[1], "--label diagnosis" + model, "run chmod 600"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
 			t.Parallel()

@@ -48,9 +48,6 @@ func New(ctx context.Context, config plugins.Config) (communicator.Backend, erro
 		runtime.GOMAXPROCS(1)
 	}
 	p.log.Info("joining as "+p.info.Describe(p.info.Rank), "parties", p.info.Size, "hub", p.address, "roster_fingerprint", p.join.Roster)
-	if err := roster.Exposed(config.Settings["COMMUNICATOR_KEY"]); err != nil {
-		p.log.Warn(err.Error())
-	}
 	if !p.join.Masked {
 		p.log.Warn("secure aggregation is off: the hub sees this party's values, every sum and every message")
 	} else if p.info.Size == 2 {

@@ -114,15 +114,15 @@ func LoadKey(path string) (ed25519.PrivateKey, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the private key: %w", err)
 	}
-	return parseKey(path, text)
-}
-
-// Exposed returns a warning if every user can read a key file. A group may, as Kubernetes needs that.
-func Exposed(path string) error {
-	if file, err := os.Stat(path); err == nil && file.Mode().Perm()&0o004 != 0 {
-		return fmt.Errorf("the mode of %s lets every user read it; run chmod 600 on it", path)
+	key, err := parseKey(path, text)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	// A group may read it, as Kubernetes needs that.
+	if file, err := os.Stat(path); err == nil && file.Mode().Perm()&0o004 != 0 {
+		return nil, fmt.Errorf("the mode of %s lets every user read it, and so pose as its owner; run chmod 600 on it", path)
+	}
+	return key, nil
 }
 
 func parseKey(path string, text []byte) (ed25519.PrivateKey, error) {

@@ -66,7 +66,10 @@ func TestMistakesAreNamedAndLoseNothing(t *testing.T) {
 	_, hub := KeyFiles(dir, "hub")
 	before, future := must(os.ReadFile(key)), filepath.Join(dir, "future.json")
 	must(0, os.WriteFile(future, []byte(`{"hub": ["of another shape"], "version": 2}`), 0o600))
+	loose, _ := KeyFiles(dir, "hub")
+	must(0, os.Chmod(loose, 0o604))
 	for words, err := range map[string]error{
+		"run chmod 600":                   failure(LoadKey(loose)),
 		"exists, and a roster may depend": failure(Generate(dir, "st-marys")),
 		"cannot be a name":                failure(Generate(dir, "../up")),
 		"exists and is not a roster":      r.Save(key),

@@ -53,9 +53,6 @@ func New(options Options) (*Hub, error) {
 	if err != nil {
 		return nil, roster.WithPathAdvice(err, "--key")
 	}
-	if err := roster.Exposed(options.Key); err != nil {
-		h.log.Warn(err.Error())
-	}
 	h.table = match.New(match.Limits{Jobs: limits.Jobs, Groups: limits.Groups, JobMemory: limits.JobMemory, Memory: limits.Memory, Grace: limits.Grace}, h.log)
 	h.router = router.New(h.log)
 	if err := h.Reload(); err != nil {

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"crypto/tls"
+	"errors"
 	"io"
 	"log"
 	"net/http/httptest"
@@ -80,7 +81,8 @@ func TestEachFaultIsNamedWithItsRemedy(t *testing.T) {
 	t.Parallel()
 	f, with := federation(t, 3)
 	other, _ := federation(t, 2)
-	if err := os.Chmod(other.Keys[0], 0o644); err != nil {
+	loose := filepath.Join(t.TempDir(), "loose.key")
+	if err := errors.Join(os.WriteFile(loose, must(os.ReadFile(other.Keys[0])), 0o600), os.Chmod(loose, 0o644)); err != nil {
 		t.Fatal(err)
 	}
 	edited := func(edit func(*roster.Roster)) string {
@@ -140,7 +142,8 @@ func TestEachFaultIsNamedWithItsRemedy(t *testing.T) {
 		"key of a stranger":  {with("COMMUNICATOR_KEY=" + other.Keys[1]), 1, `ok +roster.*FAIL +key .*not in the roster`},
 		"contradicted rank":  {with("COMMUNICATOR_RANK=2"), 1, `FAIL +settings.*Fix: remove COMMUNICATOR_RANK`},
 		"masks off":          {with("COMMUNICATOR_SECURE_AGGREGATION=off"), 0, `WARN +privacy .*hub will see`},
-		"loose key, 2 sites": {with("COMMUNICATOR_ROSTER="+other.Roster, "COMMUNICATOR_KEY="+other.Keys[0]), 0, `WARN +key .*chmod.*WARN +privacy .*two parties`},
+		"loose key":          {with("COMMUNICATOR_KEY=" + loose), 1, `FAIL +key .*chmod`},
+		"two sites":          {with("COMMUNICATOR_ROSTER="+other.Roster, "COMMUNICATOR_KEY="+other.Keys[0]), 0, `WARN +privacy .*two parties`},
 		"another hub":        {at(other.Address), 1, `FAIL +hub .*wrong key`},
 		"another roster":     {with(reordered), 1, `FAIL +hub .*different roster`},
 		"not yet a member":   {with(newMember, "COMMUNICATOR_KEY="+other.Keys[1]), 1, `FAIL +hub .*does not know this party's key`},

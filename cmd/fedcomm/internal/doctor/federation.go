@@ -40,9 +40,6 @@ func (e *exam) checkFederation(ctx context.Context, config plugins.Config) {
 		return
 	}
 	e.pass("key", "this party is %s, rank %d of %d in the roster", r.Parties[id.Rank].Name, id.Rank, len(r.Parties))
-	if err := roster.Exposed(keyFile); err != nil {
-		e.warn("key", "%v", err)
-	}
 	id, address, err := roster.FromSettings(config.Settings, config.Rank, config.Size)
 	if err != nil {
 		e.fail("settings", err)
