@@ -25,6 +25,7 @@ WAYS = {
     "pageable copies": Way("pageable", TCP, ("--pageable",)),
     "adapter": Way("adapter", TCP),
     "nccl plugin": Way("nccl", {"COMMUNICATOR": "nccl"}),
+    "nccl plugin, mapped": Way("nccl", {"COMMUNICATOR": "nccl", "COMMUNICATOR_NCCL_MAPPING": "on"}),
     "nccl in process": Way("nccl", {"COMMUNICATOR": "nccl", "COMMUNICATOR_IN_PROCESS": "on"}),
 }
 # Each ratio is the first way's time over the second's, with its target at 128 MiB.

@@ -224,7 +224,7 @@ func (d *devices) startNCCL(ctx context.Context, comm *communicator.Comm, stream
 		Streams:    streams,
 		StartLimit: cmp.Or(d.values.Duration(settings.JoinTimeout), settings.ClusterJoinTimeout),
 		Store:      comm.Info().Name == "nccl",
-		Copy:       d.values[settings.NCCLMapping].Text == "off",
+		Copy:       d.values[settings.NCCLMapping].Text != "on", // NVIDIA leaves it undefined to free memory that another process has mapped
 	}
 	var link *communicator.Comm
 	if options.Store {

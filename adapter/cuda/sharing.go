@@ -30,7 +30,7 @@ func (d sharing) Export(base adapter.Pointer) (gpu.Handle, error) {
 func (d sharing) Import(h gpu.Handle) (base adapter.Pointer, unmap func() error, err error) {
 	err = d.within(func() error {
 		if r := cu.ipcOpen(&base, ipcHandle{h}, ipcLazyPeerAccess); r != success {
-			return fmt.Errorf("cannot map the trainer's device memory (%s); set COMMUNICATOR_IN_PROCESS=on, or COMMUNICATOR_NCCL_MAPPING=off if earlier calls worked", r.text())
+			return fmt.Errorf("cannot map the trainer's device memory (%s); set COMMUNICATOR_IN_PROCESS=on, or remove COMMUNICATOR_NCCL_MAPPING=on if earlier calls worked", r.text())
 		}
 		return nil
 	})

@@ -58,11 +58,13 @@ func TestNCCLCarriesHostCalls(t *testing.T) {
 	}
 }
 
+const mapping = "COMMUNICATOR_NCCL_MAPPING=on"
+
 func both(ctx context.Context, r devicetest.Rank) error {
 	return errors.Join(devicetest.Results(ctx, r), devicetest.Large(ctx, r), r.Host.Close())
 }
 
-func TestNCCLWorksBesideTCP(t *testing.T) { subject(t, "tcp", "nccl").Each(t, 2, both) }
+func TestNCCLWorksBesideTCP(t *testing.T) { subject(t, "tcp", "nccl", mapping).Each(t, 2, both) }
 
 func TestNCCLWorksInProcess(t *testing.T) {
 	subject(t, "nccl", "nccl", "COMMUNICATOR_IN_PROCESS=on").Each(t, 1, both)
@@ -88,14 +90,14 @@ func TestEachStreamHasItsOwnCommunicator(t *testing.T) {
 
 // One rank's staging buffer is too small for the call, so both must cut it alike.
 func TestOneRankStagesACallLargerThanItsBuffer(t *testing.T) {
-	subject(t, "nccl", "nccl", "1:COMMUNICATOR_NCCL_MAPPING=off").Each(t, 2, func(ctx context.Context, r devicetest.Rank) error {
+	subject(t, "nccl", "nccl", "0:"+mapping).Each(t, 2, func(ctx context.Context, r devicetest.Rank) error {
 		return errors.Join(r.Check(ctx, devicetest.Sum(1<<19)), r.Check(ctx, r.Call(communicator.KindReduceScatter, communicator.Int64, communicator.Sum, 8<<20+7)))
 	})
 }
 
 func TestAFreedAddressIsMappedAfresh(t *testing.T) {
 	tr := newTrace(t)
-	subject(t, "nccl", "nccl", tr.variable()).Each(t, 2, func(ctx context.Context, r devicetest.Rank) error {
+	subject(t, "nccl", "nccl", mapping, tr.variable()).Each(t, 2, func(ctx context.Context, r devicetest.Rank) error {
 		// The ranks share this process's memory, and allocate in turn to get their addresses back.
 		inTurn := func(f func() error) (err error) {
 			for rank := range r.Host.Size() {
@@ -128,10 +130,20 @@ func TestAFreedAddressIsMappedAfresh(t *testing.T) {
 	}
 }
 
-func TestMappingsAreBounded(t *testing.T) {
+func TestByDefaultNoMemoryThatTheTrainerMayFreeIsMapped(t *testing.T) {
 	standIns(t)
 	tr := newTrace(t)
 	subject(t, "nccl", "nccl", tr.variable()).Each(t, 1, func(ctx context.Context, r devicetest.Rank) error {
+		p, err := r.GPU.Alloc(4 << 20)
+		return errors.Join(err, r.CheckAt(ctx, devicetest.Sum(9), p), r.GPU.Free(p))
+	})
+	tr.want(t, map[string]int{"cuIpcOpenMemHandle": 1}) // the staging buffer
+}
+
+func TestMappingsAreBounded(t *testing.T) {
+	standIns(t)
+	tr := newTrace(t)
+	subject(t, "nccl", "nccl", mapping, tr.variable()).Each(t, 1, func(ctx context.Context, r devicetest.Rank) error {
 		for range 12 {
 			p, err := r.GPU.Alloc(2 << 20)
 			defer func() { _ = r.GPU.Free(p) }()
@@ -146,7 +158,7 @@ func TestMappingsAreBounded(t *testing.T) {
 
 func TestMemoryThatCannotBeExportedIsStaged(t *testing.T) {
 	standIns(t)
-	subject(t, "nccl", "nccl").Each(t, 2, func(ctx context.Context, r devicetest.Rank) error {
+	subject(t, "nccl", "nccl", mapping).Each(t, 2, func(ctx context.Context, r devicetest.Rank) error {
 		p, err := r.GPU.Alloc(4<<20 + 13) // see UNEXPORTABLE_REMAINDER
 		return errors.Join(err, r.CheckAt(ctx, devicetest.Sum(1<<18), p), r.GPU.Free(p))
 	})
