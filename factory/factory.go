@@ -99,6 +99,10 @@ func New(ctx context.Context, with ...Option) (*communicator.Comm, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkProtection(values, backend.Info()); err != nil {
+		backend.Abort(communicator.Errorf(communicator.ErrAborted, backend.Info().Rank, "%s cannot take part: %v", backend.Info().Describe(backend.Info().Rank), err))
+		return nil, errors.Join(err, backend.Close())
+	}
 	world, err := communicator.New(ctx, backend, tuning)
 	if err != nil {
 		return nil, err

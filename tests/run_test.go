@@ -206,6 +206,8 @@ func TestExitStatusAndHints(t *testing.T) {
 		{"", "run -n 2 bench --sizes big", 2, "64KiB"},
 		{"", "bench --type float", 2, "float64"},
 		{"", "bench", 1, "fedcomm run"},
+		{"", "run -n 2 train --data a.csv --label y --model m", 2, "each row would count 2 times"},
+		{"COMMUNICATOR=tcp COMMUNICATOR_SECURE_AGGREGATION=on", "run -n 2 bench --sizes 8", 1, "see each other's values"},
 		{"", "run -n 2 no-such-program", 1, "no-such-program"},
 		{"COMMUNICATOR=federatd", "run -n 2 bench", 1, "did you mean federated?"},
 		{"COMMUNICATOR_ROSTER=r.json", "run -n 2 bench", 1, "COMMUNICATOR_ROSTER"},

@@ -50,8 +50,8 @@ marked with its rank. When one rank fails, all are stopped.`,
 				if err := own.ValidateRequiredFlags(); err != nil {
 					return usagef("%s: %w", args[0], err)
 				}
-				if data, _ := own.Flags().GetString("data"); own.Flag("record") != nil && job.Ranks > 1 && !strings.Contains(data, "{rank}") {
-					cmd.PrintErrf("warning: all %d ranks read %s, so each row counts %[1]d times; put {rank} in --data to give each its own file\n", job.Ranks, data)
+				if err := refuseSharedRows(own, job.Ranks); err != nil {
+					return err
 				}
 				// These files differ between ranks, so one name is rank 0's.
 				for _, name := range []string{"report", "record"} {
@@ -71,4 +71,14 @@ marked with its rank. When one rank fails, all are stopped.`,
 	cmd.Flags().IntVarP(&job.Ranks, "world-size", "n", 0, "number of ranks")
 	cmd.Flags().SetInterspersed(false)
 	return cmd
+}
+
+// refuseSharedRows keeps the ranks of a joint job from reading one file. Repeated rows
+// would give false counts, pass the floors on rows, and void the guarantee of a private run.
+func refuseSharedRows(own *cobra.Command, ranks int) error {
+	data, _ := own.Flags().GetString("data")
+	if own.Flag("record") == nil || ranks == 1 || data == "" || strings.Contains(data, "{rank}") {
+		return nil
+	}
+	return usagef("all %d ranks would read %s, so each row would count %[1]d times; put {rank} in --data to give each its own file", ranks, data)
 }
