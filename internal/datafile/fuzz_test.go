@@ -41,7 +41,7 @@ func checkShape(t *testing.T, got *Table, spec Spec) {
 
 func fuzzRead(t *testing.T, content []byte, choices uint8) {
 	spec := Spec{
-		Columns: map[string]Kind{"label": NumberOrText}, Ignore: []string{"name"}, BlankRows: choices&4 != 0,
+		Columns: map[string]Kind{"label": NumberOrText}, Ignore: []string{"name"}, BlankRows: choices&4 != 0, Memory: 256 << 20,
 		Others:  []Kind{NumberOrText, frame.Number, frame.Text, Skip}[choices&3],
 		Decimal: []Decimal{AnyDecimal, AnyDecimal, DecimalPoint, DecimalComma}[choices>>3&3],
 	}
@@ -86,6 +86,13 @@ func parquetSamples(t testing.TB) []string {
 		samples = append(samples, out.String())
 	}
 	return samples
+}
+
+func FuzzParquet(f *testing.F) {
+	for i, sample := range parquetSamples(f) {
+		f.Add([]byte(sample), uint8(32*(i%2)))
+	}
+	f.Fuzz(fuzzRead)
 }
 
 func TestEveryKindOfParquetIsReadAndACutOneIsRefused(t *testing.T) {

@@ -12,6 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .._comm import Comm
+from .._errors import MismatchError
 from .._scores import Floats
 
 Integers = npt.NDArray[np.int64]
@@ -116,6 +117,9 @@ def _divide(comm: Comm, ties: _Ties, divided: npt.NDArray[np.bool_]) -> None:
         lows = (lows[divided, None] + (np.arange(_DIGITS) << shift)).ravel()
         counts = np.bincount(cells, rows, len(lows)).astype(np.int64)
         comm.allreduce(counts)
+        # Unchecked, false counts would multiply the cells at each step.
+        if counts.min() < 0 or counts.sum(dtype=np.float64) > len(ties.column.stand_ins):
+            raise MismatchError("the ranks' counts cannot be those of real rows; install the same fedcomm everywhere")
         divided = (counts > ties.floor) & (shift > 0)
         middles = lows + (1 << shift) // 2
         finished.append(np.array([owners, middles, counts])[:, (counts > 0) & ~divided])
