@@ -40,9 +40,10 @@ With --early-stopping, a candidate keeps the round at which its mean loss over t
 	f.StringArrayVar(&search.Grid, "grid", nil, "try each of a flag's values, as `NAME=A,B,C`; may be repeated")
 	f.StringVar(&search.Group, "group", "", "`COLUMN`, such as a patient's id, whose equal values keep rows in one fold; it is never sent")
 	f.BoolVar(&search.LeaveSiteOut, "leave-site-out", false, "make each party's rows a fold, which shows its sums to the others")
-	f.StringVar(&t.Model, "model", "", "`FILE` for the best candidate's model, trained on all rows")
+	f.StringVar(&t.Model, "model", "", "`FILE` for the best candidate's model, trained on all rows; all parties or none must give this")
 	f.BoolVar(&t.JSON, "json", false, "print one JSON object")
 	taskFlags(cmd, &t)
+	allowReportFlag(cmd, &t)
 	parameterFlags(cmd, &t)
 	for _, name := range []string{"epsilon", "delta", "colluders"} {
 		f.Lookup(name).Hidden = true // they are here only to be refused with the reason

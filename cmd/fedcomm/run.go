@@ -51,7 +51,7 @@ marked with its rank. When one rank fails, all are stopped.`,
 					return usagef("%s: %w", args[0], err)
 				}
 				if data, _ := own.Flags().GetString("data"); own.Flag("record") != nil && job.Ranks > 1 && !strings.Contains(data, "{rank}") {
-					cmd.PrintErrf("warning: all %d ranks read %s, so each row counts %[1]d times; put {rank} in --data to give each its own file\n", job.Ranks, data)
+					return usagef("all %d ranks would read %s, so each row would count %[1]d times; put {rank} in --data to give each its own file", job.Ranks, data)
 				}
 				// These files differ between ranks, so one name is rank 0's.
 				for _, name := range []string{"report", "record"} {
@@ -59,6 +59,9 @@ marked with its rank. When one rank fails, all are stopped.`,
 					if path != "" && !strings.Contains(path, "{rank}") {
 						job.AfterRank0 = append(job.AfterRank0, "--"+name+"=")
 					}
+				}
+				if own.Flag("allow-report") != nil {
+					job.AfterRank0 = append(job.AfterRank0, "--allow-report") // one user has given all ranks' flags
 				}
 			}
 			job.Settings, err = resolve(args)

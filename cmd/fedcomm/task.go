@@ -31,6 +31,11 @@ func taskFlags(cmd *cobra.Command, t *training.Training) {
 	f.StringVar(&t.Record, "record", "", "`FILE` for the run record (default: beside the model or the report, or here)")
 }
 
+// allowReportFlag is for the commands whose report takes sums of its own.
+func allowReportFlag(cmd *cobra.Command, t *training.Training) {
+	cmd.Flags().BoolVar(&t.AllowReport, "allow-report", false, "send the further sums that another party's --report needs, without writing a report here")
+}
+
 func ledgerFlags(cmd *cobra.Command, t *training.Training) {
 	f := cmd.Flags()
 	f.StringVar(&t.Ledger.Path, "ledger", "", "`FILE` that adds up the --epsilon spent on these rows (default: this user's, in ~/.local/state/fedcomm)")

@@ -56,6 +56,7 @@ the same flags, apart from paths, --threads and those that say how to read a fil
 	f.BoolVar(&check, "check", false, "report what the data holds and what would be shared, without connecting")
 	f.StringVar(&t.Valid, "valid", "", "`FILE` of held-out rows; the metrics pool those of all parties")
 	taskFlags(cmd, &t)
+	allowReportFlag(cmd, &t)
 	parameterFlags(cmd, &t)
 	ledgerFlags(cmd, &t)
 	f.StringVar(&t.Checkpoint, "checkpoint", "", "`FOLDER` that keeps finished rounds, so that training can resume")

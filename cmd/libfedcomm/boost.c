@@ -14,3 +14,5 @@ int fedcomm_boost_add(uint64_t task, const char *column, const double *values, s
 int fedcomm_boost_start(uint64_t task, fedcomm_comm comm, double *predictions, size_t count) { return GO(goBoostStart(task, comm, predictions, count)); }
 int fedcomm_boost_wait(uint64_t task, const char **news) { return GO(goBoostWait(task, (char **)news)); }
 int fedcomm_boost_close(uint64_t task) { return GO(goBoostClose(task)); }
+
+int fedcomm_boost_standardised(const double *moments, size_t columns, int64_t *marks) { return GO(goBoostStandardised((void *)moments, columns, marks)); }

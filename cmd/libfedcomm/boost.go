@@ -11,7 +11,9 @@ import (
 
 	"github.com/fedcomm/fedcomm/cmd/internal/boosting"
 	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/boost/sitecheck"
 )
 
 var (
@@ -104,4 +106,13 @@ func goBoostClose(handle C.uint64_t) C.int {
 		t.Close()
 		return nil
 	})
+}
+
+//export goBoostStandardised
+func goBoostStandardised(moments unsafe.Pointer, columns C.size_t, result *C.int64_t) C.int {
+	marks := unsafe.Slice(result, columns)
+	for i, m := range unsafe.Slice((*sitecheck.Moments)(moments), columns) {
+		marks[i] = C.int64_t(exactmath.Bit(m.Standardised()))
+	}
+	return status(nil)
 }

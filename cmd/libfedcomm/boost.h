@@ -15,3 +15,6 @@ int fedcomm_boost_start(uint64_t task, fedcomm_comm comm, double *predictions, s
 int fedcomm_boost_wait(uint64_t task, const char **news);
 /* Cancels the task if it is running, and waits for it. */
 int fedcomm_boost_close(uint64_t task);
+
+/* For any trainer. Takes five numbers for each column, as in sitecheck.Moments, and sets its mark to 1 if it is standardised. */
+int fedcomm_boost_standardised(const double *moments, size_t columns, int64_t *marks);

@@ -29,6 +29,8 @@ type State struct {
 	Trees  []model.Tree       // without those of the initial model
 	Scales []exactmath.Scales // after r rounds there are r+1
 	Losses []float64          // on the validation rows after each round; the last round's may be missing
+	// TrainLosses are the same on the training rows. A state may lack them.
+	TrainLosses []float64
 	// Provisional is for a pipeline. It holds each tree's values while it grew, by node.
 	Provisional [][]float32
 }
@@ -36,6 +38,7 @@ type State struct {
 // Cut returns the state after an earlier round, of a model with that many outputs.
 func (s State) Cut(rounds, outputs int) State {
 	s.Trees, s.Scales, s.Losses = s.Trees[:rounds*outputs], s.Scales[:rounds+1], s.Losses[:max(rounds-1, 0)]
+	s.TrainLosses = s.TrainLosses[:min(len(s.TrainLosses), len(s.Losses))]
 	s.Provisional = s.Provisional[:min(len(s.Provisional), len(s.Trees))]
 	return s
 }
@@ -54,6 +57,7 @@ type Booster struct {
 	model        model.Model
 	scales       []exactmath.Scales
 	losses       []float64
+	trainLosses  []float64 // fewer than losses if the state that it resumed from lacked them
 	provisional  [][]float32
 	nodes        int64 // of all trees
 	best         int   // index into losses of the lowest
@@ -85,6 +89,7 @@ func NewBooster(ctx context.Context, agg *aggregate.Aggregator, d *Dataset, p pa
 	for _, loss := range from.Losses[:max(b.rounds()-1, 0)] {
 		b.remember(loss)
 	}
+	b.trainLosses = slices.Clone(from.TrainLosses[:min(len(from.TrainLosses), len(b.losses))])
 	b.train = d.Train.NewStates(outputs, true)
 	b.valid = d.Valid.NewStates(outputs, false)
 	b.learner = tree.NewLearner(p, d.bins, b.train, d.options.Threads)
@@ -191,7 +196,7 @@ func (b *Booster) Report() Report { return b.report }
 
 // State returns what a later booster can resume from.
 func (b *Booster) State() State {
-	return State{slices.Clip(b.model.Trees), slices.Clip(b.scales), slices.Clip(b.losses), slices.Clip(b.provisional)}
+	return State{slices.Clip(b.model.Trees), slices.Clip(b.scales), slices.Clip(b.losses), slices.Clip(b.trainLosses), slices.Clip(b.provisional)}
 }
 
 // Done reports whether there are enough rounds, or the validation loss has stopped falling.
@@ -240,7 +245,7 @@ func (b *Booster) addRound(trees []model.Tree, provisional [][]float32) error {
 	b.learner.Apply(trees, b.valid)
 	b.model.Trees = append(b.model.Trees, trees...)
 	b.provisional = append(b.provisional, provisional...)
-	b.scales = append(b.scales, objective.Of(&b.model).NextScales(b.last, trees, &b.data.Train, b.params.GradientBits))
+	b.scales = append(b.scales, b.nextScales(b.last, trees))
 	return nil
 }
 

@@ -81,7 +81,7 @@ func Prepare(ctx context.Context, agg *aggregate.Aggregator, data *Data, p param
 		o.Warn = func(string) {}
 	}
 	party := agree.Party{Aggregator: agg, Params: p, Train: data.Train, Valid: data.Valid, Features: data.Features,
-		Task: o.Task, Resumable: o.Resumable, Earlier: o.Earlier, Note: o.Note, Warn: o.Warn}
+		Task: o.Task, Threads: o.Threads, Resumable: o.Resumable, Earlier: o.Earlier, Note: o.Note, Warn: o.Warn}
 	agreed, err := party.Agree(ctx)
 	if err != nil {
 		return nil, err
@@ -161,7 +161,7 @@ func (r *Rows) agreeWeightScale(ctx context.Context, agg *aggregate.Aggregator, 
 	}
 	sizes := set.WeightSizes()
 	err := agg.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) { p.Counts(sizes[:], exactmath.BitsFor(set.Total)) })
-	set.Weights = sizes.Scale(sizes.Bound(), set.Total)
+	scaleWeights(set, sizes)
 	return err
 }
 

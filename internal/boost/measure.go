@@ -51,7 +51,7 @@ func (b *Booster) findFirstScales(ctx context.Context) error {
 		return err
 	}
 	err = b.agg.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) { pass.WalkSizes(p, b.gradients()) })
-	b.scales = []exactmath.Scales{objective.Of(&b.model).NextScales(pass, nil, &b.data.Train, b.params.GradientBits)}
+	b.scales = []exactmath.Scales{b.nextScales(pass, nil)}
 	return err
 }
 
@@ -80,10 +80,25 @@ func (b *Booster) record(m measurement) error {
 		return b.params.Errorf("{early-stopping} needs validation rows, and every one has weight 0; check {weight}")
 	}
 	b.last, b.report = m.train, b.newReport(m.train, m.valid)
-	if b.rounds() > 0 {
-		b.remember(b.report.Valid.Loss())
+	if b.rounds() == 0 {
+		return nil
 	}
+	if len(b.trainLosses) == len(b.losses) {
+		b.trainLosses = append(b.trainLosses, b.report.Train.Loss())
+	}
+	b.remember(b.report.Valid.Loss())
 	return nil
+}
+
+// Curve returns a report for each round so far, with the losses alone. It is empty if a state lacked them.
+func (b *Booster) Curve() (curve []Report) {
+	if len(b.trainLosses) < len(b.losses) {
+		return nil
+	}
+	for i, loss := range b.losses {
+		curve = append(curve, Report{i + 1, b.report.Train.WithLoss(b.trainLosses[i]), b.report.Valid.WithLoss(loss)})
+	}
+	return curve
 }
 
 func (b *Booster) newReport(train, valid *objective.Pass) Report {

@@ -60,7 +60,7 @@ func Evaluate(m *model.Model, f *frame.Frame, p params.Params, margins [][]float
 		return metric.Report{}, err
 	}
 	sizes := rows.WeightSizes()
-	rows.Weights = sizes.Scale(sizes.Bound(), rows.Total)
+	rows.Weights = sizes.ScaleTo(exactmath.FullBits, sizes.Bound(), rows.Total)
 	states := rows.NewStates(m.Outputs(), false)
 	for i, state := range states {
 		for k := range margins {

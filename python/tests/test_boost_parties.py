@@ -55,7 +55,7 @@ def share(rank, folder, task):
         paths = ["--data", folder / "rows.csv", "--model", folder / "model.json", "--report", folder / "report.html"]
         printed = jobs.command(task, *paths, *flags.split()).stdout
         return (folder / "model.json").read_bytes(), json.loads(printed) if task == "cv" else None
-    estimator = Classifier(**OPTIONS, label="stage")
+    estimator = Classifier(**OPTIONS, label="stage", allow_report=True)
     if task == "train":
         return file_of(estimator.fit(rows[FEATURES], rows["stage"].tolist(), rows["w"])), None
     options = {"grid": GRID, "folds": 3, "groups": rows["patient"], "sample_weight": rows["w"], "refit": True}
@@ -96,6 +96,10 @@ def slip(rank, mistake):
     table, y, estimator = SITES[rank][["age", "dose"]], SITES[rank]["ill"], Classifier(rounds=2)
     if mistake == "encoder":
         table, estimator = SITES[rank][["age"]], make_pipeline(OrdinalEncoder(), estimator)
+    if mistake == "regressor":
+        y, estimator = y.astype(int), Classifier(rounds=1_000_000)  # too many to find out afterwards
+    if mistake == "standardised":
+        table = (table - table.mean()) / table.std()
     # The block outlives the error, as in a notebook, so the others must learn of it from the fit.
     with fedcomm.connect():
         if rank == 1:
@@ -104,6 +108,8 @@ def slip(rank, mistake):
                 mistake, y
             )
             estimator = make_pipeline(MinMaxScaler(), estimator) if mistake == "scaler" else estimator
+            if mistake == "regressor":
+                estimator = Regressor(rounds=1_000_000)
         with pytest.raises(Exception) as caught:
             estimator.fit(table, y)
     return str(caught.value)
@@ -117,6 +123,8 @@ def slip(rank, mistake):
         ("shape", "rank 1 aborted .* raised ValueError"),
         ("length", "rank 1 aborted .* give one for each row"),
         ("scaler", "rank 1 aborted .* MinMaxScaler has learnt"),
+        ("regressor", "a Classifier at rank 0 needs classes, but another party asks for regression"),
+        ("standardised", '"age".*"dose" have a mean of 0'),
         ("encoder", "an encoder fitted on one rank's rows has codes of its own"),
         ("name", 'label is "ill" at rank 0; "label" at rank 1\n.* label=\'diagnosis\''),
     ],

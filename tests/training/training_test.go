@@ -215,8 +215,9 @@ func TestLabelsThatCannotBeClassesAreRefusedBeforeTheyAreShown(t *testing.T) {
 
 func TestAFailedRunLeavesARecordOfWhatLeft(t *testing.T) {
 	d := newDesk(t)
-	_, log := d.run(1, "run -n 2 train --data site-0.csv --label diagnosis --model m --early-stopping 3")
-	d.contains(log, "each row counts 2 times")
+	_, log := d.run(2, "run -n 2 train --data site-0.csv --label diagnosis --model m")
+	d.contains(log, "each row would count 2 times")
+	d.run(1, "run -n 2 train --data site-{rank}.csv --label diagnosis --model m --early-stopping 3")
 	records, _ := filepath.Glob(filepath.Join(d.dir, "m.rank-*.failed-*.record"))
 	if len(records) != 2 {
 		t.Fatalf("want a record from each party, got %q", records)

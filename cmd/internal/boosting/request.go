@@ -22,6 +22,8 @@ import (
 type Request struct {
 	Command    string // train, cv, describe, predict or evaluate
 	Classifies bool
+	// AllowReport sends the sums for the report of a party that uses the command.
+	AllowReport bool
 	// Params holds those that were given, by the flag's name. Only a list has other than one text.
 	Params  map[string][]string
 	Threads int // 0 is one for each core
@@ -37,7 +39,7 @@ type Request struct {
 }
 
 var spellings = map[string]string{
-	"lambda": "reg_lambda", "data": "X", "valid": "eval_set", "group": "groups", "ignore": "X.drop",
+	"lambda": "reg_lambda", "data": "X", "valid": "eval_set", "group": "groups", "ignore": "X.drop", "model": "refit",
 }
 
 // spell gives a parameter's or an input's name in Python.

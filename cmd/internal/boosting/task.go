@@ -109,9 +109,6 @@ func (t *Task) run(ctx context.Context, agg *aggregate.Aggregator, data *boost.D
 	if err != nil {
 		return nil, err
 	}
-	if r.request.Classifies && result.Model.Objective.Quantity() {
-		return nil, errors.New(`the labels were taken for a quantity, since they are so many numbers or another party asks for regression; for classes, give objective="multiclass" at every party`)
-	}
 	return r.outcome(result), nil
 }
 
@@ -123,6 +120,7 @@ func (t *Task) options() job.Options {
 	}
 	return job.Options{
 		Threads: t.rows.request.threads(), Consume: true, Groups: t.rows.groups,
+		Classifies: t.rows.request.Classifies, AllowReport: t.rows.request.AllowReport,
 		Note:  func(text string) { tell(func(n *News) { n.Notes = append(n.Notes, text) }) },
 		Warn:  func(text string) { tell(func(n *News) { n.Warnings = append(n.Warnings, text) }) },
 		Round: func(report boost.Report, most int) { tell(func(n *News) { n.Progress = roundLine(report, most) }) },

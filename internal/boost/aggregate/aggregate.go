@@ -31,7 +31,7 @@ const (
 var Disclosures = [...]struct{ Kind, Content string }{
 	Names: {"names", "the training flags, the names of the features, of classes that are not small whole numbers " +
 		"and of categories that are not rare, the checkpoint's flags and round, and the model's hash"},
-	Counts: {"counts", "parties that have rows; rows by class, by a hash of each category, by range of each feature and by size of weight and gradient; " +
+	Counts: {"counts", "parties that have rows, and that have standardised each feature; rows by class, by a hash of each category, by range of each feature and by size of weight and gradient; " +
 		"totals of weights, labels, exposures and events; for cox, rows by range of time; with {checkpoint}, a checksum of the rows"},
 	Histograms: {"histograms", "gradients, hessians and rows by tree node, feature and bin; " +
 		"each round's loss, correct predictions and sizes of gradients; for cox, each round's risks and events by range of time"},

@@ -18,7 +18,7 @@ import (
 )
 
 // protocolVersion changes with anything that changes a sum's layout or a model's bytes.
-const protocolVersion = 4
+const protocolVersion = 5
 
 // checkpointFlag is compared like a parameter, though it does not decide the model.
 const checkpointFlag = "checkpoint"
@@ -40,6 +40,7 @@ type Party struct {
 	Train, Valid *frame.Frame // Valid may be nil
 	Features     []*frame.Column
 	Task         Task
+	Threads      int
 	Resumable    bool
 	Earlier      *Earlier // nil unless this party holds a checkpoint
 	Note, Warn   func(string)
@@ -70,6 +71,9 @@ func (party *Party) Agree(ctx context.Context) (Agreement, error) {
 		return Agreement{}, err
 	}
 	if err := party.agreeLabels(ctx); err != nil {
+		return Agreement{}, err
+	}
+	if err := party.refuseQuantity(all); err != nil {
 		return Agreement{}, err
 	}
 	if m.Objective == model.Multiclass && len(p.Monotone) > 0 {

@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
+	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
@@ -82,20 +83,21 @@ func (party *Party) agreeLabels(ctx context.Context) error {
 	return party.setClasses(classes)
 }
 
-// countRows sums the rows, the parties that have any, and the labels.
+// countRows sums the rows, the parties that have any, the labels, and the parties that have standardised each feature.
 func (party *Party) countRows(ctx context.Context, c labelCounts) (labelCounts, error) {
 	agreed, agg := &party.agreed, party.Aggregator
 	agreed.TrainRows = int64(party.Train.Rows)
 	if party.Valid != nil {
 		agreed.ValidRows = int64(party.Valid.Rows)
 	}
-	holders := min(agreed.TrainRows, 1)
+	holders, standardised := min(agreed.TrainRows, 1), party.standardised()
 	err := agg.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) {
 		const width = 48
 		for _, count := range []*int64{&agreed.TrainRows, &agreed.ValidRows, &holders, &c.words, &c.others} {
 			p.Unsigned(count, width)
 		}
 		p.Counts(c.whole[:], width)
+		p.Counts(standardised, exactmath.BitsFor(int64(agg.Parties())))
 	})
 	most := max(agreed.TrainRows, agreed.ValidRows)
 	switch {
@@ -109,7 +111,7 @@ func (party *Party) countRows(ctx context.Context, c labelCounts) (labelCounts, 
 		return c, party.Params.Errorf("{early-stopping} needs validation rows; give {valid} at one party or more")
 	}
 	party.warnOfFewHolders(holders)
-	return c, nil
+	return c, party.refuseStandardised(standardised)
 }
 
 func (party *Party) unionOfClasses(ctx context.Context, label *frame.Column) ([]string, error) {

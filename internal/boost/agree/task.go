@@ -18,8 +18,11 @@ import (
 type Task struct {
 	Command string            `json:"command,omitempty"`
 	Flags   map[string]string `json:"flags,omitempty"` // the command's own, which all parties must share
-	// Report asks for the sums that a report needs. All parties take part if one asks.
-	Report bool `json:"report,omitempty"`
+	// Report asks for the sums that a report needs. Every other party must ask too, or allow them.
+	Report       bool `json:"report,omitempty"`
+	AllowsReport bool `json:"allows_report,omitempty"`
+	// Classifies is set if the party has no use for a model of a quantity.
+	Classifies bool `json:"classifies,omitempty"`
 }
 
 func (party *Party) agreeTask(all []hello) error {
@@ -34,8 +37,41 @@ func (party *Party) agreeTask(all []hello) error {
 			problems = append(problems, party.Params.Name(name)+" is "+values)
 		}
 	}
-	party.agreed.Report = slices.ContainsFunc(all, func(h hello) bool { return h.Task.Report })
-	return refusal(problems)
+	if err := refusal(problems); err != nil {
+		return err
+	}
+	return party.agreeReport(all)
+}
+
+func ranksWhere(all []hello, holds func(Task) bool) (ranks []int) {
+	for rank, h := range all {
+		if holds(h.Task) {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
+}
+
+// agreeReport keeps one party's report from drawing sums out of another that has not agreed to them.
+func (party *Party) agreeReport(all []hello) error {
+	asking := ranksWhere(all, func(t Task) bool { return t.Report })
+	unwilling := ranksWhere(all, func(t Task) bool { return !t.Report && !t.AllowsReport })
+	if asking != nil && unwilling != nil {
+		return fmt.Errorf("--report at %s needs more sums than training does, and they are not allowed at %s; "+
+			"give --report or --allow-report there (in Python, allow_report=True), or leave the report out", party.describe(asking), party.describe(unwilling))
+	}
+	party.agreed.Report = asking != nil
+	return nil
+}
+
+// refuseQuantity follows the choice of the objective.
+func (party *Party) refuseQuantity(all []hello) error {
+	classifying := ranksWhere(all, func(t Task) bool { return t.Classifies })
+	if classifying == nil || !party.agreed.Model.Objective.Quantity() {
+		return nil
+	}
+	return party.Params.Errorf("a Classifier at %s needs classes, but another party asks for regression, or the labels are so many numbers that they were taken "+
+		"for a quantity; use a Regressor there, or give every party the {objective} binary or multiclass", party.describe(classifying))
 }
 
 // AgreeColumns is [Party.Agree] for rows that have no label. It returns the columns, with their categories.

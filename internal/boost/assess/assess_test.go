@@ -36,7 +36,7 @@ func train(t *testing.T, objective model.Objective, valid *frame.Frame, parties 
 		if err != nil {
 			return nil, err
 		}
-		return job.Train(ctx, agg, data, p, job.Options{Report: agg.Rank() == parties-1})
+		return job.Train(ctx, agg, data, p, job.Options{Report: agg.Rank() == parties-1, AllowReport: true})
 	})
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)

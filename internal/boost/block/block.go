@@ -23,6 +23,8 @@ type Set struct {
 	Blocks  []*Block
 	Total   int64           // rows of all parties
 	Weights exactmath.Scale // the zero scale leaves a weight of 1 as it is
+	// AllWeightSizes counts all parties' weights. It is nil if the rows have none.
+	AllWeightSizes *exactmath.Magnitudes
 	// TimeRows is for Cox. It counts all parties' rows in each cell of the grid of times, the earliest first.
 	TimeRows []int64
 }

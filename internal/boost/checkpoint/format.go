@@ -30,6 +30,8 @@ type checkpoint struct {
 	AllRows digests            `json:"all_rows"`
 	Scales  []exactmath.Scales `json:"scales"`       // one more than there are rounds
 	Losses  []float64          `json:"valid_losses"` // that of the last round may be unknown yet
+	// TrainLosses are for a report's curve, and may be fewer.
+	TrainLosses []float64 `json:"train_losses,omitempty"`
 	// Provisional is for a pipeline. The booster checks it against the trees.
 	Provisional [][]float32 `json:"provisional_values,omitempty"`
 	model       *model.Model

@@ -118,7 +118,8 @@ func (j *Job) Resume(ctx context.Context, agg *aggregate.Aggregator, rows *boost
 		note(fmt.Sprintf("resuming after round %d", round))
 	}
 	if round > 0 {
-		j.From = boost.State{Trees: saved.model.Trees, Scales: saved.Scales, Losses: saved.Losses, Provisional: saved.Provisional}.Cut(round, rows.Model.Outputs())
+		state := boost.State{Trees: saved.model.Trees, Scales: saved.Scales, Losses: saved.Losses, TrainLosses: saved.TrainLosses, Provisional: saved.Provisional}
+		j.From = state.Cut(round, rows.Model.Outputs())
 	}
 	return nil
 }
@@ -128,7 +129,7 @@ func (j *Job) Encode(state boost.State) ([]byte, error) {
 	c, m := j.identity, *j.identity.model
 	m.Trees = state.Trees
 	c.Scales, c.Losses, c.model = state.Scales, state.Losses, &m
-	c.Provisional = state.Provisional
+	c.TrainLosses, c.Provisional = state.TrainLosses, state.Provisional
 	return c.encode()
 }
 

@@ -50,7 +50,7 @@ func search(parts []*frame.Frame, p params.Params, plan func(rank int) crossval.
 		if err != nil {
 			return o, err
 		}
-		o.Result, err = job.CrossValidate(ctx, agg, data, p, plan(agg.Rank()), agg.Rank() == 0, options)
+		o.Result, err = job.CrossValidate(ctx, agg, data, p, plan(agg.Rank()), true, options)
 		for _, amount := range agg.Traffic() {
 			o.calls += amount.Calls
 		}
@@ -103,6 +103,22 @@ func where(f *frame.Frame, keep func(row int) bool) *frame.Frame {
 		}
 	}
 	return f.Select(rows)
+}
+
+func TestAFinalModelNeedsEveryPartysConsent(t *testing.T) {
+	parts, p := sites.Split(sites.Patients(model.Binary, 100, 1), 2), sites.Params(model.Binary)
+	_, errs := sites.Run(2, func(ctx context.Context, agg *aggregate.Aggregator) (*job.Result, error) {
+		data, err := boost.NewData(parts[agg.Rank()], p)
+		if err != nil {
+			return nil, err
+		}
+		return job.CrossValidate(ctx, agg, data, p, crossval.Plan{Folds: 2}, agg.Rank() == 0, job.Options{})
+	})
+	for _, err := range errs {
+		if !strings.Contains(fmt.Sprint(err), `model is "given" at rank 0; not given at rank 1`) {
+			t.Error(err)
+		}
+	}
 }
 
 func TestFiguresAreTheSameFor1And3And5Parties(t *testing.T) {

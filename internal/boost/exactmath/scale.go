@@ -36,23 +36,36 @@ func (m *Magnitudes) quantile(n int64) int {
 	return smallestMagnitude
 }
 
+// Spread returns by how many powers of two the median exceeds the smallest values
+// that are that many and can reach that sum together, as the rows of a leaf must.
+func (m *Magnitudes) Spread(leastCount int, leastSum float64) int {
+	median := m.quantile(2)
+	var count int64
+	var sum float64
+	for i := 1; i+smallestMagnitude < median; i++ {
+		count += m[i]
+		sum += math.Ldexp(float64(m[i]), i+smallestMagnitude+1)
+		if count >= int64(leastCount) && sum >= leastSum {
+			return median - (i + smallestMagnitude)
+		}
+	}
+	return 0
+}
+
 const (
-	// fullBits is what the median weight gets, and the most that small values can raise a median to.
-	fullBits = 17
+	// FullBits is what the median weight gets at least, and the most that small gradients can raise a median to.
+	FullBits = 17
 	// All but one in smallShare of the values get smallBits or more. Otherwise the gradients
-	// of light rows, or of a rare class, would round to zero, and nothing would be learnt from them.
+	// of a rare class would round to zero, and nothing would be learnt from them.
 	smallShare, smallBits = 32, 3
 )
-
-// Scale is [Magnitudes.ScaleTo] for weights.
-func (m *Magnitudes) Scale(bound int, rows int64) Scale { return m.ScaleTo(fullBits, bound, rows) }
 
 // ScaleTo gives the median value that many bits, or more where many values are far smaller.
 // It gives fewer if the sum of that many rows, each at most 2^bound, could otherwise overflow.
 func (m *Magnitudes) ScaleTo(bits, bound int, rows int64) Scale {
 	median := m.quantile(2)
 	forSmall := smallBits + median - m.quantile(smallShare)
-	bits = max(bits, min(forSmall, fullBits))
+	bits = max(bits, min(forSmall, FullBits))
 	return Scale{Shift: min(bits-1-median, 61-int(BitsFor(rows))-bound), Bound: bound}
 }
 
@@ -62,7 +75,7 @@ type Scale struct {
 	Bound int `json:"bound"` // every quantity is at most 2^Bound
 }
 
-// Plausible reports whether [Magnitudes.Scale] could have made s.
+// Plausible reports whether [Magnitudes.ScaleTo] could have made s.
 func (s Scale) Plausible() bool {
 	return min(s.Shift, s.Bound) > -1000 && max(s.Shift, s.Bound) < 1000 && s.Shift+s.Bound <= 61
 }

@@ -2,7 +2,6 @@ package job
 
 import (
 	"context"
-	"slices"
 	"strconv"
 
 	"github.com/fedcomm/fedcomm/internal/boost"
@@ -12,8 +11,8 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 )
 
-// CrossValidate tries a plan's candidates together with the other parties. If any party asks for
-// a refit, all then train the best on all rows. Its result is never nil.
+// CrossValidate tries a plan's candidates together with the other parties. With refit, which all
+// parties or none must set, they then train the best on all rows. Its result is never nil.
 func CrossValidate(ctx context.Context, agg *aggregate.Aggregator, data *boost.Data, p params.Params, plan crossval.Plan, refit bool, o Options) (*Result, error) {
 	r := &Result{Params: p}
 	err := r.crossValidate(ctx, agg, data, plan, refit, o.complete())
@@ -28,8 +27,11 @@ func (r *Result) crossValidate(ctx context.Context, agg *aggregate.Aggregator, d
 	if err := plan.Validate(given); err != nil {
 		return agg.Fail(err)
 	}
-	task := plan.Task(given)
-	task.Report = o.Report
+	task := o.task(plan.Task(given))
+	task.Flags["model"] = ""
+	if refit {
+		task.Flags["model"] = "given"
+	}
 	// The folds are what early stopping follows, so Prepare must not ask for validation rows.
 	task.Flags["early-stopping"] = strconv.Itoa(given.EarlyStopping)
 	whole := given
@@ -39,10 +41,6 @@ func (r *Result) crossValidate(ctx context.Context, agg *aggregate.Aggregator, d
 		return err
 	}
 	r.Params, r.Model = given.Or(rows.Params), rows.Model
-	refits, err := aggregate.Announce(ctx, agg, refit)
-	if err != nil {
-		return err
-	}
 	r.Search, err = crossval.Run(ctx, agg, rows, given, plan, crossval.Options{Threads: o.Threads, Groups: o.Groups, Warn: o.Warn, Progress: o.Search})
 	if err != nil {
 		return err
@@ -56,7 +54,7 @@ func (r *Result) crossValidate(ctx context.Context, agg *aggregate.Aggregator, d
 		heldOut := assess.Scored{Model: rows.Model, Set: &rows.Train, States: r.Search.HeldOut}
 		r.Assessment, err = assess.Assess(ctx, agg, heldOut)
 	}
-	if err != nil || !slices.Contains(refits, true) {
+	if err != nil || !refit {
 		return err
 	}
 	o.Report, o.Note = false, func(string) {} // it would repeat the defaults, without those that the search chose

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fedcomm/fedcomm/internal/boost"
+	"github.com/fedcomm/fedcomm/internal/boost/agree"
 	"github.com/fedcomm/fedcomm/internal/boost/assess"
 	"github.com/fedcomm/fedcomm/internal/boost/cohort"
 	"github.com/fedcomm/fedcomm/internal/boost/crossval"
@@ -19,8 +20,10 @@ type Options struct {
 	Threads int
 	// Consume lets a job free the rows' values once it has no more use for them.
 	Consume bool
-	// Report asks for [Result.Cohort] and [Result.Assessment]. All parties get them if one asks.
-	Report bool
+	// Report asks for [Result.Cohort] and [Result.Assessment]. Each other party must ask too, or set AllowReport.
+	Report, AllowReport bool
+	// Classifies refuses labels that are taken for a quantity.
+	Classifies bool
 	// Checkpoint is only for [Train], and may be nil.
 	Checkpoint Checkpoint
 	// Groups is only for [CrossValidate]. See [crossval.HashGroups].
@@ -44,6 +47,12 @@ func (o Options) complete() Options {
 		o.Search = func(int64, int64) {}
 	}
 	return o
+}
+
+// task adds this party's own wishes to a task that all share.
+func (o Options) task(t agree.Task) agree.Task {
+	t.Report, t.AllowsReport, t.Classifies = o.Report, o.AllowReport, o.Classifies
+	return t
 }
 
 // once drops repeats, since cross-validation meets the same rows many times.
@@ -73,7 +82,7 @@ type Result struct {
 // Trained is a finished model, with what it took.
 type Trained struct {
 	boost.Result
-	Curve     []boost.Report // after each round of this run
+	Curve     []boost.Report // after each round; see [boost.Booster.Curve] for those from a checkpoint
 	Resumed   int            // rounds taken from a checkpoint
 	RoundsRun int            // rounds grown in this run
 	Setup     time.Duration  // agreeing and binning, which includes waiting for the others to read their files

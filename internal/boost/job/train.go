@@ -59,7 +59,7 @@ func (t *training) run(ctx context.Context, data *boost.Data) error {
 	if err != nil {
 		return err
 	}
-	trained := &Trained{Resumed: b.Report().Rounds, Setup: time.Since(started)}
+	trained := &Trained{Curve: b.Curve(), Resumed: b.Report().Rounds, Setup: time.Since(started)}
 	waited := t.agg.Waited()
 	err = t.boost(ctx, b, trained)
 	trained.Waited = t.agg.Waited() - waited
@@ -82,7 +82,7 @@ func (t *training) run(ctx context.Context, data *boost.Data) error {
 
 func (t *training) prepare(ctx context.Context, data *boost.Data) (rows *boost.Rows, from boost.State, err error) {
 	own := t.options
-	o := boost.Options{Threads: own.Threads, Task: agree.Task{Report: own.Report}, Consume: own.Consume, Note: own.Note, Warn: own.Warn}
+	o := boost.Options{Threads: own.Threads, Task: own.task(agree.Task{}), Consume: own.Consume, Note: own.Note, Warn: own.Warn}
 	if own.Checkpoint != nil {
 		o.Resumable = true
 		o.Earlier, err = own.Checkpoint.Open(t.result.Params)

@@ -97,6 +97,14 @@ func (r Report) Loss() float64 {
 	return r.Values[0].Value
 }
 
+// WithLoss returns a report on the same rows, with that loss and no other metric.
+func (r Report) WithLoss(loss float64) Report {
+	if len(r.Values) > 0 {
+		r.Values = []Value{{Metric: r.Values[0].Metric, Value: loss}}
+	}
+	return r
+}
+
 // Has reports whether the rows define a metric.
 func (r Report) Has(m *Metric) bool {
 	return slices.ContainsFunc(r.Values, func(v Value) bool { return v.Metric == m })

@@ -71,6 +71,7 @@ class Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
     budget: float | None = None
     threads: int | None = None
     verbose: bool | None = None
+    allow_report: bool = False
 
     # Not a parameter: the column that held the groups in the cv which made this estimator.
     _groups = GroupColumn()
@@ -145,6 +146,7 @@ class Estimator(Parameters, BaseEstimator):  # type: ignore[misc]
                 sets = [rows] if eval_set is None else [rows, rows.validation(eval_set)]
                 request = self._request("cv" if search else "train", rows.names, self._given(rows.table))
                 request |= _privacy.ledger_request(self.ledger, self.budget)
+                request["allowReport"] = self.allow_report is True
                 if search:
                     request |= search | {"plan": search["plan"] | {"group": rows.names.get("groups", "")}}
             columns = itertools.chain.from_iterable(each.columns(is_classifier(self)) for each in sets)

@@ -27,6 +27,7 @@ class Classifier(ClassifierMixin, _base.Estimator):  # type: ignore[misc]
     `label` and `weight` name y and sample_weight, or columns of X that hold them. `threads` is this party's own.
     With `epsilon`, the fit is differentially private, is counted in `ledger`, and states its guarantee in `privacy_`.
     `verbose=None` shows progress in a notebook or on a terminal.
+    `allow_report=True` sends the further sums that another party's `--report` needs.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, eval_set: Any = None) -> Self:

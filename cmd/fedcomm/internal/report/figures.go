@@ -21,8 +21,8 @@ func (p *page) draw() error {
 		p.Curves = d.learningCurves(p.Search.Curve, "The best candidate's mean loss over the folds, after each round.")
 	} else if p.Trained != nil {
 		caption := "The loss over all parties' rows, after each round."
-		if p.Trained.Resumed > 0 {
-			caption += fmt.Sprintf(" The first %d rounds came from a checkpoint, and are not shown.", p.Trained.Resumed)
+		if len(p.Trained.Curve) < p.Trained.Resumed+p.Trained.RoundsRun {
+			caption += fmt.Sprintf(" The first %d rounds came from a checkpoint that lacks their losses.", p.Trained.Resumed)
 		}
 		p.Curves = d.learningCurves(p.Trained.Curve, caption)
 	}

@@ -87,6 +87,12 @@ func TestRanksResumeFromTheLastRoundThatAllHold(t *testing.T) {
 		if !bytes.Equal(got.File, want.File) || !reflect.DeepEqual(got.Final, want.Final) || got.resumed != 5 {
 			t.Errorf("%s: resumed from round %d to another result", objective, got.resumed)
 		}
+		sameLosses := func(a, b boost.Report) bool {
+			return a.Rounds == b.Rounds && a.Train.Loss() == b.Train.Loss() && a.Valid.Loss() == b.Valid.Loss()
+		}
+		if !slices.EqualFunc(got.curve, want.curve, sameLosses) {
+			t.Errorf("%s: the resumed run has another learning curve, of %d rounds", objective, len(got.curve))
+		}
 		if !strings.Contains(notes, "from round 11 to round 5, the last that rank 1 holds") {
 			t.Error(notes)
 		}

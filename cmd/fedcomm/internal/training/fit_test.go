@@ -12,10 +12,11 @@ import (
 
 // options are what a test's party chooses for itself.
 type options struct {
-	threads    int
-	checkpoint string
-	note, warn func(string)
-	progress   func(boost.Report)
+	threads             int
+	checkpoint          string
+	report, allowReport bool
+	note, warn          func(string)
+	progress            func(boost.Report)
 }
 
 // result is what tests look at after training.
@@ -24,11 +25,12 @@ type result struct {
 	params             params.Params
 	resumed, roundsRun int
 	traffic            aggregate.Traffic
+	curve              []boost.Report
 }
 
 // fit trains as the command does, and writes no file but the checkpoint.
 func fit(ctx context.Context, comm *communicator.Comm, data *boost.Data, p params.Params, o options) (*result, error) {
-	own := job.Options{Threads: o.threads, Consume: true, Note: o.note, Warn: o.warn}
+	own := job.Options{Threads: o.threads, Consume: true, Report: o.report, AllowReport: o.allowReport, Note: o.note, Warn: o.warn}
 	if o.progress != nil {
 		own.Round = func(report boost.Report, _ int) { o.progress(report) }
 	}
@@ -37,6 +39,7 @@ func fit(ctx context.Context, comm *communicator.Comm, data *boost.Data, p param
 	r := &result{params: done.Params, traffic: agg.Traffic()}
 	if err == nil {
 		r.Result, r.resumed, r.roundsRun = done.Trained.Result, done.Trained.Resumed, done.Trained.RoundsRun
+		r.curve = done.Trained.Curve
 	}
 	return r, err
 }

@@ -29,6 +29,7 @@ type Training struct {
 	Task Task // nil is training
 	// The paths to write. Each may be empty.
 	Model, Checkpoint, Report, Record string
+	AllowReport                       bool // sends the sums for another party's report
 	Version                           string
 	Ledger                            ledger.Ledger // for a private run; its path may be empty
 	Given                             []string      // the flags that the user gave, even at their default values

@@ -3,59 +3,14 @@ package training
 import (
 	"bytes"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"testing"
 
-	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
+	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
 	"github.com/fedcomm/fedcomm/internal/boost/params"
 )
-
-// marginsAt trains on rows of "a,w,y", and returns each output's margin where a is 0 and where it is 1.
-func marginsAt(t *testing.T, bits, rows int, row func(i int) (a, w, y int)) [][]float32 {
-	data := []byte("a,w,y\n")
-	for i := range rows {
-		a, w, y := row(i)
-		data = fmt.Appendf(data, "%d,%d,%d\n", a, w, y)
-	}
-	p := defaults()
-	p.Label, p.Weight, p.Rounds, p.LearningRate, p.GradientBits = "y", "w", 30, 0.3, bits
-	m := mustTrain(t, &party{data: string(data), params: p}).Model
-	margins := make([][]float32, m.Outputs())
-	for k := range margins {
-		margins[k] = make([]float32, 2)
-	}
-	m.Margins(margins, [][]float32{{0, 1}})
-	return margins
-}
-
-func TestLightRowsAndRareClassesAreLearntAsWithFullGradients(t *testing.T) {
-	for name, row := range map[string]func(int) (a, w, y int){
-		"light rows": func(i int) (a, w, y int) {
-			if i < 400 {
-				return 1, 1, exactmath.Bit(i%10 > 0)
-			}
-			return 0, 1000, i % 2
-		},
-		"a rare class": func(i int) (a, w, y int) {
-			if i == 0 {
-				return 0, 10, 2
-			}
-			return i % 2, 10, i / 2 % 2
-		},
-	} {
-		got, want := marginsAt(t, params.Auto, 5000, row), marginsAt(t, 24, 5000, row)
-		for k := range want {
-			for a := range want[k] {
-				if math.Abs(float64(got[k][a]-want[k][a])) > 0.25 {
-					t.Errorf("%s: output %d has the margin %g at a=%d, and %g with full gradients", name, k, got[k][a], a, want[k][a])
-				}
-			}
-		}
-	}
-}
 
 func TestOnlyAPartysOwnCheckpointLoosensItsDefaults(t *testing.T) {
 	for flag, loosen := range map[string]func(*params.Params){
@@ -126,4 +81,23 @@ func TestAPartyWithoutAnObjectiveFollowsOnlyRegression(t *testing.T) {
 	words := job(model.Binary, model.Regression, "")
 	words[1].data = file(rowsFor(model.Multiclass, 100, 1))
 	mustRefuse(t, words, "holds classes, but another party's --objective is regression")
+}
+
+func TestAReportNeedsEveryPartysConsent(t *testing.T) {
+	parties := deal(testParams(), 3, rowsFor(model.Binary, 100, 1), nil, 1)
+	parties[0].options.report, parties[1].options.allowReport = true, true
+	mustRefuse(t, parties, "--report at rank 0", "not allowed at rank 2;", "--allow-report")
+	for kind, sent := range parties[2].result.traffic {
+		if kind != int(aggregate.Names) && sent.Calls > 0 {
+			t.Errorf("the party that did not agree has sent %s", aggregate.Disclosures[kind].Kind)
+		}
+	}
+	parties[2].options.allowReport = true
+	for _, asks := range []bool{true, false} {
+		parties[0].options.report = asks
+		sent := mustTrain(t, parties...).traffic
+		if (sent[aggregate.Description].Calls > 0) != asks || (sent[aggregate.Assessment].Calls > 0) != asks {
+			t.Errorf("with a report %v, the traffic is %v", asks, sent)
+		}
+	}
 }

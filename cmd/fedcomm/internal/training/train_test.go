@@ -261,10 +261,10 @@ func TestAHelloFromAnotherReleaseOrProgramIsRefusedByName(t *testing.T) {
 		return more
 	}
 	for want, says := range map[string]any{
-		`protocol is "1" at rank 0; "4" at rank 1`: hello{Version: 1},
+		`protocol is "1" at rank 0; "5" at rank 1`: hello{Version: 1},
 		"rank 0 is not running this version":       []int{1},
-		`rank 0 has "alpha" among its flags`:       hello{Version: 4, Flags: flags(map[string]string{"alpha": "1"}), Features: []string{"x"}},
-		`rank 0 names the feature "X" twice`:       hello{Version: 4, Flags: flags(map[string]string{}), Features: []string{"x", "X"}},
+		`rank 0 has "alpha" among its flags`:       hello{Version: 5, Flags: flags(map[string]string{"alpha": "1"}), Features: []string{"x"}},
+		`rank 0 names the feature "X" twice`:       hello{Version: 5, Flags: flags(map[string]string{}), Features: []string{"x", "X"}},
 	} {
 		honest := labelled("0", "1")
 		run(t, &party{says: says}, honest)

@@ -133,3 +133,17 @@ func TestValidationRowsThatMostlyRepeatTrainingRowsAreRefused(t *testing.T) {
 		mustTrain(t, p)
 	}
 }
+
+func TestAColumnThatEachSiteHasStandardisedIsRefused(t *testing.T) {
+	site := func(values ...float64) *party {
+		p := labelled()
+		for i, v := range values {
+			p.data += fmt.Sprintf("%g,%d\n", v, i%2)
+		}
+		return p
+	}
+	bySample, byRows := site(-1.5, -0.5, 0, 0, 0.5, 1.5), site(-2, 0, 0, 0, 0, 0, 0, 2)
+	mustRefuse(t, []*party{bySample, site(), site(1, 2, 3), byRows}, "each has scaled its own rows", "leave them unscaled")
+	signs := []float64{-1, 1, 1, -1, -1, 1}
+	mustTrain(t, bySample, site(signs...), site(signs...))
+}
