@@ -38,7 +38,7 @@ type search struct {
 // Run tries each candidate on each fold of the prepared rows, which it leaves as they are.
 // The parameters are those that were given, with the defaults still open.
 func Run(ctx context.Context, agg *aggregate.Aggregator, rows *boost.Rows, p params.Params, plan Plan, o Options) (*Result, error) {
-	// Folds have fewer rows than the final model, which must not take them to the defaults of a small table.
+	// Folds have fewer rows than the final model, which must not take them to the defaults of a smaller table.
 	if rows.Train.Total >= params.SmallTable {
 		p = p.Or(rows.Params)
 	}

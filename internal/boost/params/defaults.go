@@ -13,7 +13,10 @@ const AutoText = "auto"
 
 const (
 	// SmallTable is the number of rows under which deep trees remember single rows, and predict worse.
-	SmallTable   = 5000
+	SmallTable = 5000
+	// LargeTable is the number of rows from which the defaults are XGBoost's. Between the two they rise in steps.
+	LargeTable   = 20_000
+	mediumTable  = 10_000
 	rowsPerBin   = 20
 	defaultPower = 1.5
 	// leastRows is the smallest group of rows that a model describes.
@@ -33,12 +36,14 @@ func ForRows(rows int64) Params {
 	p := Defaults()
 	p.MinLeafRows, p.MinCategoryRows = leastRows, leastRows
 	p.GradientBits = 8
-	if rows < SmallTable {
-		p.MaxDepth, p.LearningRate = 3, 0.1
-		p.MaxBins = max(int(rows/rowsPerBin), 2)
-	} else {
-		p.MaxDepth, p.LearningRate = 6, 0.3
-		p.MaxBins = MaxBins
+	p.MaxDepth, p.LearningRate, p.MaxBins = 6, 0.1, MaxBins
+	switch {
+	case rows < SmallTable:
+		p.MaxDepth, p.MaxBins = 3, max(int(rows/rowsPerBin), 2)
+	case rows < mediumTable:
+		p.MaxDepth = 4
+	case rows >= LargeTable:
+		p.LearningRate = 0.3
 	}
 	return p
 }

@@ -94,7 +94,7 @@ func (t Training) checkExact(out io.Writer, files *loaded) (warnings []string) {
 
 // memoryEstimate allows for the other parties, whose rows may call for the defaults of a large table.
 func (t Training) memoryEstimate(files *loaded) string {
-	p := files.params.Or(params.ForRows(params.SmallTable))
+	p := files.params.Or(params.ForRows(params.LargeTable))
 	s := boost.Shape{Rows: int64(files.train.Rows), Features: int64(len(files.data.Features)), Threads: t.Threads}
 	s.Outputs = int64(agree.LikelyOutputs(files.train.Column(p.Label), p))
 	s.Bins = s.Features * int64(p.MaxBins)

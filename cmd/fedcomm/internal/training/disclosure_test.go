@@ -42,7 +42,9 @@ func TestTheDefaultsFollowTheRowsOfAllPartiesAndGivenFlagsWin(t *testing.T) {
 	}{
 		{30, func(*params.Params) {}, "3 0.1 2 10"},
 		{4999, func(*params.Params) {}, "3 0.1 249 10"},
-		{5000, func(*params.Params) {}, "6 0.3 256 10"},
+		{5000, func(*params.Params) {}, "4 0.1 256 10"},
+		{10_000, func(p *params.Params) { p.Rounds = 1 }, "6 0.1 256 10"},
+		{20_000, func(p *params.Params) { p.Rounds = 1 }, "6 0.3 256 10"},
 		{600, func(p *params.Params) { p.MaxDepth, p.MinLeafRows = 6, 1 }, "6 0.1 30 1"},
 	} {
 		p := plainParams()
