@@ -3,7 +3,7 @@ package version
 
 import "runtime/debug"
 
-const release = "0.1.0"
+const release = "0.2.0"
 
 // String gives the release, and the commit where the build recorded one.
 func String() string {
