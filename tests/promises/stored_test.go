@@ -78,7 +78,7 @@ func startHub(t *testing.T, program string) (address string) {
 	return address
 }
 
-var bothVersions = regexp.MustCompile(`(version \d+ .* version \d+|\d+ here and \d+ there); (use|run) one version of fedcomm`)
+var clearRefusal = regexp.MustCompile(`version.* \d+ .*; (use|run) one version of fedcomm`)
 
 // train runs one rank with each program. The trainer itself compares the ranks' models.
 func train(t *testing.T, programs []string, settings func(rank int) []string) {
@@ -97,7 +97,7 @@ func train(t *testing.T, programs []string, settings func(rank int) []string) {
 		})
 	}
 	err := ranks.Wait()
-	if err != nil && (*earlier == "" || !bothVersions.MatchString(err.Error())) {
+	if err != nil && (*earlier == "" || !clearRefusal.MatchString(err.Error())) {
 		t.Error(err)
 	}
 	t.Log(err)

@@ -64,7 +64,7 @@ func Dial(ctx context.Context, address string, id roster.Identity) (*Link, error
 	if !c.isLink() {
 		_ = raw.Close()
 		return nil, communicator.Errorf(communicator.ErrUnsupported, communicator.NoRank,
-			"the hub speaks version %d of the protocol or an earlier one, and this party version %d; use one version of fedcomm everywhere", lastOverGRPC, Version)
+			"this party speaks version %d of the protocol, and the hub another; use one version of fedcomm everywhere", Version)
 	}
 	return newLink(c), nil
 }

@@ -122,16 +122,14 @@ func TestOnlyAKnownKeyChecksHealthOnTheLinksPort(t *testing.T) {
 	}
 }
 
-func TestVersionsOverGRPCAreRefusedByNameBothWays(t *testing.T) {
+func TestAnotherProtocolIsRefusedBothWays(t *testing.T) {
+	const remedy = "use one version of fedcomm"
 	_, err := Dial(bounded(t), listen(t, grpc.NewServer(grpc.Creds(overHTTP2(hubKey)))), identity)
-	if !errors.Is(err, communicator.ErrUnsupported) || !strings.Contains(err.Error(), "version 2") || !strings.Contains(err.Error(), "version 3") {
-		t.Errorf("an earlier hub gave %v", err)
+	if !errors.Is(err, communicator.ErrUnsupported) || !strings.Contains(err.Error(), remedy) {
+		t.Errorf("a hub that speaks only gRPC gave %v", err)
 	}
-	description := &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}
-	stream := must(grpcClient(t, echo(t), partyKey).NewStream(bounded(t), description, "/fedcomm.Hub/Link", grpc.CallContentSubtype(codec{}.Name())))
-	var head [headSize]byte
-	err = errors.Join(stream.SendMsg(encode(Frame{Kind: KindJoin, Index: 2})), stream.RecvMsg(&head))
-	if answer, _ := parseHead(&head); err != nil || answer.Kind != KindFail {
-		t.Errorf("an earlier party got %+v and %v", answer, err)
+	err = grpcClient(t, echo(t), partyKey).Invoke(bounded(t), "/fedcomm.Hub/Link", &grpc_health_v1.HealthCheckRequest{}, nil)
+	if err == nil || !strings.Contains(err.Error(), remedy) {
+		t.Errorf("a party that speaks only gRPC got %v", err)
 	}
 }
