@@ -1,5 +1,5 @@
 // Package secure hides a group's values from the hub, and catches a hub that
-// alters them. docs/security.md gives the protocol and the argument for it.
+// alters them. docs/design/secure-aggregation.md gives the protocol and the argument for it.
 // It has had no outside audit.
 package secure
 
@@ -26,7 +26,7 @@ const (
 
 	// reach is how many members on each side share a mask with one. Any 2*reach-1
 	// members can be taken out of that ring, and it stays connected.
-	reach = 8
+	reach = communicator.MaskNeighbours / 2
 
 	secretSize    = 32
 	publicKeySize = 1216
