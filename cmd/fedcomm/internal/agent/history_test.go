@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -61,5 +62,37 @@ func TestALogOfALaterFormatIsRefused(t *testing.T) {
 	}
 	if _, err := openJournal(dir, func(entry) {}); err == nil {
 		t.Error("it was opened")
+	}
+}
+
+// An agent of release 0.2.0 wrote this log. Never change it: add another for a new format.
+func TestTheStoredLogStillCountsRunsAndFindsModels(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS("testdata/format-1")); err != nil {
+		t.Fatal(err)
+	}
+	h := history{jobs: map[string]*past{}}
+	var entries []entry
+	j, err := openJournal(dir, func(e entry) {
+		entries = append(entries, e)
+		h.note(e)
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer j.file.Close()
+	if len(entries) != 13 {
+		t.Fatalf("read %d of the 13 lines", len(entries))
+	}
+	folders := h.foldersWith("cells", "4515fa39c4756b2a2665df2e29a3680ce1d6747b85671ad07e732832ecf75553")
+	if !slices.Equal(folders, []string{"20261229T203132Z-north-21be374d"}) {
+		t.Errorf("the model is in %q", folders)
+	}
+	next := invite.Invitation{Job: invite.Job{Command: "cv"}, Attempt: 1}
+	for limit, refuses := range map[int]bool{2: true, 3: false} {
+		refusal := h.admit(&policy.Policy{MaxRunsPerDay: limit}, next, entries[0].Time.Add(time.Hour))
+		if (refusal != nil) != refuses {
+			t.Errorf("after two runs, a limit of %d gives %+v", limit, refusal)
+		}
 	}
 }
