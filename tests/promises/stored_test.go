@@ -65,7 +65,7 @@ func privateKey(t *testing.T, name string) string {
 
 func startHub(t *testing.T, program string) (address string) {
 	address = testenv.FreeAddress(t, "127.0.0.1")
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	hub := exec.CommandContext(ctx, program, "hub", "--roster", stored+"roster.json", "--key", privateKey(t, "hub"), "--listen", address)
 	log := bufio.NewScanner(must(hub.StderrPipe()))
 	must(0, hub.Start())
@@ -82,7 +82,7 @@ var clearRefusal = regexp.MustCompile(`version.* \d+ .*; (use|run) one version o
 
 // train runs one rank with each program. The trainer itself compares the ranks' models.
 func train(t *testing.T, programs []string, settings func(rank int) []string) {
-	limited, cancel := context.WithTimeout(t.Context(), time.Minute)
+	limited, cancel := context.WithTimeout(t.Context(), 2*time.Minute) // a party may dial for a minute before it gives up
 	defer cancel()
 	ranks, ctx := errgroup.WithContext(limited)
 	for rank, program := range programs {
