@@ -37,6 +37,9 @@ func goLightGBMAttach(handle C.fedcomm_comm, text *C.char, result *C.uint64_t, t
 		before := c.exposure.Swap(exposure)
 		if before != exposure {
 			c.Options().Logger.Info(exposure)
+			if err := plan.RecordConsent(c.Comm); err != nil {
+				return err
+			}
 		}
 		return give(result, networks.add(&network{Network: lightgbm.New(c.Comm, plan), ctx: contextOf(token)}))
 	})

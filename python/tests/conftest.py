@@ -11,6 +11,12 @@ for name in [name for name in os.environ if name.startswith(("COMMUNICATOR", "XG
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Parties write their run records in the current folder."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def federated(tmp_path_factory):
     federation = jobs.Federation(tmp_path_factory.mktemp("federation"))

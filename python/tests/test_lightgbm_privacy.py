@@ -1,6 +1,7 @@
 """What leaves a party when LightGBM trains."""
 
 import json
+import os
 
 import data
 import jobs
@@ -88,8 +89,25 @@ def consents(rank):
     return errors
 
 
-def test_options_that_show_own_values_need_every_partys_consent(federated):
+def test_options_that_show_own_values_need_every_partys_consent_and_are_recorded(federated, tmp_path):
     assert np.max(jobs.results(federated(), consents)) < 0.21  # the labels' variance is 0.25
+    records = [json.loads(file.read_text()) for file in sorted(tmp_path.glob("lightgbm-*.rank-1.record"))]
+    for record, words in zip(records, ["bin edges", "largest gradients", "best splits"], strict=True):
+        assert (record["format"], record["rank"], record["parties"][1]) == (1, 1, "south (rank 1)")
+        assert words in record["sent"][0]["content"] and record["sent"][0]["summed"] is False
+
+
+def consents_without_a_folder(rank, folder):
+    (folder / str(rank)).mkdir()
+    os.chdir(folder / str(rank))
+    if rank == 1:
+        (folder / "1").rmdir()
+    fedcomm.lightgbm.train(BASE, lightgbm.Dataset(*data.shard(rank)), 1, shared_bins=False, allow_peer_visible=True)
+
+
+def test_a_party_that_cannot_record_its_consent_stops_the_job(federated, tmp_path):
+    for error in jobs.outcomes(federated(), consents_without_a_folder, tmp_path):
+        assert "south (rank 1) cannot write the run record" in str(error)
 
 
 def changes_the_records(rank):

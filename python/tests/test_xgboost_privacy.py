@@ -146,3 +146,5 @@ def test_after_a_failed_calibration_another_route_needs_consent_in_a_federation(
     for job, consent in (federated(), True), (jobs.tcp(), False):
         assert len(set(jobs.results(job, rank_1_bypasses_its_sums, consent, log=tmp_path))) == 1
     assert (tmp_path / "0.log").read_text().count("the direct route failed its calibration") >= 2
+    (record,) = tmp_path.glob("xgboost-*.rank-2.record")  # only the federation has one
+    assert "real feature values" in json.loads(record.read_text())["sent"][0]["content"]

@@ -28,6 +28,14 @@ func (p *Plan) isSplit(size int) bool {
 	return fixed == 94 || fixed == 78
 }
 
+// RecordConsent writes a run record if the plan shows more than sums.
+func (p *Plan) RecordConsent(comm *communicator.Comm) error {
+	if !p.OwnWay && !p.Voting && !p.Quantized {
+		return nil
+	}
+	return bridge.RecordConsent(comm, "lightgbm", p.Exposure(comm))
+}
+
 // Exposure says who will see what.
 func (p *Plan) Exposure(comm *communicator.Comm) string {
 	shown := "only sums leave this rank"

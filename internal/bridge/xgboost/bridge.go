@@ -74,6 +74,9 @@ func Start(ctx context.Context, parent *communicator.Comm, options Options) (*Br
 	b := &Bridge{comm: comm, options: options}
 	b.route, err = agree(ctx, comm, options)
 	if err == nil {
+		err = b.recordConsent()
+	}
+	if err == nil {
 		err = b.listen()
 		if err != nil {
 			comm.Abort(err)
@@ -89,6 +92,15 @@ func Start(ctx context.Context, parent *communicator.Comm, options Options) (*Br
 	b.serving.Go(func() { _ = b.grpc.Serve(b.server) }) // it ends only by Stop
 	b.serving.Go(b.serveTracker)
 	return b, nil
+}
+
+// recordConsent covers each route that the worker may yet take.
+func (b *Bridge) recordConsent() error {
+	shown := b.whoSeesWhat(b.route)
+	if b.route == federatedRoute && !b.options.FromPython {
+		shown += ". Or else " + b.whoSeesWhat(rabitRoute)
+	}
+	return bridge.RecordConsent(b.comm, "xgboost", shown)
 }
 
 func (b *Bridge) listen() (err error) {
