@@ -53,6 +53,12 @@ def numbered_classes() -> list[Any]:
     return [plain(encoder.classes_) for encoder in encoders if encoder is not None]
 
 
+def scorings() -> list[tuple[Any, Any]]:
+    """Return each estimator that scikit-learn is fitting in order to score it, with the scorer."""
+    scoring = [variables for _, variables in _frames("sklearn.") if {"estimator", "scorer"} <= variables.keys()]
+    return [(variables["estimator"], variables["scorer"]) for variables in scoring]
+
+
 def fitting_estimators() -> list[Any]:
     """Return scikit-learn's estimators whose fit is running, such as pipelines."""
     return [variables["self"] for name, variables in _frames("sklearn.") if name == "fit" and "self" in variables]

@@ -1,4 +1,4 @@
-"""Refuses the pipelines and wrappers around a trainer that would leave each rank with another predictor."""
+"""Refuses the pipelines and wrappers around a trainer that would leave each rank with another predictor or score."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -30,6 +30,8 @@ def terms() -> dict[str, Any]:
     fitting = _callers.fitting_estimators()
     for estimator in fitting:
         _check_wrapper(estimator)
+    for estimator, scorer in _callers.scorings():
+        _check_scorer(estimator, scorer)
     steps = [part for estimator in fitting for step in _fitted_steps(estimator) for part in _with_parts(step)]
     for step in steps:
         remedy = _remedy(step)
@@ -53,6 +55,31 @@ def _check_wrapper(estimator: Any) -> None:
                 f"{kind.__name__} would learn from this rank's rows alone, so each rank would predict otherwise; "
                 f"{_WRAPPERS[kind.__name__]}"
             )
+
+
+def _check_scorer(estimator: Any, scorer: Any) -> None:
+    """Refuse scikit-learn's scorers, which see this rank's rows. A function of the script's own may pool its score."""
+    for part in getattr(scorer, "_scorers", {}).values():
+        _check_scorer(estimator, part)
+    while hasattr(estimator, "steps"):
+        estimator = estimator.steps[-1][1]
+    if hasattr(scorer, "_score_func"):
+        source = "a scoring that is given by name or by make_scorer"
+    elif type(scorer).__name__ == "_PassthroughScorer" and _scores_alone(estimator):
+        source = f"{type(estimator).__name__}.score"
+    else:
+        return
+    raise InvalidError(
+        f"{source} would see this rank's rows alone, so each rank would get other scores; "
+        "give scoring=fedcomm.sklearn.get_scorer(name), which scores all ranks' rows"
+    )
+
+
+def _scores_alone(estimator: Any) -> bool:
+    score = getattr(type(estimator), "score", None)
+    is_wrapped = hasattr(score, "__wrapped__")  # by XGBoost's context, to pool it
+    own_rows = ("ClassifierMixin.score", "RegressorMixin.score", "XGBRanker.score")
+    return not is_wrapped and getattr(score, "__qualname__", None) in own_rows
 
 
 def _fitted_steps(estimator: Any) -> list[Any]:

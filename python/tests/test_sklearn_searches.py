@@ -23,13 +23,15 @@ from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.metrics import make_scorer, r2_score, roc_auc_score
 from sklearn.model_selection import (
+    FixedThresholdClassifier,
     GridSearchCV,
     RandomizedSearchCV,
     TunedThresholdClassifierCV,
     cross_val_predict,
     cross_val_score,
+    cross_validate,
 )
 from sklearn.pipeline import make_pipeline
 
@@ -108,6 +110,20 @@ def own_scores_choose_differently(comm, trainer):
     search = GridSearchCV(classifier(trainer), {"learning_rate": [0.2, 0.3]}, scoring=own_taste, cv=2)
     with pytest.raises(fedcomm.MismatchError, match=f"(?s)rank 1 has 0.2 .*{ADVICE}"):
         search.fit(*numeric(comm))
+
+
+def scorers_of_own_rows_are_refused(comm, trainer):
+    (x, y), model = numeric(comm), classifier(trainer)
+    advice = "would see this rank's rows alone.*scoring=fedcomm.sklearn.get_scorer"
+    with pytest.raises(ValueError, match=f"(?s)All the 2 fits failed.*given by name.*{advice}"):
+        GridSearchCV(model, {"max_depth": [2]}, scoring="roc_auc", cv=2).fit(x, y)
+    mixed = {"pooled": fedcomm.sklearn.get_scorer("f1"), "own": "f1"}
+    wrapped = make_pipeline(FixedThresholdClassifier(model))
+    for estimator, scoring in (model, make_scorer(r2_score)), (model, mixed), (wrapped, None):
+        with pytest.raises(fedcomm.InvalidError, match=advice):
+            cross_validate(estimator, x, y, scoring=scoring, cv=2, error_score="raise")
+    scores = cross_val_score(make_pipeline(model), x, y, cv=2, error_score="raise")
+    assert len(set(comm.exchange(scores.tobytes()))) == 1
 
 
 def unlike_searches_fail_as_a_whole(comm, trainer):
@@ -204,6 +220,7 @@ def in_context(comm, scenario, trainer):
 
 REFUSALS = [
     own_scores_choose_differently,
+    scorers_of_own_rows_are_refused,
     unlike_searches_fail_as_a_whole,
     own_encoders_are_refused,
     own_statistics_are_refused,
@@ -258,6 +275,29 @@ def test_a_search_with_workers_is_an_error(trainer, backend, worker):
     own, other = jobs.outcomes(jobs.tcp(2), uses_workers, trainer, backend)
     assert worker in str(own) and "n_jobs=1" in str(own), own
     assert "rank 0 aborted the job" in str(other), other
+
+
+def builds_its_model_in_a_worker(rank):
+    def task():  # it travels by value, so the worker knows nothing of fedcomm
+        return xgboost.train({"nthread": 1}, xgboost.DMatrix([[0], [1]], [0, 1]), 1).num_boosted_rounds()
+
+    def in_worker(function):
+        return get_reusable_executor(max_workers=1).submit(function).result(jobs.LIMIT) if rank == 0 else None
+
+    try:
+        in_worker(int)  # this worker is older than the context
+        with fedcomm.xgboost.CommunicatorContext():
+            task()
+            if rank == 0:
+                with pytest.raises(fedcomm.UnsupportedError, match="a worker process .* only this rank's rows"):
+                    in_worker(task)
+        return in_worker(task)
+    finally:
+        get_reusable_executor().shutdown(kill_workers=True)
+
+
+def test_a_worker_process_cannot_train_xgboost_until_the_context_has_ended():
+    assert jobs.results(jobs.tcp(2), builds_its_model_in_a_worker) == [1, None]
 
 
 def runs_the_example(rank):

@@ -12,7 +12,7 @@ from .. import _current
 from .._comm import Comm, joined
 from .._errors import InvalidError
 from .._library import HANDLE, POINTER, TEXT, function, token
-from . import _calibration, _wrappers
+from . import _calibration, _workers, _wrappers
 from ._bridged import bridged
 from ._direct import direct
 from ._session import Session
@@ -51,7 +51,7 @@ def CommunicatorContext(
         chosen = _choose_route(world, options)
         with world.group("xgboost session", range(world.size)) as group:
             opened = direct(group) if chosen == "direct" else bridged(group, options | {"Routes": [chosen]})
-            with opened as taken, _current.using(group), _wrappers.serving(Session(group, taken)):
+            with opened as taken, _current.using(group), _workers.guarded(), _wrappers.serving(Session(group, taken)):
                 yield world
 
 
