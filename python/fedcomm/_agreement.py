@@ -16,7 +16,7 @@ from . import _callers, _equality
 from ._comm import Comm
 from ._errors import Error, InvalidError, MismatchError, UnsupportedError
 
-_PROTOCOL = 3
+_PROTOCOL = 4
 _MOST_DIFFERENCES = 8
 _LONGEST_VALUE = 200
 _SEARCH_ADVICE = (

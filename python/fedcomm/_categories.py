@@ -1,12 +1,12 @@
 """Finds the classes or categories that any rank has, and how many rows have each."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from . import _agreement
+from . import _agreement, _equality, _rarity
 from ._comm import Comm
 from ._errors import InvalidError
 
@@ -21,6 +21,10 @@ _NAMES, _FLOATS, _INTEGERS, _HOLDERS, _OBJECTORS = range(CODE_BITS + 1, CODE_BIT
 _RARE_ROWS = 2  # a value with no more rows than this points to them
 _LEAST_IDENTIFIERS = 20
 _MOST_FRACTIONS = 20
+_RARE_REMEDY = (
+    "drop that column if it identifies rows, and else merge its rare values, "
+    "or give it the same pandas.CategoricalDtype at every party"
+)
 
 
 def count(column: str, values: Any) -> Counts:
@@ -50,12 +54,20 @@ def are_codes(counts: Counts) -> bool:
 
 
 def pool(
-    comm: Comm, step: str, columns: Sequence[str], own: Sequence[Counts], remedy: str, known: Sequence[Any] = ()
+    comm: Comm,
+    step: str,
+    columns: Sequence[str],
+    own: Sequence[Counts],
+    remedy: str,
+    known: Sequence[Any] = (),
+    *,
+    features: bool = False,
 ) -> list[Counts]:
     """Return each column's counts over all ranks, sorted by category, with None and NaN last.
 
     Ranks show the names that they have, unless all have codes. Then nobody learns which rank lacks which. Nor do they
-    show the `known` categories of each column, which all ranks list alike. Values of single rows are refused.
+    show the `known` categories of each column, which all ranks list alike. Values of single rows are refused,
+    and in a federation so are the rare categories of `features`.
     """
     _agreement.agree(comm, step, {"the number of columns": len(own)})
     known = [_present(dict.fromkeys(listed, 0)) for listed in known] or [[] for _ in own]
@@ -65,6 +77,9 @@ def pool(
     if comm.size > 1:
         _refuse_single_rows(comm, step, columns, new, kinds, remedy)
     named = np.flatnonzero(kinds[:, _NAMES]).tolist()
+    if features:
+        unknown = [new[i] for i in named]
+        refuse_rare(comm, [columns[i] for i in named], [list(counts) for counts in unknown], lambda: unknown, remedy)
     shown = _agreement.agree(comm, step, {}, shown=[_present(new[i]) for i in named]) if named else []
     names = dict(zip(named, zip(*shown, strict=True), strict=True))
 
@@ -83,6 +98,43 @@ def pool(
         {name: total for name, total in zip(listed, part.tolist(), strict=True) if total}
         for listed, part in zip(candidates, parts, strict=True)
     ]
+
+
+def refuse_rare(
+    comm: Comm,
+    columns: Sequence[str],
+    names: Sequence[list[Any]],
+    count_rows: Callable[[], Sequence[Counts]],
+    remedy: str = _RARE_REMEDY,
+) -> None:
+    """Raise before a party of a federation shows the names of its categories, if one would point to a few rows.
+
+    Names that every party lists already tell nobody anything, so their rows are not even counted.
+    """
+    if not columns or not comm._in_federation or comm.size == 1:
+        return
+    lists = [",".join(sorted(map(_rarity.spelling, listed))) for listed in names]
+    unlike = [i for i, equal in enumerate(_equality.are_equal(comm, lists)) if not equal]
+    if not unlike:
+        return
+    counted = count_rows()
+    own = [{name: counted[i].get(name, 0) for name in names[i]} for i in unlike]
+    # Identifiers are refused before even their hashes are summed, since a party could try out guesses on those.
+    with _agreement.shared_refusal(comm):
+        for i, counts in zip(unlike, own, strict=True):
+            _check_values(columns[i], {name: max(rows, 1) for name, rows in counts.items()}, remedy)
+    _agreement.agree(comm, "look for rare categories", {})
+    rare = _rarity.rare_names(comm, own)
+    holders = np.array([len(found) > 0 for found in rare], np.int64)
+    comm.allreduce(holders)
+    for place in np.flatnonzero(holders).tolist():
+        error = InvalidError(
+            f"{columns[unlike[place]]!r} has a category with under {_rarity.LEAST_ROWS} rows over all parties, "
+            f"whose name would tell the others of those rows; {remedy}"
+        )
+        if rare[place]:
+            error.add_note(f"At this party, and shown to no other: {rare[place][:10]}")
+        raise error
 
 
 def _without(counts: Counts, known: list[Any]) -> Counts:
@@ -125,13 +177,17 @@ def _refuse_single_rows(
     if not refused:
         return
     with _agreement.shared_refusal(comm):
-        objection = _objection(new[refused[0]])
-        if objection:
-            raise InvalidError(
-                f"{columns[refused[0]]!r} holds {objection}, and taking them for categories would show the other "
-                f"ranks the values of single rows; {remedy}"
-            )
+        _check_values(columns[refused[0]], new[refused[0]], remedy)
     _agreement.agree(comm, step, {})
+
+
+def _check_values(column: str, counts: Counts, remedy: str) -> None:
+    objection = _objection(counts)
+    if objection:
+        raise InvalidError(
+            f"{column!r} holds {objection}, and taking them for categories would show the other "
+            f"ranks the values of single rows; {remedy}"
+        )
 
 
 def _is_code(name: Any) -> bool:

@@ -279,6 +279,7 @@ MISTAKES = [
     (lambda: {"train_set": lightgbm.Dataset("rows.csv")}, "load its rows"),
     (lambda: {"train_set": lightgbm.Dataset(np.empty((0, 8)), []), "shared_bins": False}, "has no rows"),
     (lambda: {"train_set": frame(1).set_label([1, 0])}, "one label for each row"),
+    (lambda: {"train_set": frame(1, labels=np.nan)}, "a missing label"),
     (lambda: {"train_set": frame(1).set_init_score(np.ones(700))}, "the use of init_score"),
     (lambda: {"train_set": frame(1).set_position(np.ones(700))}, "position bias"),
     (lambda: {"callbacks": [lightgbm.early_stopping(3)]}, "the early_stopping callbacks"),

@@ -227,7 +227,7 @@ def refuses_at_every_rank(comm):
         ),
         "use median for that column": lambda: fedcomm.sklearn.SimpleImputer(strategy="most_frequent").fit(x),
         "a function as strategy": lambda: fedcomm.sklearn.SimpleImputer(strategy=np.max).fit(x),
-        "mix text and numbers": lambda: fedcomm.sklearn.OneHotEncoder().fit([["a" if odd else 1]]),
+        "mix text and numbers": lambda: fedcomm.sklearn.OneHotEncoder().fit([["a" if odd else 1]] * 10),
         "south .* has 'r2' for 'the scorer'": lambda: fedcomm.sklearn.get_scorer("r2" if odd else "f1")(
             model, rows, labels
         ),

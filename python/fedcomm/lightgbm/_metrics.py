@@ -1,6 +1,5 @@
 """Replaces each rank's evaluation results by those of all ranks' rows, so that early stopping agrees."""
 
-import functools
 from typing import Any
 
 import lightgbm
@@ -8,7 +7,7 @@ import numpy as np
 
 from .. import _scores
 from .._comm import Comm
-from .._errors import InvalidError
+from .._custom_metrics import CustomMetrics, Rows
 from .._scores import Floats
 from ._objectives import Objective
 from ._parameters import as_list
@@ -34,36 +33,58 @@ class PooledMetrics:
             *_FROM_SCORES
         }
         self._scores: dict[int, Floats] = {}
-        self._custom_names: set[str] = set()
-        self.fevals: list[Any] = [functools.partial(self._call_custom, function) for function in custom]
-        if self._from_scores:
-            self.fevals.append(self._keep_scores)
+        self._custom = custom
+        self._custom_by_set: dict[str, CustomMetrics] = {}
+        self._custom_results: dict[int, list[Any]] = {}
+        self.fevals: list[Any] = [self._evaluate] if custom or self._from_scores else []
 
-    def _call_custom(self, function: Any, scores: Floats, dataset: lightgbm.Dataset) -> Any:
-        found = function(scores, dataset)
-        self._custom_names.update(result[0] for result in (found if isinstance(found, list) else [found]))
-        return found
-
-    def _keep_scores(self, scores: Floats, dataset: lightgbm.Dataset) -> list[Any]:
+    def _evaluate(self, scores: Floats, dataset: lightgbm.Dataset) -> list[Any]:
         self._scores[id(dataset)] = scores
-        return []
+        self._custom_results[id(dataset)] = self._call_custom(scores, dataset)
+        return self._custom_results[id(dataset)]
+
+    def _call_custom(self, scores: Floats, dataset: lightgbm.Dataset | Rows) -> list[Any]:
+        found = [function(scores.copy(), dataset) for function in self._custom]
+        return [result for some in found for result in (some if isinstance(some, list) else [some])]
 
     def __call__(self, env: Any) -> None:
-        results = env.evaluation_result_list
-        if not results:
-            return
+        results = env.evaluation_result_list or []
+        values: dict[int, float] = {}
+        for name in dict.fromkeys(result[0] for result in results):
+            places = [i for i, result in enumerate(results) if result[0] == name]
+            pooled = self._pooled_custom(name)
+            values.update(
+                zip(places[len(places) - len(pooled) :], pooled, strict=True)
+            )  # they follow the built-in ones
+        built_in = {i: result for i, result in enumerate(results) if i not in values}
+        if built_in:
+            values.update(zip(built_in, self._pooled_built_in(list(built_in.values())), strict=True))
+        for i, result in enumerate(results):
+            fields = (*result[:2], values[i], *result[3:])
+            results[i] = fields if type(result) is tuple else type(result)(*fields)
+
+    def _pooled_custom(self, name: str) -> list[float]:
+        dataset = self._sets[name]
+        own = self._custom_results.get(id(dataset))
+        if not own:
+            return []
+        if name not in self._custom_by_set:
+            self._custom_by_set[name] = CustomMetrics(self._comm, name, [result[0] for result in own])
+        rows = Rows(self._scores[id(dataset)], dataset.get_label(), dataset.get_weight(), dataset.get_group())
+        return self._custom_by_set[name].pooled(
+            None if dataset in self._padding else rows,
+            [result[1] for result in own],
+            lambda some: [result[1] for result in self._call_custom(some.scores, some)],
+        )
+
+    def _pooled_built_in(self, results: list[Any]) -> list[float]:
         parts = np.array([self._part(self._sets[result[0]], result[1], result[2]) for result in results])
         self._comm.allreduce(parts)
-        for i, (result, sums) in enumerate(zip(results, parts, strict=True)):
-            if result[1] in self._custom_names and np.isnan(sums[1]):
-                raise InvalidError(
-                    f"the custom metric {result[1]} is NaN on some rank's rows of {result[0]!r}, as where a rank "
-                    "lacks a class; use a built-in metric such as auc, which is that of the pooled rows"
-                )
-            with np.errstate(divide="ignore", invalid="ignore"):
-                value = float(self._whole(self._sets[result[0]], result[1], sums))
-            fields = (*result[:2], value, *result[3:])
-            results[i] = fields if type(result) is tuple else type(result)(*fields)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return [
+                float(self._whole(self._sets[result[0]], result[1], sums))
+                for result, sums in zip(results, parts, strict=True)
+            ]
 
     def _weights(self, dataset: lightgbm.Dataset) -> Floats:
         given = dataset.get_weight()

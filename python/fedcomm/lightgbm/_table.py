@@ -97,6 +97,9 @@ class Table:
         if _is_pandas(self.data):
             self.dataset.pandas_categorical = list(categories.values())
 
+    def category_rows(self) -> list[dict[Any, int]]:
+        return [self.data.iloc[:, i].value_counts().to_dict() for i in self.categories]
+
     def labels(self) -> Floats:
         return self._by_row("label", self.dataset.label)
 
@@ -108,6 +111,8 @@ class Table:
             values = floats([] if given is None else given)
         except (TypeError, ValueError):
             raise InvalidError(f"train_set has a {field} that is not a number; convert it") from None
+        if len(values) == self.rows > 0 and np.isnan(np.asarray(given, np.float64)).any():
+            raise InvalidError(f"train_set has a missing {field}, which LightGBM would take for 0; drop that row")
         if len(values) != self.rows:
             raise InvalidError(f"train_set does not have one {field} for each row; give as many as it has rows")
         return values

@@ -8,7 +8,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from .. import _agreement, _pipelines
+from .. import _agreement, _categories, _pipelines
 from .._comm import Comm, joined
 from .._errors import UnsupportedError
 from . import _bins, _datasets, _network, _parameters
@@ -82,13 +82,21 @@ def _agree(comm: Comm, arguments: dict[str, Any], shared_bins: bool, consent: bo
             "the release of LightGBM": ".".join(lightgbm.__version__.split(".")[:2]),
             "the categorical columns": [table.names[i] for i in table.categorical],
             "the columns of dtype category": [table.names[i] for i in table.categories],
-            "the ordered categories": [table.categories[i] for i in table.ordered],
+            "the columns of ordered categories": [table.names[i] for i in table.ordered],
         }
+    _agreement.agree(comm, "train LightGBM", terms, columns=table.names, advice=_pipelines.ADVICE)
+    if table.categories:
+        _agree_on_categories(comm, table)
+    return table, objective
+
+
+def _agree_on_categories(comm: Comm, table: Table) -> None:
     own = list(table.categories.values())
-    shown = _agreement.agree(comm, "train LightGBM", terms, columns=table.names, shown=own, advice=_pipelines.ADVICE)
+    _categories.refuse_rare(comm, [table.names[i] for i in table.categories], own, table.category_rows)
+    terms = {"the ordered categories": [table.categories[i] for i in table.ordered]}
+    shown = _agreement.agree(comm, "name the categories", terms, shown=own)
     by_column = zip(table.categories, zip(*shown, strict=True), strict=True)
     table.set_categories({i: _agreement.category_union(table.names[i], lists) for i, lists in by_column})
-    return table, objective
 
 
 def _check_visible(comm: Comm, params: dict[str, Any], table: Table, shared_bins: bool, consent: bool) -> None:

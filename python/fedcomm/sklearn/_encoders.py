@@ -29,7 +29,7 @@ class _Encoder(_base.Transformer):
                 listed = self._listed_categories(names)
                 if listed:
                     own = [self._only_listed(*column) for column in zip(names, own, listed, strict=True)]
-            self._counts = _categories.pool(comm, "count the categories", names, own, _REMEDY, listed)
+            self._counts = _categories.pool(comm, "count the categories", names, own, _REMEDY, listed, features=True)
             self._rows = np.array([_base.rows_in(X)])
             comm.allreduce(self._rows)
         if not self._rows[0]:

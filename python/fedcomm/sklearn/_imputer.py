@@ -76,7 +76,8 @@ class SimpleImputer(_base.Transformer, sklearn.impute.SimpleImputer):  # type: i
             batches = (columns[start : start + _BATCH_COLUMNS] for start in range(0, len(columns), _BATCH_COLUMNS))
             return [median for batch in batches for median in _medians(comm, batch)]
         if self.strategy == "most_frequent":  # of equally frequent values the first, which is the least
-            pooled = _categories.pool(comm, "count the values", names, own, "use constant or median for that column")
+            remedy = "use constant or median for that column"
+            pooled = _categories.pool(comm, "count the values", names, own, remedy, features=True)
             return [max(counts, key=counts.__getitem__, default=None) for counts in pooled]
         return [int(str(self.missing_values) in ("0", "0.0"))] * len(names)  # for constant, any value that is no gap
 

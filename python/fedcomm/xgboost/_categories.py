@@ -73,6 +73,21 @@ def _exported(holder: xgboost.DMatrix | xgboost.Booster) -> dict[int, Any]:
     return {i: names for i, (_, names) in enumerate(exported) if names is not None}
 
 
+def rows_in_frame(frame: Any) -> dict[int, dict[Any, int]]:
+    """Return how many rows have each category, by the column's number."""
+    return {i: _rows_by_name(names, frame.iloc[:, i].cat.codes.to_numpy()) for i, names in of_frame(frame).items()}
+
+
+def rows_in_matrix(matrix: xgboost.DMatrix, own: Categories) -> dict[int, dict[Any, int]]:
+    by_column = matrix.get_data().tocsc()
+    return {i: _rows_by_name(names, by_column[:, i].data) for i, names in own.items()}
+
+
+def _rows_by_name(names: list[Any], codes: Any) -> dict[Any, int]:
+    rows = np.bincount(codes[codes >= 0].astype(np.intp), minlength=len(names))
+    return dict(zip(names, rows.tolist(), strict=False))
+
+
 def recoded(frame: Any, agreed: Categories) -> Any:
     """Return a data frame with the agreed codes. A column with a name that they lack is left for XGBoost to refuse."""
     result = frame.copy(deep=False)

@@ -1,11 +1,13 @@
 """Describes a table's columns, and makes all ranks agree on them."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import xgboost
 
 from .. import _agreement, _pipelines
+from .._categories import Counts, refuse_rare
 from .._comm import Comm
 from .._errors import MismatchError
 from ._categories import Categories, goes_by_name
@@ -31,7 +33,9 @@ class Columns:
         return self.names[i] if self.names else f"f{i}"
 
 
-def agree(comm: Comm, step: str, own: Columns, terms: dict[str, Any]) -> Columns:
+def agree(
+    comm: Comm, step: str, own: Columns, terms: dict[str, Any], count_rows: Callable[[], list[Counts]]
+) -> Columns:
     """Compare the columns and some terms, and return the columns with all ranks' categories."""
     with _agreement.shared_refusal(comm):
         terms = terms | _pipelines.terms()
@@ -41,11 +45,13 @@ def agree(comm: Comm, step: str, own: Columns, terms: dict[str, Any]) -> Columns
         "the categorical columns": [own.label(i) for i in own.categorical],
         "the columns whose categories have names": [own.label(i) for i in own.categories],
     }
-    mine = {"types": own.types, "categories": list(own.categories.values())}
-    shown = _agreement.agree(comm, step, terms, columns=own.names or (), shown=mine, advice=_pipelines.ADVICE)
-    by_column = zip(own.categories, zip(*(theirs["categories"] for theirs in shown), strict=True), strict=True)
+    types = _agreement.agree(comm, step, terms, columns=own.names or (), shown=own.types, advice=_pipelines.ADVICE)
+    names = list(own.categories.values())
+    refuse_rare(comm, [own.label(i) for i in own.categories], names, count_rows)
+    shown = _agreement.agree(comm, "name the categories", {}, shown=names) if names else []
+    by_column = zip(own.categories, zip(*shown, strict=True), strict=True)
     categories = {i: _union(comm, own.label(i), lists) for i, lists in by_column}
-    return Columns(own.count, own.names, _common_types([theirs["types"] for theirs in shown]), categories)
+    return Columns(own.count, own.names, _common_types(types), categories)
 
 
 def _union(comm: Comm, column: str, lists: tuple[list[Any], ...]) -> list[Any]:

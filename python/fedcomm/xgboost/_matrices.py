@@ -12,6 +12,7 @@ import xgboost
 from xgboost.core import XGBoostError
 
 from .. import _agreement
+from .._categories import Counts
 from .._comm import Comm
 from .._errors import InvalidError, UnsupportedError
 from . import _bins, _categories, _columns
@@ -47,6 +48,7 @@ def is_binned(matrix: xgboost.DMatrix) -> bool:
 
 def build_plain(comm: Comm, route: Route, matrix: xgboost.DMatrix, init: Callable[..., None], given: Batch) -> None:
     """Construct a DMatrix, without the other ranks."""
+    given = _typed_if_empty(given)
     data = given.get("data")
     if data is None or isinstance(data, ctypes.c_void_p):  # a slice, which has its handle already
         init(matrix, **given)
@@ -71,6 +73,7 @@ def build_binned(comm: Comm, route: Route, matrix: xgboost.DMatrix, init: Callab
     if isinstance(given.get("data"), ctypes.c_void_p):
         init(matrix, **given)
         return
+    given = _typed_if_empty(given)
     table, ref = Table(route, given), given.get("ref")
     bins = ref
     if ref is not None and is_binned(ref):
@@ -87,6 +90,17 @@ def build_binned(comm: Comm, route: Route, matrix: xgboost.DMatrix, init: Callab
         )
 
 
+def _typed_if_empty(given: Batch) -> Batch:
+    """pandas reads a file that has only a header as columns of objects, which XGBoost refuses."""
+    frame = given.get("data")
+    if frame is None or not is_pandas(frame) or len(frame):
+        return given
+    untyped = [name for name, dtype in frame.dtypes.items() if dtype.kind == "O" and dtype.name != "category"]
+    by_row = {name: given[name] for name in ("label", "weight", "base_margin") if given.get(name) is not None}
+    numbers = {name: np.asarray(values, np.float32) for name, values in by_row.items()}
+    return given | numbers | {"data": frame.astype(dict.fromkeys(untyped, np.float32))}
+
+
 def _agree_on_bins(comm: Comm, route: Route, table: Table, given: Batch) -> tuple[Categories, xgboost.DMatrix | None]:
     """Return all ranks' categories, and the `ref` for a QuantileDMatrix. A plain `ref` gives the rows to count."""
     ref, max_bin = given.get("ref"), int(given.get("max_bin") or _bins.DEFAULT_MAX_BIN)
@@ -97,7 +111,11 @@ def _agree_on_bins(comm: Comm, route: Route, table: Table, given: Batch) -> tupl
             raise InvalidError(f"max_bin is {max_bin}; give at least 2")
         rows, own = table.describe() if ref is None else (ref.num_row(), columns_of(route, ref))
     terms = {"max_bin": max_bin, "the use of ref": ref is not None}
-    columns = _columns.agree(comm, "build a QuantileDMatrix", own, terms)
+
+    def count_rows() -> list[Counts]:
+        return table.category_rows(own.categories) if ref is None else category_rows(route, ref, own)
+
+    columns = _columns.agree(comm, "build a QuantileDMatrix", own, terms, count_rows)
     counted = table if ref is None else table_of(route, ref, own, columns)
     counted.agreed = columns.categories
     if not route.sums_only:
@@ -124,6 +142,14 @@ def columns_of(route: Route, matrix: xgboost.DMatrix) -> Columns:
     if not origin and not is_binned(matrix):
         _check_in_memory(route, matrix)
     return Columns.of(matrix, _categories.of_matrix(matrix, origin is not None and origin.codes_only))
+
+
+def category_rows(route: Route, matrix: xgboost.DMatrix, own: Columns) -> list[Counts]:
+    """Return how many of a matrix's rows have each category."""
+    origin = origins.get(matrix)
+    if origin and origin.iterator:
+        return Table(route, origin.iterator).category_rows(own.categories)
+    return list(_categories.rows_in_matrix(matrix, own.categories).values())
 
 
 def _check_in_memory(route: Route, matrix: xgboost.DMatrix) -> None:

@@ -9,6 +9,7 @@ import xgboost
 
 from .. import _agreement, _scores
 from .._comm import Comm
+from .._custom_metrics import CustomMetrics, Rows
 from .._errors import InvalidError
 from .._scores import Floats
 from . import _categories, _matrices, _parameters
@@ -28,7 +29,8 @@ class Evaluation:
         self, comm: Comm, route: Route, booster: xgboost.Booster, evals: Evals, custom: Any, columns: Columns | None
     ) -> None:
         self._comm, self._booster, self._evals, self._custom = comm, booster, evals, custom
-        self._custom_names: list[str] | None = None
+        self._custom_names: list[str] = []
+        self._custom_by_set: list[CustomMetrics] = []
         settings = _parameters.settings(booster)
         self._objective, self._classes = settings["objective"], settings["num_class"]
         self._outputs = max(self._classes, settings["num_target"])
@@ -104,30 +106,26 @@ class Evaluation:
         return scores, labels, weights if len(weights) else np.ones(rows)
 
     def _custom_metrics(self, custom: Any, output_margin: bool) -> list[tuple[str, float]]:
-        """Return the means of the ranks' own values, weighted by their rows."""
-        own = {name: self._call(custom, matrix, output_margin) for matrix, name in self._evals if matrix.num_row()}
-        if self._custom_names is None:
-            self._custom_names = self._agree_on_names(list(next(iter(own.values()), {})))
-        names = self._custom_names
-        sums = np.zeros((len(self._evals), len(names), 2))
-        for i, (matrix, name) in enumerate(self._evals):
-            for j, metric in enumerate(names):
-                if metric in own.get(name, {}):
-                    sums[i, j] = own[name][metric] * matrix.num_row(), matrix.num_row()
-        self._comm.allreduce(sums)
-        for i, j in np.argwhere(np.isnan(sums[..., 0])):
-            raise InvalidError(
-                f"the custom metric {names[j]} is NaN on some rank's rows of {self._evals[i][1]!r}, as where a rank "
-                "lacks a class; use a built-in metric such as auc, which is that of the pooled rows"
-            )
-        with np.errstate(invalid="ignore"):
-            means = (sums[..., 0] / sums[..., 1]).ravel().tolist()
-        labels = [f"{name}-{metric}" for _, name in self._evals for metric in names]
-        return list(zip(labels, means, strict=True))
+        rows = [self._rows(matrix, output_margin) for matrix, _ in self._evals]
+        own = [
+            _call(custom, part.scores.copy(), matrix) if part else {}
+            for part, (matrix, _) in zip(rows, self._evals, strict=True)
+        ]
+        if not self._custom_by_set:
+            self._custom_names = self._agree_on_names(list(next(filter(None, own), {})))
+            self._custom_by_set = [CustomMetrics(self._comm, name, self._custom_names) for _, name in self._evals]
+        found: list[tuple[str, float]] = []
+        for (_, name), metrics, part, values in zip(self._evals, self._custom_by_set, rows, own, strict=True):
+            pooled = metrics.pooled(part, [*values.values()], lambda some: [*_call(custom, some.scores, some).values()])
+            found += zip((f"{name}-{metric}" for metric in self._custom_names), pooled, strict=True)
+        return found
 
-    def _call(self, custom: Any, matrix: xgboost.DMatrix, output_margin: bool) -> dict[str, float]:
-        found = custom(self._booster.predict(matrix, output_margin=output_margin), matrix)
-        return {name: float(value) for name, value in (found if isinstance(found, list) else [found])}
+    def _rows(self, matrix: xgboost.DMatrix, output_margin: bool) -> Rows | None:
+        if matrix.num_row() == 0:
+            return None
+        scores = self._booster.predict(matrix, output_margin=output_margin)
+        labels = matrix.get_label() if matrix.get_label().size else np.zeros(len(scores))  # survival has only bounds
+        return Rows(scores, labels, matrix.get_weight(), np.diff(matrix.get_uint_info("group_ptr")))
 
     def _agree_on_names(self, own: list[str]) -> list[str]:
         """A rank with no rows to evaluate never calls the function, and takes the others' names."""
@@ -135,6 +133,11 @@ class Evaluation:
         names: list[str] = next(filter(None, shown), [])
         _agreement.agree(self._comm, "compare the custom metrics", {"the custom metrics": own or names})
         return names
+
+
+def _call(custom: Any, scores: Any, matrix: xgboost.DMatrix | Rows) -> dict[str, float]:
+    found = custom(scores, matrix)
+    return {name: float(value) for name, value in (found if isinstance(found, list) else [found])}
 
 
 def _check_categories(matrix: xgboost.DMatrix, name: str, columns: Columns) -> None:

@@ -1,5 +1,6 @@
 """Reads this rank's rows, in whatever form XGBoost takes them, before it has binned them."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,7 @@ import scipy.sparse
 import xgboost
 
 from .._agreement import category_union
+from .._categories import Counts
 from .._errors import InvalidError
 from . import _categories
 from ._categories import Categories, is_pandas
@@ -49,6 +51,19 @@ class Table:
         if found is None:
             raise InvalidError("the DataIter gave no batch; where a rank has no rows, give one batch with none")
         return rows, found
+
+    def category_rows(self, own: Categories) -> list[Counts]:
+        """Return how many rows have each category, for each of those columns."""
+        totals: dict[int, collections.Counter[Any]] = {i: collections.Counter() for i in own}
+        for batch in self._batches():
+            if is_pandas(batch["data"]):
+                found = _categories.rows_in_frame(batch["data"])
+            else:
+                matrix = self._read(batch)
+                found = _categories.rows_in_matrix(matrix, _categories.stored_in(matrix))
+            for i, rows in found.items():
+                totals[i].update(rows)
+        return list(totals.values())
 
     def values(self) -> Iterable[Values]:
         """Return one pass over the rows. A DataIter is read again each time, so that its rows are never all held."""

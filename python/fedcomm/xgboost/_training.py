@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -137,7 +138,8 @@ class Training:
             "the checksum of the bins": _checksum(*self.matrix.get_quantile_cut()) if binned else None,
             "the checksum of feature_weights": _checksum(self._info["feature_weights"]),
         }
-        return own, _columns.agree(self._comm, "train on a matrix", own, terms)
+        count_rows = functools.partial(_matrices.category_rows, self._route, self.matrix, own)
+        return own, _columns.agree(self._comm, "train on a matrix", own, terms, count_rows)
 
     def _agree_on_settings(self, own: Columns, shape: _Shape, custom_objective: bool) -> dict[str, Any]:
         """Compare the parameters and the starting model, and return the former."""
