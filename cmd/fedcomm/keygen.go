@@ -18,7 +18,7 @@ func keygenCommand() *cobra.Command {
 		Long: `Make the key pair of a party or a hub. NAME.key stays on this machine. NAME.pub goes
 to whoever makes the roster. Other parties will see NAME in their logs.`,
 		Example: "  fedcomm keygen st-marys",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneArgument("one name without spaces, such as st-marys"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			member, err := roster.Generate(dir, args[0])
 			if err != nil {

@@ -19,7 +19,7 @@ func ledgerCommand() *cobra.Command {
 		Long: `Show the runs in a privacy ledger, and the guarantee that holds for a row that was in all
 of them. That total is stated at the smallest delta of any run, and at most at 1e-5.`,
 		Example: "  fedcomm ledger cohort.ledger",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneArgument("the ledger's file, which a private run names when it ends"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			entries, err := ledger.Read(cmd.Context(), args[0])
 			if err != nil {

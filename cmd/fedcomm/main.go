@@ -75,3 +75,13 @@ type usageError struct{ error }
 func (e usageError) Unwrap() error { return e.error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// oneArgument says what is wanted, where cobra would only count the arguments.
+func oneArgument(wanted string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return usagef("give %s", wanted)
+		}
+		return nil
+	}
+}

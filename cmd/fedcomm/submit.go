@@ -54,7 +54,6 @@ party runs beside them, if it takes part.`,
 	f.BoolVar(&s.list, "list", false, "show who is online, and what each offers")
 	f.BoolVar(&s.asJSON, "json", false, "print that list as JSON")
 	f.SetInterspersed(false)
-	cmd.MarkFlagsOneRequired("dataset", "program", "list")
 	cmd.MarkFlagsMutuallyExclusive("dataset", "program", "list")
 	return cmd
 }
@@ -74,6 +73,8 @@ func (s *submitFlags) run(cmd *cobra.Command, args []string) error {
 		args = args[1:]
 	}
 	switch {
+	case s.dataset == "" && s.program.Name == "" && !s.list:
+		return usagef("give --dataset NAME or --program NAME before the command; --list shows what the sites offer")
 	case s.program.Parameters != "" && s.program.Name == "":
 		return usagef("--parameters is for --program; a command's flags go after its name")
 	case s.asJSON && !s.list:

@@ -50,6 +50,8 @@ func TestOneSitesRefusalNamesItsRuleAndStartsNothingAnywhere(t *testing.T) {
 		}
 	}
 	f.run(0, "submit --dataset heart --parties party-1,party-3 -- train --label disease --model model.json").exits(3).said("party-1 refuses (rule min_parties)")
+	f.run(0, "submit -- "+train).exits(2).said("give --dataset NAME")
+	f.run(0, "ledger").exits(2).said("give the ledger's file")
 	f.run(3, "submit --parties party-1,party-2 "+ok).exits(3).said("party-1 refuses (rule submitters)")
 	f.run(0, "submit "+ok+"communicator_secure_aggregation=off").exits(1).said("always use secure aggregation")
 	f.nothingRan()

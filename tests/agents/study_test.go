@@ -76,7 +76,7 @@ func TestAnAnalystWithoutRowsOrSchemaGetsTheModelOfARunByHand(t *testing.T) {
 	f.write(0, "valid.csv", header+"\n")
 
 	const train = "train --label disease --rounds 4 --colsample 0.6 "
-	f.submit(train + "--ignore sex --model model.json").exits(0)
+	f.submit(train + "--ignore sex --model model.json").exits(0).said("no --data was given")
 	f.byHand(train + "--ignore sex --data site.csv --model hand.json")
 	f.sameModel()
 

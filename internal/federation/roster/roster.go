@@ -120,7 +120,11 @@ func (r *Roster) check() error {
 		if len(m.Key) != ed25519.PublicKeySize {
 			return fmt.Errorf("the key of %s is damaged; make the roster again", m.Name)
 		}
-		if owner, taken := owners[string(m.Key)]; taken {
+		owner, taken := owners[string(m.Key)]
+		if taken && owner == r.Hub.Name && m.Name == owner {
+			return fmt.Errorf("the hub's key, %s, is also among the parties; list only the parties' files after the flags", owner)
+		}
+		if taken {
 			return fmt.Errorf("one key is listed twice, as %s and as %s; the hub and each party need a key of their own", owner, m.Name)
 		}
 		if names[strings.ToLower(m.Name)] {

@@ -73,6 +73,7 @@ func TestMistakesAreNamedAndLoseNothing(t *testing.T) {
 		"cannot write the roster":         r.Save(filepath.Join(dir, "absent", "roster.json")),
 		"must never leave its owner":      failure(Assemble("h:1", hub, []string{key})),
 		"one key is listed twice":         failure(Assemble("h:1", hub, []string{public, public})),
+		"is also among the parties":       failure(Assemble("h:1", hub, []string{public, hub})),
 		"give HOST:PORT":                  failure(Assemble("https://h:1", hub, []string{public})),
 		"is not a hub's address":          failure(Assemble("h\u009b2K:1", hub, []string{public})),
 		"two keys have the name":          failure(New("h:1", r.Hub, append(r.Parties, must(Generate(t.TempDir(), "St-Marys"))))),

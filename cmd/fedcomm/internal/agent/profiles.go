@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -80,8 +81,24 @@ func (p *profiles) inspect(ctx context.Context, dataset string) (*policy.Profile
 	var stdout, stderr bytes.Buffer
 	process := child.Process{Command: []string{p.executable, "agent", "--inspect=" + string(task)}, Memory: p.policy.MaxMemory.Bytes, Stdout: &stdout, Stderr: &stderr}
 	if err := process.Run(ctx); err != nil {
-		return nil, fmt.Errorf("%.2000s (%w)", strings.TrimPrefix(strings.TrimSpace(stderr.String()), "fedcomm: "), err)
+		return nil, inspectionError(stderr.String(), err)
 	}
 	profile := new(policy.Profile)
 	return profile, json.Unmarshal(stdout.Bytes(), profile)
+}
+
+// readingFlag finds the flags that the reader suggests, which a site gives as keys.
+var readingFlag = regexp.MustCompile(`--(decimal|encoding|sheet|rename|ignore)\b`)
+
+// inspectionError adds how the process ended only if it gave no reason itself.
+func inspectionError(stderr string, ending error) error {
+	reason, orderly := strings.CutPrefix(strings.TrimSpace(stderr), "fedcomm: ")
+	if !orderly {
+		return fmt.Errorf("%.2000s (%w)", reason, ending)
+	}
+	flag := readingFlag.FindStringSubmatch(reason)
+	if flag == nil {
+		return fmt.Errorf("%.2000s", reason)
+	}
+	return fmt.Errorf("%.2000s; in the policy, %s is the data set's key %s", reason, flag[0], flag[1])
 }

@@ -22,7 +22,7 @@ func (e *exam) checkGPU(ctx context.Context, kind string) {
 			e.fail("gpu", err)
 		} else {
 			cause, _, _ := strings.Cut(err.Error(), "; ")
-			e.pass("gpu", "only calls on device memory need one, and they would fail, because %s", cause)
+			e.pass("gpu", "only calls on device memory need one, and fedcomm train makes none; here %s", cause)
 		}
 		return
 	}

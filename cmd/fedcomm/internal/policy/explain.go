@@ -70,6 +70,9 @@ func (p *Policy) explainDataset(e *explanation, name string, profile *Profile) {
 	}
 	if profile.Withheld != nil {
 		e.say("These are kept back, since they %s: %s.", either(d.Schema == "", "look like names or identifiers", "are not in the schema"), all(profile.Withheld))
+		if d.Schema != "" && d.Labels == nil {
+			e.say("Warning: if the study's label is among those, no job can train on it. List it under labels.")
+		}
 	}
 	if d.Group != "" {
 		e.say("%s is read only to keep rows together in a fold.", d.Group)

@@ -103,7 +103,11 @@ func (r *review) column(flag, name string) (string, *invite.Refusal) {
 	}
 	c := r.profile.column(name)
 	if c == nil {
-		return "", invite.Refuse("columns", "--%s names %.80q, which is not a column that %s offers; `fedcomm submit --list` shows those", flag, name, r.job.Dataset)
+		remedy := "`fedcomm submit --list` shows those"
+		if flag == "label" && r.dataset.Schema != "" {
+			remedy += ", and the site must list a label that is not in its schema under labels"
+		}
+		return "", invite.Refuse("columns", "--%s names %.80q, which is not a column that %s offers; %s", flag, name, r.job.Dataset, remedy)
 	}
 	return c.Name, nil
 }

@@ -146,7 +146,7 @@ func parse(text string) (*Policy, error) {
 	p := defaults()
 	meta, err := toml.Decode(text, p)
 	if err != nil {
-		return nil, err
+		return nil, withRemedy(err)
 	}
 	for _, key := range meta.Undecoded() {
 		return nil, unknownKey(key)
@@ -157,6 +157,17 @@ func parse(text string) (*Policy, error) {
 		}
 	}
 	return p, p.check()
+}
+
+// withRemedy says how to write what the decoder refused. The decoder tells its errors apart only by their text.
+func withRemedy(err error) error {
+	switch text := err.Error(); {
+	case strings.Contains(text, "destination has type slice"):
+		return fmt.Errorf(`%w; write a list in brackets, even of one name, as in ["disease"]`, err)
+	case strings.Contains(text, "expected value"), strings.Contains(text, "incompatible types"):
+		return fmt.Errorf(`%w; put straight quotes around text, as in "site.csv", and none around a number, true or false`, err)
+	}
+	return err
 }
 
 // miscased finds a key such as Ignore, which the decoder takes for ignore, so that one would silently replace the other.
@@ -177,6 +188,8 @@ func keysOf[T any]() (keys []string) {
 func unknownKey(key toml.Key) error {
 	name, known := key[len(key)-1], keysOf[Policy]()
 	switch {
+	case len(key) > 1 && !slices.Contains(known, key[0]): // as in [dataset.heart]
+		return unknownKey(key[:1])
 	case len(key) > 1 && slices.Contains(known, name):
 		return fmt.Errorf("%q holds for the whole site; move it above the first line in [brackets]", name)
 	case len(key) == 1 && slices.Contains(keysOf[Dataset](), name):

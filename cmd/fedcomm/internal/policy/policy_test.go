@@ -34,6 +34,11 @@ func TestAMistakeInAPolicyIsNamed(t *testing.T) {
 		who + "commands = ['predict']\n" + heart:                        "choose from",
 		who + "[datasets.'../x']\npath = 'x'":                           "cannot be a name",
 		who + "[programs.p]\ncommand = []":                              "needs a command",
+		who + "[dataset.heart]\npath = 'x'":                             "did you mean datasets?",
+		who + heart + "labels = 'disease'":                              "write a list in brackets",
+		who + "[datasets.heart]\npath = site.csv":                       "put straight quotes around text",
+		who + "results = “results”\n" + heart:                           "put straight quotes around text",
+		who + "min_parties = '3'\n" + heart:                             "none around a number",
 		who + heart + strings.Repeat("#", maxBytes):                     "over 256 KiB",
 	} {
 		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
@@ -45,6 +50,20 @@ func TestAMistakeInAPolicyIsNamed(t *testing.T) {
 	}
 	if _, err := parse("\uFEFF" + strings.ReplaceAll(who+heart, "\n", "\r\n")); err != nil {
 		t.Errorf("as Notepad saves it: %v", err)
+	}
+}
+
+func TestTheExplanationWarnsThatTheLabelMayBeKeptBack(t *testing.T) {
+	const private = who + "[datasets.heart]\npath = 'site.csv'\nschema = 'study.toml'\nallow_exact_sums = true\n"
+	for text, want := range map[string]bool{private: true, private + "labels = ['disease']": false} {
+		p, err := parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := p.Explain("here", map[string]*Profile{"heart": {Withheld: []string{"ca", "thal"}}})
+		if strings.Contains(got, "no job can train on it") != want {
+			t.Errorf("%s\nis explained as:\n%s", text, got)
+		}
 	}
 }
 

@@ -152,7 +152,7 @@ func (c Command) complete(s *submission) error {
 	for i, name := range columns {
 		columns[i] = `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
 	}
-	return s.addFile("data", "no-rows.csv", []byte(strings.Join(columns, ",")+"\n"))
+	return s.addFile("data", training.NoRowsFile, []byte(strings.Join(columns, ",")+"\n"))
 }
 
 // offered reports whether any site offers a column in the job's data set.

@@ -124,7 +124,7 @@ func (s *site) persist(ctx context.Context, patience time.Duration, step func(co
 func (s *site) unreachable(err error) error {
 	remedy := "ask it to look at its agent"
 	if errors.Is(err, relay.ErrNoAgent) {
-		remedy = "ask it to start `fedcomm agent`, or leave it out with --parties"
+		remedy = "ask it to start `fedcomm agent`, or leave it out with --parties if the other sites have allow_subsets"
 	} else if errors.Is(err, hubwire.ErrUnreachable) {
 		remedy = "`fedcomm doctor` tests the way to the hub"
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -140,7 +141,17 @@ func (t Training) warnings(files *loaded) (warnings []string) {
 		}
 	}
 	if files.train.Rows == 0 {
-		warnings = append(warnings, fmt.Sprintf("%s has no rows", t.Data))
+		warnings = append(warnings, noRowsWarning(t.Data))
 	}
 	return warnings
+}
+
+// NoRowsFile names the empty table with which a submitter joins if it gives no --data.
+const NoRowsFile = "fedcomm-no-rows.csv"
+
+func noRowsWarning(path string) string {
+	if filepath.Base(path) == NoRowsFile {
+		return "no --data was given, so this party adds no rows of its own"
+	}
+	return path + " has no rows"
 }
