@@ -81,7 +81,7 @@ func xgboostRounds(ctx context.Context, comm *communicator.Comm) error {
 }
 
 func lightGBMRounds(ctx context.Context, comm *communicator.Comm) error {
-	n := lightgbm.New(comm, lightgbm.Plan{Rows: fuzzRows})
+	n := lightgbm.New(comm, lightgbm.Plan{Rows: fuzzRows, Bins: []uint32{4, 0}})
 	blocks := func(size int32) lightgbm.Blocks {
 		return lightgbm.Blocks{Starts: []int32{0, size, 2 * size}, Lengths: []int32{size, size, size}}
 	}

@@ -49,7 +49,16 @@ func (n *Network) Allgather(ctx context.Context, in, out []byte, b Blocks) error
 	switch n.last {
 	case scattered, bestSplits, visible:
 		copy(n.own(out, b), in)
-		return communicator.Allgatherv(ctx, n.comm, out, n.counts)
+		if err := communicator.Allgatherv(ctx, n.comm, out, n.counts); err != nil {
+			return err
+		}
+		switch {
+		case n.last == bestSplits:
+			return n.checkSplits(out, b, len(in)/2)
+		case n.last == scattered && n.splitSize > 0:
+			return n.checkSplits(out, b, n.splitSize)
+		}
+		return nil
 	case labelCount:
 		answer, err = n.sumCount(ctx, in)
 	case labelWeight:

@@ -12,15 +12,16 @@ import (
 
 // Network serves one training run, from one thread.
 type Network struct {
-	comm    *communicator.Comm
-	plan    Plan
-	summer  *bridge.Summer
-	last    step // the call before this one
-	growing bool // the first tree has begun
-	leaves  []float64
-	sums    map[reducerID]communicator.Type
-	counts  []int
-	scratch []byte
+	comm      *communicator.Comm
+	plan      Plan
+	summer    *bridge.Summer
+	last      step // the call before this one
+	growing   bool // the first tree has begun
+	splitSize int  // of the records in the last reduce-scatter, or 0 if it was a sum
+	leaves    []float64
+	sums      map[reducerID]communicator.Type
+	counts    []int
+	scratch   []byte
 }
 
 // Blocks says where each rank's block lies in a buffer, in bytes.
@@ -69,7 +70,7 @@ func (n *Network) ReduceScatter(ctx context.Context, in, out []byte, b Blocks, r
 	if err != nil {
 		return err
 	}
-	n.last, n.growing = scatter, true
+	n.last, n.growing, n.splitSize = scatter, true, 0
 	if t != 0 {
 		if n.plan.Empty {
 			clear(in)
@@ -100,6 +101,7 @@ func (n *Network) reduceHere(ctx context.Context, in []byte, b Blocks, r Reducer
 	if !n.plan.isSplit(r.TypeSize) {
 		return n.unsupported("LightGBM asked for a reduction that is not a sum, and that fedcomm cannot account for; use a release of LightGBM 4")
 	}
+	n.splitSize = r.TypeSize
 	all := make([]byte, len(in)*n.comm.Size())
 	copy(all[len(in)*n.comm.Rank():], in)
 	err := communicator.Allgather(ctx, n.comm, all)

@@ -16,16 +16,13 @@ type Plan struct {
 	// Quantiles is set where LightGBM would do the same for each leaf. See [Network.SetLeaves].
 	Quantiles bool
 
+	// Bins has the number of each feature's shared bins, or 0 for a feature that LightGBM does not use.
+	Bins []uint32
+
 	Rows            int  // in this rank's Dataset
 	Empty           bool // those rows are padding, and must add to no sum
 	MaxCatThreshold int  // LightGBM's parameter
 	ReversedTuples  bool // as libstdc++ lays them out
-}
-
-// isSplit reports whether a record of a split has this many bytes. Older releases leave out two int64.
-func (p *Plan) isSplit(size int) bool {
-	fixed := size - 4*p.MaxCatThreshold
-	return fixed == 94 || fixed == 78
 }
 
 // RecordConsent writes a run record if the plan shows more than sums.

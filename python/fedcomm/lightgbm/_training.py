@@ -127,8 +127,10 @@ def _train_together(
     padding = _datasets.padding(table, objective, totals)
     train_set = padding.get(table.dataset, table.dataset)
     sets = [padding.get(valid, valid) for valid in table.valid_sets]
+    bins = []
     if shared_bins:
-        train_set.reference = _bins.reference(comm, table, params, totals.rows)
+        train_set.reference = reference = _bins.reference(comm, table, params, totals.rows)
+        bins = [reference.feature_num_bin(feature) for feature in range(reference.num_feature())]
     if table.rows == 0 and callable(params.get("objective")):
         params = params | {"objective": _no_gradients}
 
@@ -148,6 +150,7 @@ def _train_together(
         "Quantized": _parameters.is_on(params.get("use_quantized_grad")),
         "Start": start,
         "Quantiles": pools_leaves,
+        "Bins": bins,
         "Rows": table.rows or _datasets.PADDING_ROWS,
         "Empty": table.rows == 0,
         "MaxCatThreshold": int(params.get("max_cat_threshold", 32)),
