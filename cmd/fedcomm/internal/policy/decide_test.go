@@ -77,6 +77,8 @@ func TestEachRuleRefusesWhatItShouldAndNoMore(t *testing.T) {
 		{rule: "datasets", change: func(j *invite.Job) { j.Dataset = "../heart" }},
 		{rule: "commands", command: "predict"},
 		{rule: "commands", site: "commands = ['describe']"},
+		{rule: "commands", site: "commands = ['train']", command: train + "report=true"},
+		{site: "commands = ['train', 'describe']", command: train + "report=true"},
 		{rule: "allow_subsets", change: func(j *invite.Job) { j.Parties, j.WithRows = everyone[:3], everyone[:3] }},
 		{site: "allow_subsets = true", change: func(j *invite.Job) { j.Parties, j.WithRows = everyone[:3], everyone[:3] }},
 		{rule: "min_parties", change: func(j *invite.Job) { j.WithRows = everyone[:2] }},
