@@ -13,11 +13,18 @@ import (
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/submit"
-	"github.com/fedcomm/fedcomm/internal/datafile"
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
 	"github.com/fedcomm/fedcomm/internal/settings"
 )
 
-func init() { commands = append(commands, submitCommand) }
+func init() { commands = append(commands, submitCommand, guardCommand) }
+
+func guardCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: submit.GuardCommand, Short: "For submit's own use", Hidden: true, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return submit.Guard(cmd.Context(), cmd.InOrStdin()) },
+	}
+}
 
 type submitFlags struct {
 	submit.Options
@@ -151,10 +158,7 @@ func parseCommand(own *cobra.Command, args []string) (c submit.Command, err erro
 	case c.Name == "train" && c.Given["model"] == nil:
 		return c, usagef("train: give the file to write with --model")
 	}
-	c.Reading.Sheet, _ = f.GetString("sheet") // every command has these
-	c.Reading.Encoding, _ = f.GetString("encoding")
-	c.Reading.Rename, _ = f.GetStringToString("rename")
-	c.Reading.Decimal = map[string]datafile.Decimal{"point": datafile.DecimalPoint, "comma": datafile.DecimalComma}[append(c.Given["decimal"], "")[0]]
+	c.Parse = func(args []string) (training.Training, error) { return parseTask(c.Name, args) }
 	c.Executable, err = os.Executable()
 	return c, err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"runtime/debug"
 
@@ -53,7 +54,25 @@ func prepare(cmd *cobra.Command, t *training.Training, args []string) error {
 	return nil
 }
 
+// parseOnly is the key of a context's *training.Training, which [runTask] fills in instead of running the task.
+type parseOnly struct{}
+
+// parseTask returns what train, cv or describe would do with these arguments.
+func parseTask(name string, args []string) (t training.Training, err error) {
+	cmd := map[string]func() *cobra.Command{"train": trainCommand, "cv": cvCommand, "describe": describeCommand}[name]()
+	cmd.SilenceErrors, cmd.SilenceUsage = true, true
+	cmd.SetArgs(args)
+	if err := cmd.ExecuteContext(context.WithValue(context.Background(), parseOnly{}, &t)); err != nil {
+		return t, usageError{err}
+	}
+	return t, nil
+}
+
 func runTask(cmd *cobra.Command, t training.Training, args []string) error {
+	if parsed, ok := cmd.Context().Value(parseOnly{}).(*training.Training); ok {
+		*parsed = t
+		return nil
+	}
 	// One model's heap is large arrays without pointers, so collecting often costs little. A search's is many small trees.
 	if _, searches := t.Task.(training.Search); !searches {
 		debug.SetGCPercent(20)

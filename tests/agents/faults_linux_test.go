@@ -5,6 +5,8 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -109,6 +111,64 @@ func TestTheSubmitterGetsTheCleanModelThroughDeathsAndRestarts(t *testing.T) {
 			t.Errorf("%d rounds came from checkpoints:\n%s", record.Rounds.Resumed, submitted.log())
 		}
 	}
+}
+
+func TestAPrivateRunThatIsKilledStaysPaidForAndIsNotRepeated(t *testing.T) {
+	testenv.Slow(t)
+	f := prepare(t).startPrivately()
+	slow, err := wanlink.Start(f.Address, wanlink.Link{RoundTrip: 60 * time.Millisecond})
+	check(t, err)
+	t.Cleanup(slow.Close)
+	const private = "train --label disease --model model.json --ledger own.ledger --epsilon 2.5"
+	submitted := f.submit(private + " communicator_address=" + slow.Address())
+	eventually(t, "party-2 had paid", func() bool { return strings.Contains(f.read(2, "results", "heart.ledger"), `"train"`) })
+	signalAll(descendants(t, f.agents[2].cmd.Process.Pid)[:1], syscall.SIGKILL)
+	submitted.exits(1).said("never repeated unasked")
+	if _, err := os.Stat(filepath.Join(f.dirs[0], "model.json")); err == nil || len(f.entries(2, "started")) != 1 {
+		t.Error("the run made a model, or was repeated")
+	}
+	f.submit(private).exits(3).said("party-2 refuses (rule epsilon_budget)")
+}
+
+func TestNoPartOfAProgramOutlivesItsSubmitterOrItsAgent(t *testing.T) {
+	testenv.Slow(t)
+	f := prepare(t)
+	f.startHub()
+	const policy = submitter + "allow_subsets = true\nmin_parties = 1\n[programs.nest]\ncommand = ['sh', '-c', 'sleep 100 & echo ready; wait']\n"
+	f.startAgent(1, policy)
+	begin := func() (submitted *process, job []int) {
+		watched := len(f.entries(1, "watched"))
+		submitted = f.run(0, "submit --parties party-1 --program nest --wait 1s")
+		eventually(t, "the program ran, and was watched", func() bool {
+			return len(f.entries(1, "watched")) > watched && f.result(1, "job.log") != ""
+		})
+		return submitted, descendants(t, f.agents[1].cmd.Process.Pid)
+	}
+	ends := func(job []int) {
+		t.Helper()
+		eventually(t, "the program had ended", func() bool { return !slices.ContainsFunc(job, running) })
+	}
+
+	submitted, job := begin()
+	submitted.end(syscall.SIGKILL)
+	ends(job)
+	eventually(t, "the submitter's folder was removed", func() bool {
+		left, err := os.ReadDir(f.temporary)
+		return err == nil && len(left) == 0
+	})
+
+	submitted, job = begin()
+	f.agents[1].end(syscall.SIGKILL)
+	ends(job)
+	submitted.end(syscall.SIGKILL)
+
+	// When the submitter's whole machine dies, nothing is left there to say so.
+	f.startAgent(1, policy, "communicator_timeout=2s")
+	submitted, job = begin()
+	signalAll(descendants(t, submitted.cmd.Process.Pid), syscall.SIGKILL)
+	submitted.end(syscall.SIGKILL)
+	ends(job)
+	eventually(t, "the log said why", func() bool { return f.last(1, "ended").Reason == "its submitter went away" })
 }
 
 func TestCtrlCEndsTheJobEverywhere(t *testing.T) {

@@ -123,9 +123,10 @@ func (p *process) end(signal syscall.Signal) {
 type federation struct {
 	t *testing.T
 	localhub.Files
-	dirs   [parties]string
-	hub    *process
-	agents [parties]*process
+	dirs      [parties]string
+	hub       *process
+	temporary string // every process's TMPDIR
+	agents    [parties]*process
 }
 
 // prepare makes each party's folder, and starts nothing.
@@ -133,6 +134,9 @@ func prepare(t *testing.T) *federation {
 	files, err := localhub.Write(t.TempDir(), testenv.FreeAddress(t, "127.0.0.1"), parties)
 	check(t, err)
 	f := &federation{t: t, Files: files}
+	f.temporary, err = os.MkdirTemp("", "") // short enough for the path of a socket
+	check(t, err)
+	t.Cleanup(func() { check(t, os.RemoveAll(f.temporary)) })
 	for site := range f.dirs {
 		f.dirs[site] = t.TempDir()
 		text := []byte(rows(site))
@@ -160,12 +164,12 @@ func (f *federation) startHub(flags ...string) {
 }
 
 // startAgent replaces a site's agent, if it has one.
-func (f *federation) startAgent(site int, policy string) {
+func (f *federation) startAgent(site int, policy string, settings ...string) {
 	if f.agents[site] != nil {
 		f.agents[site].end(syscall.SIGTERM)
 	}
 	f.write(site, "policy.toml", policy)
-	f.agents[site] = f.run(site, "agent --policy policy.toml")
+	f.agents[site] = f.spawn(site, append([]string{"agent", "--policy", "policy.toml"}, settings...)...)
 	f.agents[site].await("waiting for invitations")
 }
 
@@ -177,7 +181,7 @@ func (f *federation) spawn(site int, args ...string) *process {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	p := &process{t: f.t, cmd: exec.CommandContext(ctx, testenv.Fedcomm(f.t), args...), done: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = f.dirs[site], &p.stdout, p, time.Second
-	p.cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + os.TempDir()}
+	p.cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + f.temporary}
 	for name, value := range f.Settings(site) {
 		p.cmd.Env = append(p.cmd.Env, name+"="+value)
 	}
@@ -220,8 +224,8 @@ func (f *federation) read(site int, path ...string) string {
 }
 
 type entry struct {
-	Time                                  time.Time
-	Event, Submitter, Rule, Folder, State string
+	Time                                          time.Time
+	Event, Submitter, Rule, Folder, State, Reason string
 }
 
 // entries returns a site's log entries of one event.

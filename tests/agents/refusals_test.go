@@ -52,6 +52,18 @@ func TestOneSitesRefusalNamesItsRuleAndStartsNothingAnywhere(t *testing.T) {
 	f.run(0, "submit --dataset heart --parties party-1,party-3 -- train --label disease --model model.json").exits(3).said("party-1 refuses (rule min_parties)")
 	f.run(3, "submit --parties party-1,party-2 "+ok).exits(3).said("party-1 refuses (rule submitters)")
 	f.run(0, "submit "+ok+"communicator_secure_aggregation=off").exits(1).said("always use secure aggregation")
+	// Nor does a mistake that the submitter can see cost any site a run.
+	f.write(0, "wider.csv", "age,sex,cp,trestbps,chol,disease,bmi\n")
+	f.write(0, "narrower.csv", "age,sex,cp,chol,disease\n")
+	f.write(0, "wrong.csv", rows(0)+"old,1,1,1,1,1\n")
+	f.startAgent(2, submitter+heart)
+	for flags, words := range map[string]string{
+		"--model absent/model.json": "cannot write --model", "--report site.csv": "would overwrite site.csv", "--data wrong.csv": "line 122",
+		"--data wider.csv": `party-1 does not offer "bmi"`, "--data narrower.csv": `party-3 offers "trestbps"`, "--data /dev/null": "not a plain file",
+	} {
+		f.submit(train + flags).exits(1).said(words)
+	}
+	f.submit(train + "--budget 3").exits(2).said("need --epsilon")
 	f.nothingRan()
 	if f.entries(1, "withdrawn") == nil {
 		t.Error("a site that had accepted did not log that the job came to nothing")
@@ -61,25 +73,31 @@ func TestOneSitesRefusalNamesItsRuleAndStartsNothingAnywhere(t *testing.T) {
 	}
 }
 
-func TestPrivateRunsSpendEachSitesBudgetUntilItRefuses(t *testing.T) {
-	testenv.Slow(t)
-	f := prepare(t)
+const budgeted = submitter + "[datasets.heart]\npath = 'site.csv'\nschema = 'study.toml'\nepsilon_budget = 3.0\n"
+
+func (f *federation) startPrivately() *federation {
 	for site := 1; site < parties; site++ {
 		f.write(site, "study.toml", "classes = [0, 1]\n[columns]\nage = { range = [20, 90] }\nsex = {}\ncp = {}\ntrestbps = {}\nchol = {}\n")
 	}
-	const policy = submitter + "[datasets.heart]\npath = 'site.csv'\nschema = 'study.toml'\nepsilon_budget = 3.0\n"
-	f.start(policy)
+	return f.start(budgeted)
+}
+
+func TestPrivateRunsSpendEachSitesBudgetUntilItRefuses(t *testing.T) {
+	testenv.Slow(t)
+	f := prepare(t)
+	f.startPrivately()
 	const private = "train --label disease --model model.json --ignore chol --ledger own.ledger --epsilon 2"
 	f.submit(train).exits(3).said("party-1 refuses (rule allow_exact_sums)")
+	f.run(1, "train --check --data site.csv --label disease --schema study.toml --ledger results/heart.ledger --epsilon 4").exits(1).said("past the budget of 3")
 	f.submit("describe --by disease --ledger own.ledger --epsilon 1").exits(0)
 	f.submit(private).exits(0)
 	if model := f.read(0, "model.json"); f.result(2, "model.json") != model || !strings.Contains(model, "fedcomm_privacy") {
 		t.Error("a site lacks the submitter's private model")
 	}
-	f.startAgent(2, policy)
+	f.startAgent(2, budgeted)
 	spent := f.read(2, "results", "heart.ledger")
 	f.submit(private).exits(3).said("party-2 refuses (rule epsilon_budget)")
-	if f.read(2, "results", "heart.ledger") != spent || strings.Count(spent, "\n") != 2 || len(f.entries(2, "started")) != 2 {
+	if f.read(2, "results", "heart.ledger") != spent || strings.Count(spent, `"files"`) != 2 || len(f.entries(2, "started")) != 2 {
 		t.Errorf("two runs should have started and been paid for, but the ledger has:\n%s", f.read(2, "results", "heart.ledger"))
 	}
 }

@@ -113,6 +113,9 @@ func (a *Agent) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer a.journal.file.Close()
+	if err := a.policy.SetBudgets(ctx); err != nil {
+		return err
+	}
 	if err := a.recordStart(); err != nil {
 		return err
 	}

@@ -26,8 +26,9 @@ type past struct {
 	model                      string // its SHA-256
 
 	// These are nil unless it is running.
-	stop context.CancelCauseFunc
-	done chan struct{}
+	stop     context.CancelCauseFunc
+	done     chan struct{}
+	watchers *watchers
 }
 
 // note takes in an entry of the log. The caller holds h.mu, or is alone.

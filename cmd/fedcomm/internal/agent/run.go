@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,12 +14,15 @@ import (
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/policy"
 	"github.com/fedcomm/fedcomm/cmd/internal/ledger"
+	"github.com/fedcomm/fedcomm/communicator"
+	"github.com/fedcomm/fedcomm/internal/settings"
 )
 
 // These say why the agent ends a job.
 var (
 	errStopped   = errors.New("the submitter stopped it")
 	errOutOfTime = errors.New("it ran for longer than max_time")
+	errAbandoned = errors.New("its submitter went away")
 )
 
 // A run is one attempt at a job, from its invitation to its end.
@@ -94,8 +98,11 @@ func (r *run) start(ctx context.Context) *invite.Refusal {
 	}
 	a.history.note(e)
 	job := a.history.jobs[e.Job]
-	ctx, job.stop = context.WithCancelCause(ctx)
-	job.done = make(chan struct{})
+	ctx, stop := context.WithCancelCause(ctx)
+	job.stop, job.done = stop, make(chan struct{})
+	// A job waits for its submitter as long as for any other party.
+	patience := cmp.Or(a.settings.Duration(settings.Timeout), communicator.DefaultTimeout)
+	job.watchers = newWatchers(patience, func() { stop(errAbandoned) })
 	a.jobs.Go(func() {
 		defer output.Close()
 		r.finish(job, r.supervise(ctx, process, a.policy.Path(folder)))
@@ -148,6 +155,8 @@ func (r *run) supervise(ctx context.Context, process child.Process, folder strin
 		_ = os.RemoveAll(filepath.Join(folder, policy.Checkpoints))             // the model holds all that they did
 	case errors.Is(cause, errStopped):
 		e.State, e.Reason = invite.Stopped, cause.Error()
+	case errors.Is(cause, errAbandoned):
+		e.State, e.Reason = invite.Interrupted, cause.Error()
 	case cause != nil:
 		e.State, e.Reason = invite.Interrupted, "the agent was stopped"
 	case errors.Is(err, child.ErrInterrupted):
@@ -167,5 +176,5 @@ func (r *run) finish(job *past, e entry) {
 	a.history.note(e)
 	job.stop(nil)
 	close(job.done)
-	job.stop, job.done = nil, nil
+	job.stop, job.done, job.watchers = nil, nil, nil
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -154,10 +155,16 @@ func (a *Agent) invited(ctx context.Context, s *relay.Session, signed invite.Sig
 
 // watch waits until an attempt has ended, or the session has.
 func (a *Agent) watch(s *relay.Session, attempt invite.Attempt, stop bool) invite.Reply {
+	asked := entry{Event: "watched", Submitter: s.Peer.Name, Job: fmt.Sprintf("%.64s", attempt.Job), Attempt: attempt.Number}
+	if stop {
+		asked.Event = "asked to stop"
+	}
+	_ = a.record(asked) // a job must be able to end without the log
 	job, known := a.history.find(s.Peer.Name, attempt.Job)
 	if known && job.attempt == attempt.Number && job.done != nil {
+		job.watchers.join()
+		defer job.watchers.leave()
 		if stop {
-			_ = a.record(entry{Event: "asked to stop", Submitter: s.Peer.Name, Job: attempt.Job, Attempt: attempt.Number}) // it stops either way
 			job.stop(errStopped)
 		}
 		select {

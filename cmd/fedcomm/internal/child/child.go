@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"runtime"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -40,7 +41,7 @@ type Process struct {
 }
 
 // Run returns when the process has ended, and leaves none of its group behind.
-// When ctx ends, it is asked to stop. It is killed if this process dies.
+// When ctx ends, it is asked to stop. The group is killed if this process dies.
 func (p Process) Run(ctx context.Context) error {
 	command := withMemory(p.Command, p.Memory)
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
@@ -59,8 +60,15 @@ func (p Process) Run(ctx context.Context) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	defer syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) //nolint:errcheck // usually nothing is left
-	err := cmd.Wait()
+	killGroup := func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) } // usually nothing is left
+	guard, err := StartGuard(guardArgument, strconv.Itoa(cmd.Process.Pid))
+	if err != nil {
+		killGroup()
+		return errors.Join(err, cmd.Wait())
+	}
+	defer guard.Dismiss()
+	defer killGroup()
+	err = cmd.Wait()
 	switch state := cmd.ProcessState; {
 	case state == nil:
 		return err

@@ -14,6 +14,11 @@ const LimitsMemory = true
 // limitArgument comes first among the arguments of a process that sets a limit, and then becomes a command.
 const limitArgument = "--with-memory-limit"
 
+// selfPath is this program even after an upgrade has replaced its file.
+const selfPath = "/proc/self/exe"
+
+func self() (string, error) { return selfPath, nil }
+
 func attributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
@@ -24,7 +29,7 @@ func withMemory(command []string, bytes int64) []string {
 	if bytes == 0 {
 		return command
 	}
-	return append([]string{"/proc/self/exe", limitArgument, strconv.FormatInt(bytes, 10)}, command...)
+	return append([]string{selfPath, limitArgument, strconv.FormatInt(bytes, 10)}, command...)
 }
 
 // Only an init function is sure to run on the main thread, to which the signal for the parent's death belongs.

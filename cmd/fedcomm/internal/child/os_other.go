@@ -2,10 +2,15 @@
 
 package child
 
-import "syscall"
+import (
+	"os"
+	"syscall"
+)
 
 // LimitsMemory says whether this system enforces [Process.Memory].
 const LimitsMemory = false
+
+func self() (string, error) { return os.Executable() }
 
 func attributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 

@@ -172,7 +172,11 @@ func TestEachRuleRefusesWhatItShouldAndNoMore(t *testing.T) {
 
 func TestABudgetAllowsOnlyPrivateRunsOnTheSitesTerms(t *testing.T) {
 	const private = "[datasets.heart]\npath = 'site.csv'\nschema = 'study.toml'\nlabels = ['disease']\nepsilon_budget = 2\n"
+	const unlabelled = "[datasets.heart]\npath = 'site.csv'\nschema = 'study.toml'\nepsilon_budget = 2\nignore = ['name', 'mrn', 'hiv', 'ward', 'illness', 'dose']\n"
 	for _, c := range []struct{ rule, policy, command string }{
+		{"", unlabelled, train + "epsilon=2"},
+		{"labels", unlabelled, "train label=sex epsilon=1"},
+		{"labels", private, "describe epsilon=1 by=sex"},
 		{"", private, train + "epsilon=2"},
 		{"", private, "describe epsilon=1 by=disease"},
 		{"epsilon_budget", private, train + "epsilon=2.1"},
@@ -196,6 +200,15 @@ func TestABudgetAllowsOnlyPrivateRunsOnTheSitesTerms(t *testing.T) {
 		if _, refusal := p.Decide(job(c.command), site); cmp.Or(refusal, &invite.Refusal{}).Rule != c.rule {
 			t.Errorf("%s gives %+v, not the rule %q", c.command, refusal, c.rule)
 		}
+	}
+}
+
+func TestADataSetWithABudgetIsNotOfferedWhileACellBreaksItsSchema(t *testing.T) {
+	p, _, err := load(t, who+"[datasets.heart]\npath = 'site.csv'\nschema = 'study.toml'\nepsilon_budget = 2\n")
+	check(t, err)
+	check(t, os.WriteFile(filepath.Join(p.Dir, "study.toml"), []byte("[columns]\nage = { range = [0, 50] }\n"), 0o600))
+	if _, err := p.Datasets["heart"].Read(t.Context(), p.Dir); err == nil || !strings.Contains(err.Error(), "line 23") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -74,10 +74,13 @@ func (p *Policy) explainDataset(e *explanation, name string, profile *Profile) {
 	if d.Group != "" {
 		e.say("%s is read only to keep rows together in a fold.", d.Group)
 	}
-	if d.Labels != nil {
+	switch {
+	case !d.AllowExactSums:
+		e.say("The label may be: %s. Any other must be listed under labels.", listed(d.privateLabels(profile)))
+	case d.Labels != nil:
 		e.say("The label may be: %s. The other parties see the names of all its classes.", listed(d.Labels))
-	} else {
-		e.say("Any of them may be the label%s.", either(d.AllowExactSums, ", unless that would name values that few rows have", ""))
+	default:
+		e.say("Any of them may be the label, unless that would name values that few rows have.")
 	}
 	if d.Weights != nil {
 		e.say("The weight may be: %s.", listed(d.Weights))

@@ -2,6 +2,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,7 +20,9 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
+	"github.com/fedcomm/fedcomm/cmd/internal/ledger"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
+	"github.com/fedcomm/fedcomm/internal/boost/zcdp"
 	"github.com/fedcomm/fedcomm/internal/federation/roster"
 	"github.com/fedcomm/fedcomm/internal/settings"
 )
@@ -212,6 +215,7 @@ func (p *Policy) check() error {
 	for _, flag := range p.Flags {
 		require(invite.Travels(flag), `flags lists %.40q, which no submitter can send; write names such as "max-depth"`, flag)
 	}
+	budgets := map[string]float64{} // by ledger
 	const nameRule = "%.70q cannot be a name; use at most 63 letters, digits, dots, hyphens and underscores"
 	for _, name := range slices.Sorted(maps.Keys(p.Datasets)) {
 		d := p.Datasets[name]
@@ -219,7 +223,12 @@ func (p *Policy) check() error {
 		require(d.Path != "", "datasets.%s needs a path", name)
 		require(!strings.Contains(p.Results+d.Path+d.Valid+d.Schema+d.Ledger, "{rank}"), "datasets.%s: a policy's paths cannot hold {rank}", name)
 		require(d.Decimal == "" || d.Decimal == "point" || d.Decimal == "comma", `datasets.%s: decimal must be "point" or "comma"`, name)
-		require(d.EpsilonBudget >= 0 && !math.IsInf(d.EpsilonBudget, 0), "datasets.%s: epsilon_budget must be a number above 0", name)
+		require(ledger.Ledger{Budget: d.EpsilonBudget}.Validate() == nil, "datasets.%s: epsilon_budget must be from %v to %v", name, zcdp.MinEpsilon, zcdp.MaxEpsilon)
+		if d.EpsilonBudget > 0 {
+			file := p.LedgerFile(name)
+			budgets[file] = cmp.Or(budgets[file], d.EpsilonBudget)
+			require(budgets[file] == d.EpsilonBudget, "datasets.%s shares its ledger with a data set that has another epsilon_budget; give them the same", name)
+		}
 		require(d.AllowExactSums || d.EpsilonBudget > 0, "datasets.%s allows nothing; give it allow_exact_sums = true, or an epsilon_budget", name)
 		require(!d.AllowExactSums || d.EpsilonBudget == 0, "datasets.%s allows exact sums, beside which an epsilon_budget protects nothing; remove one", name)
 		require(d.EpsilonBudget == 0 || d.Schema != "", "datasets.%s has an epsilon_budget, so it needs a schema", name)

@@ -93,6 +93,11 @@ func (d Dataset) Read(ctx context.Context, dir string) (_ *Profile, err error) {
 	if err := d.addColumns(p, table, len(spec.Columns) > 0); err != nil {
 		return nil, err
 	}
+	if d.EpsilonBudget > 0 {
+		if err := d.tryPrivately(ctx, spec, full); err != nil {
+			return nil, err
+		}
+	}
 	if d.Valid == "" {
 		return p, nil
 	}
@@ -106,6 +111,17 @@ func (d Dataset) Read(ctx context.Context, dir string) (_ *Profile, err error) {
 	}
 	p.ValidRows = table.Rows
 	return p, nil
+}
+
+// tryPrivately finds the cells that a private run would refuse. Otherwise a submitter could
+// learn which column has one, from the runs that start once it ignores that column.
+func (d Dataset) tryPrivately(ctx context.Context, spec datafile.Spec, full func(string) string) error {
+	source := training.Source{Data: full(d.Path), SchemaFile: full(d.Schema), Ignore: d.unread()}
+	source.Reading = training.Reading{Decimal: spec.Decimal, Sheet: d.Sheet, Encoding: d.Encoding, Rename: d.Rename, Threads: 1}
+	if d.Valid != "" {
+		source.Valid = full(d.Valid)
+	}
+	return source.TryPrivately(ctx)
 }
 
 // spec demands every column that the policy names: a misspelt name under ignore would leave the real column on offer.

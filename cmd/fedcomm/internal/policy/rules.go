@@ -93,7 +93,7 @@ func (r *review) checkUses() *invite.Refusal {
 		}
 	}
 	if !d.AllowExactSums {
-		return nil // the remaining rules look at the rows, so their answers would tell of those
+		return r.checkPrivateUses() // the remaining rules look at the rows, so their answers would tell of those
 	}
 	for _, c := range r.used("label") {
 		if d.Labels == nil && (c.Identifier || r.namesRareClasses(c)) {

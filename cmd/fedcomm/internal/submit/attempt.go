@@ -1,6 +1,7 @@
 package submit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,8 +43,8 @@ func (a *attempt) invite(ctx context.Context, patience time.Duration) error {
 	err := each(a.sites, func(s *site) error {
 		return s.persist(ctx, briefly, func(ctx context.Context) error { return a.inviteSite(ctx, s) })
 	})
-	if err != nil {
-		return err
+	if err != nil || a.mistake != nil {
+		return cmp.Or(err, a.mistake)
 	}
 	err = each(a.sites, func(s *site) error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopLimit)

@@ -11,9 +11,7 @@ import (
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/training"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
-	"github.com/fedcomm/fedcomm/internal/datafile"
 	"github.com/fedcomm/fedcomm/internal/federation/roster"
-	"github.com/fedcomm/fedcomm/internal/sys/memory"
 )
 
 // Command is one of fedcomm's own, as the submitter gave it.
@@ -21,13 +19,17 @@ type Command struct {
 	Executable, Name string
 	Args             []string     // after the name, without settings
 	Given            invite.Flags // every flag among those
-	Reading          datafile.Spec
+	// Parse returns what the command would do with these arguments.
+	Parse func(args []string) (training.Training, error)
 }
 
 func (c Command) flag(name string) string { return append(c.Given[name], "")[0] }
 
 // Run runs the command here, and at each site on its data set of that name.
 func (c Command) Run(ctx context.Context, o Options, dataset string) error {
+	if err := c.checkPaths(); err != nil {
+		return err
+	}
 	s, err := begin(ctx, o, true)
 	if err != nil {
 		return err
@@ -42,12 +44,12 @@ func (c Command) Run(ctx context.Context, o Options, dataset string) error {
 	if err := s.listAll(ctx, briefly); err != nil {
 		return err
 	}
-	if err := c.countParties(ctx, s); err != nil {
-		return err
-	}
 	if err := c.complete(s); err != nil {
 		return err
 	}
+	var own training.Files
+	own, s.mistake = c.try(ctx, s)
+	c.countParties(s, own)
 	return s.run(ctx)
 }
 
@@ -79,38 +81,17 @@ func (c Command) shared() (invite.Flags, error) {
 	return flags, nil
 }
 
-// hasRows reports whether the file of a flag has enough rows to count. A private run does not look, since the answer would travel.
-func (c Command) hasRows(ctx context.Context, flag string, private bool) (bool, error) {
-	path := c.flag(flag)
-	if strings.Contains(path, "{rank}") {
-		return false, fmt.Errorf("--%s holds {rank}, but only this party reads it; give its own file", flag)
-	}
-	if path == "" || private {
-		return path != "", nil
-	}
-	spec := c.Reading
-	spec.Others, spec.Columns, spec.Memory = datafile.Skip, map[string]datafile.Kind{}, memory.Free()/3*2
-	if label := c.flag("label"); label != "" {
-		spec.Columns[label] = datafile.NumberOrText
-	}
-	table, err := datafile.Read(ctx, path, spec)
-	return err == nil && table.Rows >= invite.EnoughRows, err
-}
-
 // countParties says in the job who brings rows. Validation rows stay out where too few parties have any to hide them.
-func (c Command) countParties(ctx context.Context, s *submission) error {
-	rows, err := c.hasRows(ctx, "data", s.job.Private())
-	if err != nil {
-		return err
+func (c Command) countParties(s *submission, own training.Files) {
+	rows := own.Rows >= invite.EnoughRows
+	if s.job.Private() || s.mistake != nil { // the answer travels, so in a private run it must not depend on the rows
+		rows = c.flag("data") != ""
 	}
 	s.job.WithRows = s.those(rows, func(site *site) bool { return site.offer.Datasets[s.job.Dataset].Rows })
 	if c.Name != "train" || s.job.Private() {
-		return nil
+		return
 	}
-	valid, err := c.hasRows(ctx, "valid", false)
-	if err != nil {
-		return err
-	}
+	valid := own.ValidRows >= invite.EnoughRows
 	has := func(site *site) bool { return site.offer.Datasets[s.job.Dataset].Validation }
 	offered := s.those(valid, has)
 	using := offered
@@ -121,7 +102,6 @@ func (c Command) countParties(ctx context.Context, s *submission) error {
 	if left := slices.DeleteFunc(offered, func(name string) bool { return slices.Contains(using, name) }); len(left) > 0 {
 		s.say("warning: the validation rows of %s are left out, since too few parties have any to hide them (rule min_parties)", roster.ListNames(left))
 	}
-	return nil
 }
 
 // complete fills in what the submitter has left to the sites' offers.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/child"
 	"github.com/fedcomm/fedcomm/cmd/fedcomm/internal/invite"
 	"github.com/fedcomm/fedcomm/internal/federation/relay"
 	"github.com/fedcomm/fedcomm/internal/federation/roster"
@@ -37,6 +38,9 @@ type submission struct {
 	command   []string // this party's own; nil if it takes no part
 	variables []string
 	scratch   string // a folder that lasts as long as the submission
+	guard     *child.Guard
+	// mistake keeps this party's command from running. The sites are still asked, since a refusal says more, but nothing starts.
+	mistake error
 }
 
 // begin chooses the sites, and reaches the hub.
@@ -75,12 +79,19 @@ func begin(ctx context.Context, o Options, takesPart bool) (*submission, error) 
 		s.dialer.Close()
 		return nil, fmt.Errorf("%w; set TMPDIR to a folder that can be written", err)
 	}
+	s.guard, err = child.StartGuard(GuardCommand)
+	if err != nil {
+		s.dialer.Close()
+		return nil, errors.Join(err, os.Remove(s.scratch))
+	}
+	s.tellGuard(invite.Attempt{})
 	return s, nil
 }
 
 func (s *submission) end() {
 	s.dialer.Close()
 	_ = os.RemoveAll(s.scratch) // it holds nothing of the rows
+	s.guard.Dismiss()
 }
 
 func (s *submission) say(format string, args ...any) { fmt.Fprintf(s.Stderr, format+"\n", args...) }
@@ -97,6 +108,7 @@ func (s *submission) run(ctx context.Context) error {
 	patience := briefly
 	for number := 1; ; number++ {
 		a := &attempt{submission: s, Attempt: invite.Attempt{Job: s.job.ID(), Number: number}}
+		s.tellGuard(a.Attempt)
 		if err := a.invite(ctx, patience); err != nil {
 			return err
 		}
