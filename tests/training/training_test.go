@@ -75,11 +75,11 @@ func (d desk) contains(text string, phrases ...string) {
 
 func TestStockXGBoostPredictsTheSameAndScikitLearnMeasuresTheSame(t *testing.T) {
 	script := filepath.Join(testenv.Root(t), "tests", "training", "testdata", "xgboost_agrees.py")
-	page := filepath.Join(testenv.Root(t), "docs", "training.md")
+	example := filepath.Join(testenv.Root(t), "examples", "python", "predict_with_xgboost.py")
 	for name, python := range map[string]string{"3.2": testenv.Python(t), "newest": testenv.NewestXGBoost(t)} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			cmd := exec.CommandContext(t.Context(), python, script, testenv.Fedcomm(t), page)
+			cmd := exec.CommandContext(t.Context(), python, script, testenv.Fedcomm(t), example)
 			cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "OMP_NUM_THREADS=1", "COMMUNICATOR=local", "COMMUNICATOR_LOG_LEVEL=warn")
 			if out, err := cmd.CombinedOutput(); err != nil {
 				t.Fatalf("%v\n%s", err, out)
@@ -215,8 +215,9 @@ func TestLabelsThatCannotBeClassesAreRefusedBeforeTheyAreShown(t *testing.T) {
 
 func TestAFailedRunLeavesARecordOfWhatLeft(t *testing.T) {
 	d := newDesk(t)
-	_, log := d.run(1, "run -n 2 train --data site-0.csv --label diagnosis --model m --early-stopping 3")
-	d.contains(log, "each row counts 2 times")
+	_, log := d.run(2, "run -n 2 train --data site-0.csv --label diagnosis --model m")
+	d.contains(log, "each row would count 2 times")
+	d.run(1, "run -n 2 train --data site-{rank}.csv --label diagnosis --model m --early-stopping 3")
 	records, _ := filepath.Glob(filepath.Join(d.dir, "m.rank-*.failed-*.record"))
 	if len(records) != 2 {
 		t.Fatalf("want a record from each party, got %q", records)

@@ -3,6 +3,7 @@
 package aggregate
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,7 +31,7 @@ const (
 var Disclosures = [...]struct{ Kind, Content string }{
 	Names: {"names", "the training flags, the names of the features, of classes that are not small whole numbers " +
 		"and of categories that are not rare, the checkpoint's flags and round, and the model's hash"},
-	Counts: {"counts", "parties that have rows; rows by class, by a hash of each category, by range of each feature and by size of weight and gradient; " +
+	Counts: {"counts", "parties that have rows, and that have standardised each feature; rows by class, by a hash of each category, by range of each feature and by size of weight and gradient; " +
 		"totals of weights, labels, exposures and events; for cox, rows by range of time; with {checkpoint}, a checksum of the rows"},
 	Histograms: {"histograms", "gradients, hessians and rows by tree node, feature and bin; " +
 		"each round's loss, correct predictions and sizes of gradients; for cox, each round's risks and events by range of time"},
@@ -40,6 +41,10 @@ var Disclosures = [...]struct{ Kind, Content string }{
 	Assessment: {"assessment", "for {report}: rows, weights, predictions and labels by range of predicted score; " +
 		"the metrics' sums by bucket of rows, for the bootstrap"},
 }
+
+// ErrFalseSums ends a job whose totals no rows could have given.
+var ErrFalseSums = errors.New("the sums cannot be those of real rows, so a party has sent false ones; " +
+	"check that all run the same release of fedcomm, and if they do, report this as a bug")
 
 // Traffic is what a party has handed to the communicator, by [Disclosure].
 type Traffic [len(Disclosures)]Amount
@@ -140,6 +145,10 @@ func (a *Aggregator) submit(ctx context.Context, r *request) (err error) {
 	}
 	a.traffic[r.what].Trips++ // the lengths go first
 	r.texts, err = communicator.Exchange(ctx, a.comm, r.text)
+	// Callers compare the others' words with what came back as their own.
+	if err == nil && !bytes.Equal(r.texts[a.Rank()], r.text) {
+		return a.Fail(errors.New("this party's own message came back changed; check the hub, or the communicator's plugin"))
+	}
 	return err
 }
 
