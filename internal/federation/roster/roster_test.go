@@ -66,13 +66,17 @@ func TestMistakesAreNamedAndLoseNothing(t *testing.T) {
 	_, hub := KeyFiles(dir, "hub")
 	before, future := must(os.ReadFile(key)), filepath.Join(dir, "future.json")
 	must(0, os.WriteFile(future, []byte(`{"hub": ["of another shape"], "version": 2}`), 0o600))
+	loose, _ := KeyFiles(dir, "hub")
+	must(0, os.Chmod(loose, 0o604))
 	for words, err := range map[string]error{
+		"run chmod 600":                   failure(LoadKey(loose)),
 		"exists, and a roster may depend": failure(Generate(dir, "st-marys")),
 		"cannot be a name":                failure(Generate(dir, "../up")),
 		"exists and is not a roster":      r.Save(key),
 		"cannot write the roster":         r.Save(filepath.Join(dir, "absent", "roster.json")),
 		"must never leave its owner":      failure(Assemble("h:1", hub, []string{key})),
 		"one key is listed twice":         failure(Assemble("h:1", hub, []string{public, public})),
+		"is also among the parties":       failure(Assemble("h:1", hub, []string{public, hub})),
 		"give HOST:PORT":                  failure(Assemble("https://h:1", hub, []string{public})),
 		"is not a hub's address":          failure(Assemble("h\u009b2K:1", hub, []string{public})),
 		"two keys have the name":          failure(New("h:1", r.Hub, append(r.Parties, must(Generate(t.TempDir(), "St-Marys"))))),

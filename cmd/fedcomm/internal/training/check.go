@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -94,7 +95,7 @@ func (t Training) checkExact(out io.Writer, files *loaded) (warnings []string) {
 
 // memoryEstimate allows for the other parties, whose rows may call for the defaults of a large table.
 func (t Training) memoryEstimate(files *loaded) string {
-	p := files.params.Or(params.ForRows(params.SmallTable))
+	p := files.params.Or(params.ForRows(params.LargeTable))
 	s := boost.Shape{Rows: int64(files.train.Rows), Features: int64(len(files.data.Features)), Threads: t.Threads}
 	s.Outputs = int64(agree.LikelyOutputs(files.train.Column(p.Label), p))
 	s.Bins = s.Features * int64(p.MaxBins)
@@ -140,7 +141,17 @@ func (t Training) warnings(files *loaded) (warnings []string) {
 		}
 	}
 	if files.train.Rows == 0 {
-		warnings = append(warnings, fmt.Sprintf("%s has no rows", t.Data))
+		warnings = append(warnings, noRowsWarning(t.Data))
 	}
 	return warnings
+}
+
+// NoRowsFile names the empty table with which a submitter joins if it gives no --data.
+const NoRowsFile = "fedcomm-no-rows.csv"
+
+func noRowsWarning(path string) string {
+	if filepath.Base(path) == NoRowsFile {
+		return "no --data was given, so this party adds no rows of its own"
+	}
+	return path + " has no rows"
 }
