@@ -11,13 +11,15 @@ const (
 )
 
 func TestAMistakeInAPolicyIsNamed(t *testing.T) {
+	const sharing = "[datasets.a]\nledger = 'l'\nepsilon_budget = 1\n[datasets.b]\nledger = './l'\n"
 	for text, want := range map[string]string{
 		heart: "lists no submitter",
 		who:   "offers nothing",
 		who + "[datasets.heart]\npath = 'site.csv'":                     "allows nothing",
 		who + "[datasets.heart]\npath = 'site.csv'\nepsilon_budget = 1": "needs a schema",
 		who + heart + "epsilon_budget = 1":                              "protects nothing",
-		who + heart + "epsilon_budget = nan":                            "above 0",
+		who + heart + "epsilon_budget = nan":                            "epsilon_budget must be from",
+		who + sharing + "epsilon_budget = 2":                            "shares its ledger",
 		who + heart + "ignored = ['name']":                              "did you mean ignore?",
 		who + heart + "min_leaf_rows = 20":                              "holds for the whole site",
 		who + "ignore = ['name']\n" + heart:                             "belongs to a data set",
