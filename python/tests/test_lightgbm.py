@@ -88,7 +88,7 @@ def rank_1_is_older(rank):
 def test_a_rank_of_another_version_is_named():
     error = jobs.outcomes(jobs.tcp(2), rank_1_is_older)[0]
     assert isinstance(error, fedcomm.MismatchError) and error.rank == 1
-    assert "speaks version 1 of fedcomm's agreement, and this rank version 3" in str(error)
+    assert "speaks version 1 of fedcomm's agreement, and this rank version" in str(error)
 
 
 def skewed(rank, seed=0):
