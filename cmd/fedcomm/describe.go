@@ -34,7 +34,7 @@ With --epsilon, every figure has noise, and this party's own are left out.`,
 	f.SortFlags = false
 	dataFlags(cmd, &t.Data, &t.Reading)
 	f.StringVar(&description.By, "by", "", "`COLUMN` whose values each get a column of the table")
-	parameterFlags(cmd, &t, "categorical", "schema", "epsilon", "delta", "colluders")
+	parameterFlags(cmd, &t, training.DescribeParameters...)
 	ledgerFlags(cmd, &t)
 	f.BoolVar(&t.JSON, "json", false, "print one JSON object")
 	taskFlags(cmd, &t)

@@ -43,10 +43,11 @@ func createToken(path string) error {
 	if err := errors.Join(err, draft.Close()); err != nil {
 		return err
 	}
-	if err := os.Link(draft.Name(), path); !errors.Is(err, fs.ErrExist) {
-		return err
+	err = os.Link(draft.Name(), path)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 func readPrivate(path string) (string, error) {

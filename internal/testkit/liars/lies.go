@@ -78,7 +78,8 @@ func (a Announcement) room() uint64 { return 6*uint64(len(a.Text)) + 2 }
 
 func (a Announcement) change(honest []byte) []byte {
 	var message, lie any
-	if a.Part == 0 || json.NewDecoder(bytes.NewReader(honest)).Decode(&message) != nil {
+	err := json.NewDecoder(bytes.NewReader(honest)).Decode(&message)
+	if a.Part == 0 || err != nil {
 		return []byte(a.Text)
 	}
 	lie = a.Text

@@ -53,9 +53,8 @@ class PooledMetrics:
         for name in dict.fromkeys(result[0] for result in results):
             places = [i for i, result in enumerate(results) if result[0] == name]
             pooled = self._pooled_custom(name)
-            values.update(
-                zip(places[len(places) - len(pooled) :], pooled, strict=True)
-            )  # they follow the built-in ones
+            custom_places = places[len(places) - len(pooled) :]  # they follow the built-in ones
+            values.update(zip(custom_places, pooled, strict=True))
         built_in = {i: result for i, result in enumerate(results) if i not in values}
         if built_in:
             values.update(zip(built_in, self._pooled_built_in(list(built_in.values())), strict=True))
