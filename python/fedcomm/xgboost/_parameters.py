@@ -148,9 +148,7 @@ def _check_objective(name: str) -> None:
 def check_metrics(names: list[str]) -> None:
     for name in names:
         if name.partition("@")[0].removesuffix("-") not in _METRICS:
-            raise UnsupportedError(
-                f"the metric {name} cannot be found for the pooled rows; use another, or a custom metric"
-            )
+            raise UnsupportedError(f"the metric {name} cannot be found for the pooled rows; use another")
 
 
 def model_checksum(booster: xgboost.Booster) -> str:
