@@ -41,6 +41,8 @@ type Options struct {
 	// LossOnly leaves the AUC out of each round's report, which saves most of a small table's traffic.
 	// All parties or none must set it.
 	LossOnly bool
+	// SamePath says that the other parties may have read this one's file, which is then refused.
+	SamePath bool
 	// Earlier is what this party's checkpoint says, if it holds one.
 	Earlier *agree.Earlier
 	// Note gets progress, and Warn what may be wrong with this party's rows. Either may be nil.
@@ -86,6 +88,7 @@ func Prepare(ctx context.Context, agg *aggregate.Aggregator, data *Data, p param
 	if err != nil {
 		return nil, err
 	}
+	o.SamePath = o.SamePath && !agreed.Resumes // a job that has begun is allowed to finish
 	r := &Rows{Model: agreed.Model, Params: agreed.Params, Report: agreed.Report, defaults: agreed.Defaults, options: o}
 	r.Train.Total, r.Valid.Total = agreed.TrainRows, agreed.ValidRows
 	o.Note(r.summary())
@@ -218,6 +221,5 @@ func (r *Rows) Bin(ctx context.Context, agg *aggregate.Aggregator) (*Dataset, er
 		return nil, err
 	}
 	d := &Dataset{r, bins}
-	d.compareColumns(constant)
-	return d, nil
+	return d, d.compareColumns(agg, constant)
 }

@@ -61,13 +61,18 @@ func (r *Rows) constantFeatures() []bool {
 	return constant
 }
 
-// compareColumns warns of this party's columns that are unlike the others'.
-func (d *Dataset) compareColumns(constant []bool) {
+// compareColumns warns of this party's columns that are unlike the others', and refuses a file that they have read too.
+func (d *Dataset) compareColumns(agg *aggregate.Aggregator, constant []bool) error {
 	if !d.hasOthers() {
-		return
+		return nil
 	}
 	counts := make([]sitecheck.Counts, len(d.bins))
 	parallel.For(d.options.Threads, len(counts), func(_, f int) { counts[f] = d.counts(f) })
+	copies := sitecheck.Copies(counts, int64(d.Train.Frame.Rows), d.Train.Total)
+	if d.options.SamePath && copies > 1 {
+		return agg.Fail(&frame.Error{Source: d.Train.Frame.Source, Problem: fmt.Sprintf(
+			"%d ranks have read these same rows, so each row would count %[1]d times; put {rank} in --data to give each its own file", copies)})
+	}
 	var constants, outOfLine []string
 	for f, feature := range d.Model.Features {
 		if constant[f] && !counts[f].ConstantByChance() {
@@ -79,6 +84,7 @@ func (d *Dataset) compareColumns(constant []bool) {
 	d.warn(warning(constants, d.Params.Text("has a single value at this party, but not at the others; "+
 		"if that stands for a missing value, empty the cells, or list it under missing in {schema}")))
 	d.warn(warning(outOfLine, "is far out of line with the other parties' values; check that all use the same unit and codes"))
+	return nil
 }
 
 func (d *Dataset) hasOthers() bool { return int64(d.Train.Frame.Rows) < d.Train.Total }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fedcomm/fedcomm/communicator/commtest"
 	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
@@ -253,6 +254,33 @@ func TestMistakesInFlagsAreCaughtBeforeTraining(t *testing.T) {
 	} {
 		if _, log := d.run(status, train+flags); strings.Contains(log, "round 1") {
 			t.Errorf("%s: trained first", flags)
+		}
+	}
+}
+
+func TestRanksOfALauncherCannotAllReadOneFile(t *testing.T) {
+	d := newDesk(t)
+	// launch gives what the ranks printed. Each reads one of the files, with no {rank} in its path.
+	launch := func(command string, files ...string) (string, error) {
+		address := testenv.FreeAddress(t, "127.0.0.1")
+		outputs := make([]string, len(files))
+		err := commtest.Each(len(files), func(rank int) error {
+			cmd := d.command(command + " --label diagnosis --rounds 1 --data " + files[rank] + " communicator=tcp communicator_address=" + address)
+			cmd.Env = append(os.Environ(), fmt.Sprint("OMPI_COMM_WORLD_RANK=", rank), fmt.Sprint("OMPI_COMM_WORLD_SIZE=", len(files)))
+			out, err := cmd.CombinedOutput()
+			outputs[rank] = string(out)
+			return err
+		})
+		return strings.Join(outputs, ""), err
+	}
+	for _, command := range []string{"train --model m", "cv --folds 2"} {
+		out, err := launch(command, "site-0.csv", "site-0.csv")
+		if err == nil || !strings.Contains(out, "each row would count 2 times") {
+			t.Errorf("%s on one file: %v\n%s", command, err, out)
+		}
+		out, err = launch(command, "site-0.csv", "site-1.csv") // of equal length
+		if err != nil {
+			t.Errorf("%s on two files: %v\n%s", command, err, out)
 		}
 	}
 }

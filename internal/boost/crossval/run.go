@@ -19,7 +19,9 @@ type Options struct {
 	Threads int
 	// Groups holds the result of [HashGroups], if the plan has a group.
 	Groups []uint64
-	Warn   func(string)
+	// SamePath is [boost.Options.SamePath].
+	SamePath bool
+	Warn     func(string)
 	// Progress gets the rounds that have been trained, of the most that all models can take.
 	Progress func(done, most int64)
 }
@@ -147,7 +149,7 @@ func (s *search) binFolds(ctx context.Context, p params.Params) ([]*boost.Datase
 	}
 	datasets := make([]*boost.Dataset, count)
 	err = inBatches(ctx, s.agg, count, batch, func(fold int, agg *aggregate.Aggregator) (err error) {
-		o := boost.Options{Threads: max(s.options.Threads/count, 1), Resumable: true, Consume: true, LossOnly: true}
+		o := boost.Options{Threads: max(s.options.Threads/count, 1), Resumable: true, Consume: true, LossOnly: true, SamePath: s.options.SamePath}
 		if fold == warning {
 			o.Warn = func(text string) { s.warn(fold, text) }
 		}

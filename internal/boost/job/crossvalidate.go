@@ -41,7 +41,8 @@ func (r *Result) crossValidate(ctx context.Context, agg *aggregate.Aggregator, d
 		return err
 	}
 	r.Params, r.Model = given.Or(rows.Params), rows.Model
-	r.Search, err = crossval.Run(ctx, agg, rows, given, plan, crossval.Options{Threads: o.Threads, Groups: o.Groups, Warn: o.Warn, Progress: o.Search})
+	search := crossval.Options{Threads: o.Threads, Groups: o.Groups, SamePath: o.SamePath, Warn: o.Warn, Progress: o.Search}
+	r.Search, err = crossval.Run(ctx, agg, rows, given, plan, search)
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ type Options struct {
 	Report, AllowReport bool
 	// Classifies refuses labels that are taken for a quantity.
 	Classifies bool
+	// SamePath is [boost.Options.SamePath].
+	SamePath bool
 	// Checkpoint is only for [Train], and may be nil.
 	Checkpoint Checkpoint
 	// Groups is only for [CrossValidate]. See [crossval.HashGroups].

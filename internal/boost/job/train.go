@@ -82,7 +82,7 @@ func (t *training) run(ctx context.Context, data *boost.Data) error {
 
 func (t *training) prepare(ctx context.Context, data *boost.Data) (rows *boost.Rows, from boost.State, err error) {
 	own := t.options
-	o := boost.Options{Threads: own.Threads, Task: own.task(agree.Task{}), Consume: own.Consume, Note: own.Note, Warn: own.Warn}
+	o := boost.Options{Threads: own.Threads, Task: own.task(agree.Task{}), Consume: own.Consume, SamePath: own.SamePath, Note: own.Note, Warn: own.Warn}
 	if own.Checkpoint != nil {
 		o.Resumable = true
 		o.Earlier, err = own.Checkpoint.Open(t.result.Params)

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/fedcomm/fedcomm/internal/boost/exactmath"
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
 
@@ -60,6 +61,30 @@ func (c Counts) OutOfLine() bool { return c.comparable() && c.othersShare() < 0.
 func (c Counts) ConstantByChance() bool {
 	rows := min(sum(c.Own), sum(c.Others))
 	return !c.comparable() || math.Pow(c.othersShare(), float64(rows)) > 1e-9
+}
+
+// Copies returns how many times the pooled counts of all features hold this party's own, if they hold
+// nothing else and chance cannot explain that. Otherwise it returns 1.
+func Copies(features []Counts, rows, allRows int64) int64 {
+	const leastMatches = 20 // by chance, a bin matches at most half of the time
+	if rows == 0 || allRows%rows != 0 {
+		return 1
+	}
+	copies, matches := allRows/rows, 0
+	for _, c := range features {
+		filled := 0
+		for bin, own := range c.Own {
+			if c.Others[bin] != own*(copies-1) {
+				return 1
+			}
+			filled += exactmath.Bit(own > 0)
+		}
+		matches += max(filled-1, 0) // the last follows from the rest
+	}
+	if matches < leastMatches {
+		return 1
+	}
+	return copies
 }
 
 // Constant reports whether a column has no two different values.

@@ -18,7 +18,7 @@ type listener struct {
 }
 
 func (l *listener) options(t Training) job.Options {
-	o := job.Options{Threads: t.Threads, Consume: true, Report: t.Report != "", AllowReport: t.AllowReport, Warn: l.warn}
+	o := job.Options{Threads: t.Threads, Consume: true, Report: t.Report != "", AllowReport: t.AllowReport, SamePath: t.samePath, Warn: l.warn}
 	if !t.Quiet {
 		o.Note = func(note string) { say(l.log, "%s\n", note) }
 		o.Round, o.Search = l.round, l.search

@@ -42,6 +42,7 @@ type Training struct {
 	Merged bool
 
 	checking bool // nothing is to be written
+	samePath bool // one launcher has started all ranks, and the path of the rows does not name the rank
 	started  time.Time
 	spent    *spending // filled in by a private run
 }
@@ -110,6 +111,7 @@ func (t Training) Validate() error {
 func (t Training) Run(ctx context.Context, rank int, connect func() (*communicator.Comm, error)) error {
 	// Before joining, a wrong path costs the others nothing: they wait for this party to start again.
 	t.started = time.Now()
+	t.samePath = t.Merged && !strings.Contains(t.Data, "{rank}")
 	trial := t
 	if rank >= 0 {
 		trial = t.ForRank(rank)
