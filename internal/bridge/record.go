@@ -11,7 +11,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/version"
 )
 
-// A record has those keys of the built-in trainer's run record that are known before a stock trainer starts.
+// A record has those keys of the built-in trainer's run record that are known before a job starts.
 type record struct {
 	Format       int               `json:"format"`
 	Version      string            `json:"fedcomm_version"`
@@ -32,23 +32,23 @@ type disclosure struct {
 }
 
 // RecordConsent writes a run record in the current folder, before a party of a federation shows the others more than sums.
-// If it cannot, it aborts the job.
-func RecordConsent(comm *communicator.Comm, trainer, shown string) error {
+// The flag is the one that gave the consent. If it cannot write, it aborts the job.
+func RecordConsent(comm *communicator.Comm, command, flag, shown string) error {
 	info := comm.Info()
 	if !info.Isolated || comm.Size() == 1 {
 		return nil
 	}
 	now := time.Now().UTC()
 	r := record{
-		Format: 1, Version: version.String(), Command: trainer, Started: now.Truncate(time.Second),
+		Format: 1, Version: version.String(), Command: command, Started: now.Truncate(time.Second),
 		Communicator: info.Name, Facts: info.Facts, Rank: comm.Rank(),
-		Flags: map[string]string{"allow-peer-visible": "true"},
+		Flags: map[string]string{flag: "true"},
 		Sent:  []disclosure{{Kind: "own values", Content: shown}},
 	}
 	for rank := range comm.Size() {
 		r.Parties = append(r.Parties, comm.Describe(rank))
 	}
-	name := fmt.Sprintf("%s-%s.rank-%d.record", trainer, now.Format("20060102T150405.000000Z"), r.Rank)
+	name := fmt.Sprintf("%s-%s.rank-%d.record", command, now.Format("20060102T150405.000000Z"), r.Rank)
 	if err := r.write(name); err != nil {
 		refusal := communicator.Errorf(communicator.ErrInvalid, comm.Membership().Ranks[r.Rank],
 			"%s cannot write the run record of its consent to show more than sums (%v); start it in a folder that it can write to",

@@ -8,6 +8,7 @@ import collections
 import contextlib
 import hashlib
 import json
+import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -231,3 +232,13 @@ def _column_difference(theirs: list[str], ours: list[str], other: str) -> str:
     if extra:
         return f"has the columns {extra[:10]}, which {other} lacks; drop them, or add them everywhere"
     return f"has its columns in another order than {other}; sort them alike at every rank"
+
+
+def warn_of_few_holders(comm: Comm, holders: int) -> None:
+    """Take the number of ranks that have rows. The communicator itself warns of a federation of two."""
+    if comm._in_federation and 0 < holders <= 2 < comm.size:
+        warnings.warn(
+            f"only {holders} of the {comm.size} parties have rows, so another party can work out the own sums of one "
+            "that has; they stay hidden from the hub",
+            stacklevel=1,
+        )

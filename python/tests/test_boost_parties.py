@@ -71,6 +71,19 @@ def test_python_and_the_command_share_a_job(task, federated, tmp_path):
     assert task == "train" or len(first[1]["candidates"]) == 2
 
 
+def leave_out(rank, folder):
+    os.chdir(folder)
+    rows = ROWS[rank::3]
+    cv(Classifier(**OPTIONS), rows[FEATURES], rows["stage"], leave_site_out=True)
+
+
+def test_each_party_records_its_consent_to_be_a_fold(federated, tmp_path):
+    jobs.results(federated(), leave_out, tmp_path)
+    for rank in range(3):
+        (record,) = tmp_path.glob(f"cv-*.rank-{rank}.record")
+        assert json.loads(record.read_text())["flags"] == {"leave-site-out": "true"}
+
+
 def search(rank):
     rows = SITES[rank]
     fold = rows.index % 2

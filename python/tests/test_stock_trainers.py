@@ -125,6 +125,11 @@ def a_file_with_only_a_header_is_an_empty_site(comm):
     assert model.classes_.tolist() == [0, 1]
 
 
+def two_sites_with_rows_are_warned(comm, trainer):
+    with pytest.warns(UserWarning, match="only 2 of the 3 parties have rows"):
+        on_categories(trainer)(pd.DataFrame({"age": np.arange(ROWS[comm.rank])}))
+
+
 def in_context(comm, scenario, *arguments):
     with sites.context():
         return scenario(comm, *arguments)
@@ -135,6 +140,7 @@ SCENARIOS = [
     *((rare_names_stay_at_their_party, kind) for kind in ("lightgbm", "encoder")),
     *((custom_metrics_are_pooled_or_refused, trainer) for trainer in ("xgboost", "lightgbm")),
     (a_file_with_only_a_header_is_an_empty_site,),
+    *((two_sites_with_rows_are_warned, trainer) for trainer in ("DMatrix", "lightgbm")),
 ]
 BY_NAME = {" ".join([scenario.__name__, *rest]): (in_context, scenario, *rest) for scenario, *rest in SCENARIOS}
 

@@ -140,11 +140,13 @@ func TestWarningsReachTheLogTheSummaryAndTheRecordOfTheirPartyAlone(t *testing.T
 	d := newDesk(t)
 	header, rows, _ := strings.Cut(d.read("site-1.csv"), "\n")
 	d.write("site-1.csv", header+"\n90"+strings.ReplaceAll(strings.TrimSpace(rows), "\n", "\n90"))
-	d.write("site-2.csv", header)
-	d.write("site-3.csv", header)
-	out, log := d.run(0, "run -n 4 train --data site-{rank}.csv --label diagnosis --rounds 2 --model m")
+	d.write("valid-0.csv", d.read("site-2.csv"))
+	for _, empty := range []string{"site-2.csv", "site-3.csv", "valid-1.csv", "valid-2.csv", "valid-3.csv"} {
+		d.write(empty, header)
+	}
+	out, log := d.run(0, "run -n 4 train --data site-{rank}.csv --valid valid-{rank}.csv --label diagnosis --rounds 2 --model m")
 	const warning = `column "mean_radius" is far out of line`
-	d.contains(log, "[rank 1] warning: "+warning, "[rank 0] warning: only two parties have rows")
+	d.contains(log, "[rank 1] warning: "+warning, "[rank 0] warning: only two parties have rows", "only one party has validation rows")
 	d.contains(out, "Warnings for this party", warning)
 	d.contains(d.read("m.rank-1.record"), "far out of line")
 	if strings.Contains(d.read("m.rank-2.record"), "far out of line") {

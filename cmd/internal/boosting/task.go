@@ -14,6 +14,7 @@ import (
 	"github.com/fedcomm/fedcomm/internal/boost/aggregate"
 	"github.com/fedcomm/fedcomm/internal/boost/job"
 	"github.com/fedcomm/fedcomm/internal/boost/model"
+	"github.com/fedcomm/fedcomm/internal/bridge"
 )
 
 // A Task is one request on its way. Its job runs on a goroutine, so that Python can
@@ -61,6 +62,12 @@ func (t *Task) Start(comm *communicator.Comm) {
 		data, err := t.data()
 		if err != nil {
 			return nil, agg.Fail(err)
+		}
+		if t.rows.request.Plan.LeaveSiteOut {
+			err = bridge.RecordConsent(comm, "cv", "leave-site-out", "this party's rows are a fold, so the others see its own sums")
+		}
+		if err != nil {
+			return nil, err
 		}
 		return t.run(ctx, agg, data)
 	})

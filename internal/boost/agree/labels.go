@@ -83,19 +83,22 @@ func (party *Party) agreeLabels(ctx context.Context) error {
 	return party.setClasses(classes)
 }
 
-// countRows sums the rows, the parties that have any, the labels, and the parties that have standardised each feature.
+// countRows sums the rows, the parties that have any of each kind, the labels, and the parties that have standardised each feature.
 func (party *Party) countRows(ctx context.Context, c labelCounts) (labelCounts, error) {
 	agreed, agg := &party.agreed, party.Aggregator
 	agreed.TrainRows = int64(party.Train.Rows)
 	if party.Valid != nil {
 		agreed.ValidRows = int64(party.Valid.Rows)
 	}
-	holders, standardised := min(agreed.TrainRows, 1), party.standardised()
+	holders, validators := min(agreed.TrainRows, 1), min(agreed.ValidRows, 1)
+	standardised := party.standardised()
 	err := agg.Sum(ctx, aggregate.Counts, func(p *aggregate.Packer) {
 		const width = 48
-		for _, count := range []*int64{&agreed.TrainRows, &agreed.ValidRows, &holders, &c.words, &c.others} {
+		for _, count := range []*int64{&agreed.TrainRows, &agreed.ValidRows, &c.words, &c.others} {
 			p.Unsigned(count, width)
 		}
+		p.Unsigned(&holders, width/2)
+		p.Unsigned(&validators, width/2)
 		p.Counts(c.whole[:], width)
 		p.Counts(standardised, exactmath.BitsFor(int64(agg.Parties())))
 	})
@@ -110,7 +113,10 @@ func (party *Party) countRows(ctx context.Context, c labelCounts) (labelCounts, 
 	case party.Params.EarlyStopping > 0 && agreed.ValidRows == 0:
 		return c, party.Params.Errorf("{early-stopping} needs validation rows; give {valid} at one party or more")
 	}
-	party.warnOfFewHolders(holders)
+	party.warnOfFewHolders(holders, "rows")
+	if agreed.ValidRows > 0 {
+		party.warnOfFewHolders(validators, "validation rows")
+	}
 	return c, party.refuseStandardised(standardised)
 }
 

@@ -94,21 +94,21 @@ func (party *Party) AgreeColumns(ctx context.Context) ([]model.Feature, error) {
 	case rows > frame.MaxRows:
 		return nil, fmt.Errorf("the parties have %d rows, and the limit is %d; use a sample of them", rows, frame.MaxRows)
 	}
-	party.warnOfFewHolders(holders)
+	party.warnOfFewHolders(holders, "rows")
 	party.agreed.TrainRows = rows
 	party.agreed.Params = party.Params.Or(params.ForRows(rows))
 	err = party.agreeCategories(ctx)
 	return party.agreed.Model.Features, err
 }
 
-// warnOfFewHolders takes the number of parties that have rows.
-func (party *Party) warnOfFewHolders(holders int64) {
+// warnOfFewHolders takes the number of parties that have a kind of rows.
+func (party *Party) warnOfFewHolders(holders int64, kind string) {
 	agg := party.Aggregator
 	switch {
 	case !agg.Masked() || holders == int64(agg.Parties()): // the communicator itself warns of a group of two
 	case holders == 1:
-		party.Warn("only one party has rows, so every sum shows its own values to the others; they stay hidden from the hub")
+		party.Warn("only one party has " + kind + ", so every sum of them shows its own values to the others; they stay hidden from the hub")
 	case holders == 2:
-		party.Warn("only two parties have rows, so each can work out the other's values by taking its own from a sum; they stay hidden from the hub")
+		party.Warn("only two parties have " + kind + ", so each can work out the other's values by taking its own from a sum; they stay hidden from the hub")
 	}
 }

@@ -82,7 +82,7 @@ var trainingTable = []Parameter{
 		Field: func(p *Params) any { return &p.Subsample }, problem: func(p Params) string { return share(p.Subsample) }},
 	{Name: "colsample", Usage: "share of the features that each tree may use",
 		Field: func(p *Params) any { return &p.Colsample }, problem: func(p Params) string { return share(p.Colsample) }},
-	{Name: "seed", Usage: "seed of {subsample} and {colsample}", Field: func(p *Params) any { return &p.Seed }},
+	{Name: "seed", Usage: "seed of {subsample}, of {colsample} and of cv's folds", Field: func(p *Params) any { return &p.Seed }},
 	{Name: "gradient-bits", Usage: "precision of the gradients; more bits take more traffic", Auto: "8",
 		Field: func(p *Params) any { return &p.GradientBits }, problem: func(p Params) string { return between(p.GradientBits, 6, 24) }},
 	{Name: "pipeline", Usage: "grow several trees at once, which is faster on a slow link and changes the model slightly",

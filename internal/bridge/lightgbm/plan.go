@@ -30,7 +30,7 @@ func (p *Plan) RecordConsent(comm *communicator.Comm) error {
 	if !p.OwnWay && !p.Voting && !p.Quantized {
 		return nil
 	}
-	return bridge.RecordConsent(comm, "lightgbm", p.Exposure(comm))
+	return bridge.RecordConsent(comm, "lightgbm", "allow-peer-visible", p.Exposure(comm))
 }
 
 // Exposure says who will see what.

@@ -100,7 +100,7 @@ func (b *Bridge) recordConsent() error {
 	if b.route == federatedRoute && !b.options.FromPython {
 		shown += ". Or else " + b.whoSeesWhat(rabitRoute)
 	}
-	return bridge.RecordConsent(b.comm, "xgboost", shown)
+	return bridge.RecordConsent(b.comm, "xgboost", "allow-peer-visible", shown)
 }
 
 func (b *Bridge) listen() (err error) {

@@ -134,6 +134,7 @@ class Objective:
         counts = np.array([len(labels), *(flag and has_rows for flag in flags)], np.int64)
         comm.allreduce(counts)
         rows, holders, weighted, without_positives, grouped, scored = counts.tolist()
+        _agreement.warn_of_few_holders(comm, holders)
         if {grouped, scored} - {0, holders}:
             terms = {f"the use of {name}": used or not has_rows for name, used in uses.items()}
             _agreement.agree(comm, "compare the Datasets", terms)

@@ -38,6 +38,7 @@ class _Shape:
         sums = np.array([rows, rows > 0, len(info["weight"]) > 0, *own], np.int64)
         comm.allreduce(sums)
         total, holders, weighted, *others = sums.tolist()
+        _agreement.warn_of_few_holders(comm, holders)
         labels, margins, bounded, grouped = own if rows else [round(value / max(holders, 1)) for value in others]
         return cls(total, comm.size - holders, weighted > 0, labels, margins, bool(bounded), bool(grouped))
 

@@ -55,7 +55,7 @@ func (p *Policy) Decide(job invite.Job, site Site) (Plan, *invite.Refusal) {
 		return nil, invite.Refuse("datasets", "it offers no data set %.70q; it offers %s", job.Dataset, listed(slices.Sorted(maps.Keys(p.Datasets))))
 	case !slices.Contains(p.Commands, job.Command):
 		return nil, invite.Refuse("commands", "it does not run %.40q; it runs %s", job.Command, listed(p.Commands))
-	case job.Flags["report"] != nil && !slices.Contains(p.Commands, "describe"):
+	case job.Flags["report"] != nil && !job.Private() && !slices.Contains(p.Commands, "describe"):
 		return nil, invite.Refuse("commands", "a report describes the cohort, and it does not run describe; leave out --report")
 	case !job.Private() && !d.AllowExactSums:
 		return nil, invite.Refuse("allow_exact_sums", "%s is offered only with differential privacy; give --epsilon", job.Dataset)

@@ -102,6 +102,8 @@ func (p *Policy) explainJobs(e *explanation) {
 	e.heading("What a job must be like")
 	e.say("On a data set it may run %s, with %s. No path, file or code is taken from a submitter.",
 		listed(p.Commands), either(p.Flags == nil, "any flag that parties must share", "these flags at most: "+listed(p.Flags)))
+	e.say("%s", either(slices.Contains(p.Commands, "describe"),
+		"It may make a report, which also sums a description of the cohort and the curves of the model's performance.", "With exact sums, it may not make a report."))
 	e.say("Its sums are masked, so the hub sees no value.")
 	e.say("At least %d of its parties have %d rows or more.%s", p.MinParties, invite.EnoughRows,
 		either(p.MinParties < 3, " Warning: with fewer than 3, another party can work out this site's own sums.", ""))
