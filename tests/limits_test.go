@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -77,6 +78,9 @@ func TestAHubThatRunsOutOfDescriptorsSaysSo(t *testing.T) {
 }
 
 func TestAClosedTerminalLeavesNoKeysBehind(t *testing.T) {
+	// Under nohup, a child would inherit an ignored signal, unless this process handles it.
+	_, stop := signal.NotifyContext(t.Context(), syscall.SIGHUP)
+	defer stop()
 	folder := t.TempDir()
 	cmd := command(t, "TMPDIR="+folder, "run", "-n", "2", "sh", "-c", "echo ready >&2; exec sleep 600")
 	log := start(t, cmd)
