@@ -29,7 +29,7 @@ func (p *party) dial(ctx context.Context, final func(error) bool, warn func(erro
 		if err == nil || final(err) {
 			return greeting, err
 		}
-		if reason == nil || ctx.Err() == nil {
+		if reason == nil || !wait.Ended(ctx) {
 			reason = err
 		}
 		if !backOff(ctx) {

@@ -118,7 +118,7 @@ func (r *rendezvous) callRankZero(ctx context.Context) error {
 		if final := d.permanentError(err); final != nil {
 			return final
 		}
-		if last == nil || ctx.Err() == nil {
+		if last == nil || !wait.Ended(ctx) {
 			last = err
 		}
 		if time.Since(warned) > r.warnEvery() {

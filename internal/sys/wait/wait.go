@@ -59,6 +59,12 @@ func (c *Cond) Await(ctx context.Context, step func() bool) bool {
 	}
 }
 
+// Ended reports whether ctx is done or past its deadline. On a busy machine, a dial can fail for that deadline before ctx.Err says so.
+func Ended(ctx context.Context) bool {
+	deadline, limited := ctx.Deadline()
+	return ctx.Err() != nil || limited && !time.Now().Before(deadline)
+}
+
 // Sleep waits for d, and reports false if ctx ended first.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
