@@ -100,7 +100,7 @@ def agree(
         remedies[_CANDIDATES] = f"{_SEARCH_ADVICE}; for class weights, {_WEIGHT_ADVICE}"
     private = {name: _text(terms[name]) for name in remedies}
     terms |= dict.fromkeys(private, "a value")
-    announcements = _announce(comm, {"step": step, "terms": terms, "columns": list(columns), "shown": shown})
+    announcements = _announce(comm, {"step": step, "terms": terms, "columns": list(map(str, columns)), "shown": shown})
     names = sorted({name for announcement in announcements for name in announcement["terms"]})
     differences = (
         _step_differences(comm, [announcement["step"] for announcement in announcements])
@@ -164,20 +164,33 @@ def category_union(column: str, lists: Sequence[list[Any]]) -> list[Any]:
 
 
 def _announce(comm: Comm, mine: dict[str, Any]) -> list[dict[str, Any]]:
-    announcements = []
-    for rank, text in enumerate(comm.exchange(json.dumps(mine | {"protocol": _PROTOCOL}).encode())):
+    texts = comm.exchange(json.dumps(mine | {"protocol": _PROTOCOL}).encode())
+    return [_read(comm, rank, text) for rank, text in enumerate(texts)]
+
+
+def _read(comm: Comm, rank: int, text: bytes) -> dict[str, Any]:
+    """Return a rank's announcement, or raise the problem that it reports."""
+    sender, blamed = comm.describe(rank), comm.world_ranks[rank]
+    try:
         announcement = json.loads(text)
-        if announcement.get("protocol") != _PROTOCOL:
+    except (ValueError, RecursionError):
+        announcement = None
+    match announcement:
+        case {"protocol": int(version)} if version != _PROTOCOL:
             raise MismatchError(
-                f"{comm.describe(rank)} speaks version {announcement.get('protocol')!r} of fedcomm's agreement, "
-                f"and this rank version {_PROTOCOL}; install the same fedcomm everywhere",
-                comm.world_ranks[rank],
+                f"{sender} speaks version {version} of fedcomm's agreement, and this rank version {_PROTOCOL}; "
+                "install the same fedcomm everywhere",
+                blamed,
             )
-        if "problem" in announcement:
-            kind = UnsupportedError if announcement["unsupported"] else InvalidError
-            raise kind(f"at {comm.describe(rank)}, {_printable(announcement['problem'])}", comm.world_ranks[rank])
-        announcements.append(announcement)
-    return announcements
+        case {"protocol": int(), "problem": str(problem), "unsupported": unsupported}:
+            kind = UnsupportedError if unsupported else InvalidError
+            raise kind(f"at {sender}, {_printable(problem)}", blamed)
+        case {"protocol": int(), "step": str(), "terms": dict(), "columns": list(columns), "shown": _}:
+            if all(isinstance(column, str) for column in columns):
+                return dict(announcement)
+    raise MismatchError(
+        f"{sender} sent something other than what it is about to do; run the same script at every rank", blamed
+    )
 
 
 def _printable(text: str) -> str:
@@ -202,7 +215,7 @@ def _comparable(value: Any) -> Any:
         return {name: _comparable(part) for name, part in value.items()}
     if isinstance(value, list):
         return [_comparable(part) for part in value]
-    return int(value) if isinstance(value, int | float) and float(value).is_integer() else value
+    return int(value) if isinstance(value, int) or (isinstance(value, float) and value.is_integer()) else value
 
 
 def _step_differences(comm: Comm, steps: list[str]) -> list[tuple[int, str]]:
