@@ -4,6 +4,7 @@ import contextlib
 import io
 import pickle
 import runpy
+import time
 import warnings
 
 import joblib
@@ -298,6 +299,25 @@ def builds_its_model_in_a_worker(rank):
 
 def test_a_worker_process_cannot_train_xgboost_until_the_context_has_ended():
     assert jobs.results(jobs.tcp(2), builds_its_model_in_a_worker) == [1, None]
+
+
+def enters_while_a_worker_is_busy(rank, folder):
+    flag = folder / str(rank)
+
+    def task():
+        for _ in range(3000):
+            if flag.exists():
+                return "the context came first"
+            time.sleep(0.01)
+
+    busy = get_reusable_executor(max_workers=1).submit(task)
+    with fedcomm.xgboost.CommunicatorContext():
+        flag.touch()
+    return busy.result(jobs.LIMIT)
+
+
+def test_a_context_neither_waits_for_a_busy_worker_nor_ends_its_task(tmp_path):
+    assert jobs.results(jobs.tcp(2), enters_while_a_worker_is_busy, tmp_path) == ["the context came first"] * 2
 
 
 def runs_the_example(rank):

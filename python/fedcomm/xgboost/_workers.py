@@ -28,11 +28,11 @@ def guarded() -> Iterator[None]:
 
 
 def _retire_joblibs_workers() -> None:
-    """joblib would use its idle workers again, which have no guard."""
+    """joblib would use its idle workers again, which have no guard. Busy ones still finish their tasks."""
     if any(child.name.startswith("LokyProcess") for child in multiprocessing.active_children()):
         from joblib.externals.loky import get_reusable_executor
 
-        get_reusable_executor(reuse=True).shutdown()
+        get_reusable_executor(reuse=True).shutdown(wait=False)
 
 
 class _Guard:
