@@ -9,6 +9,7 @@ import (
 
 	"github.com/fedcomm/fedcomm/communicator"
 	"github.com/fedcomm/fedcomm/communicator/commtest"
+	"github.com/fedcomm/fedcomm/internal/sys/terminal"
 )
 
 func TestACardOfAnotherVersionIsNamed(t *testing.T) {
@@ -27,4 +28,43 @@ func TestACardOfAnotherVersionIsNamed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// Whatever another rank says of its GPU, this one chooses a transport or refuses, in text that is safe to print.
+func FuzzCard(f *testing.F) {
+	f.Add([]byte(`{"Version": 2, "UUID": "GPU-1", "Name": "A\u001b[2J", "NCCL": "2.21", "Streams": 4}`))
+	f.Add([]byte(`{"Version": 2, "Ordinal": -1, "Problem": "no \u001b[2J driver", "Invalid": true}`))
+	f.Add([]byte(`{"Version": 2, "UUID": "GPU-1", "NoNCCL": "no \u001b[2J library"}`))
+	f.Add([]byte(`{"Version": 2, "Encrypted": true, "Machine": "other"}`))
+	f.Fuzz(func(t *testing.T, theirs []byte) {
+		comms := commtest.Memory(2)
+		var shown string
+		err := commtest.Each(2, func(rank int) error {
+			comm := comms[rank]
+			defer comm.Close()
+			if rank == 1 {
+				all := bytes.Repeat([]byte{' '}, 2*cardSize)
+				copy(all[cardSize:], theirs)
+				return communicator.Allgather(t.Context(), comm, all)
+			}
+			cards, err := exchangeCards(t.Context(), comm, card{NCCL: "2.21"})
+			if err != nil {
+				shown = err.Error()
+				return nil
+			}
+			devices := newDeviceMap(cards, []int{0, 1})
+			transport, reason, err := choose(comm, cards, devices)
+			if (transport == "") == (err == nil) {
+				return fmt.Errorf("got the transport %q with the error %v", transport, err) //nolint:errorlint // it may be nil
+			}
+			shown = fmt.Sprint(devices, reason, err)
+			return nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if shown != terminal.Printable(shown) {
+			t.Errorf("the rank would print %q", shown)
+		}
+	})
 }
