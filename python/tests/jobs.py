@@ -1,8 +1,10 @@
 """Runs a function on several ranks, each in a real process."""
 
 import contextlib
+import itertools
 import multiprocessing
 import os
+import random
 import secrets
 import socket
 import subprocess
@@ -40,8 +42,18 @@ PROCESSES.set_forkserver_preload(
 
 
 def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    """Return ports for LightGBM, which cannot bind one in TIME_WAIT. They lie below those that Linux hands out."""
+    candidates = random.Random().sample(range(20000, 32768), 100 * count)
+    return list(itertools.islice(filter(_is_free, candidates), count))
+
+
+def _is_free(port):
+    with socket.socket() as probe:
+        try:
+            probe.bind(("", port))
+        except OSError:
+            return False
+    return True
 
 
 def free_port():
