@@ -100,8 +100,9 @@ func exchangeCards(ctx context.Context, comm *communicator.Comm, mine card) ([]c
 			return nil, blame(comm, communicator.ErrMismatch, rank, "%s describes its GPU in format %d, and this rank reads format %d; run the same version of fedcomm on every rank",
 				comm.Describe(rank), cards[rank].Version, cardVersion)
 		}
-		// These go into the map, which people print.
-		for _, text := range []*string{&cards[rank].UUID, &cards[rank].Name, &cards[rank].Driver, &cards[rank].NCCL} {
+		// These go into the map and into messages, which people print.
+		c := &cards[rank]
+		for _, text := range []*string{&c.UUID, &c.Name, &c.Driver, &c.NCCL, &c.NoNCCL, &c.Problem} {
 			*text = terminal.Printable(*text)
 		}
 	}
