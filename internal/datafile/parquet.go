@@ -9,13 +9,9 @@ import (
 	"io"
 
 	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/compress/snappy"
 
 	"github.com/fedcomm/fedcomm/internal/boost/frame"
 )
-
-// maxColumnChunk bounds one column of one row group, unpacked, and so each page that the library holds.
-const maxColumnChunk = 1 << 30
 
 // damagedParquet keeps the cause from other parties, as it may quote the file.
 func (r *reader) damagedParquet(cause any) error {
@@ -74,22 +70,11 @@ func openParquet(file io.ReaderAt, size int64) (*parquet.File, error) {
 	if err != nil || string(end[4:]) != "PAR1" || int64(binary.LittleEndian.Uint32(end[:])) > size {
 		return nil, errors.New("it has no footer")
 	}
-	in, err := parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true),
-		parquet.FileCompressionCodecs(snappyCodec{&parquet.Snappy}))
+	in, err := parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), checkedCodecs)
 	if err == nil && in.NumRows() < 0 {
 		return nil, errors.New("its number of rows is negative")
 	}
 	return in, err
-}
-
-// snappyCodec also takes no bytes at all, which is how some writers store a page of nulls.
-type snappyCodec struct{ *snappy.Codec }
-
-func (c snappyCodec) Decode(dst, src []byte) ([]byte, error) {
-	if len(src) == 0 {
-		return dst[:0], nil
-	}
-	return c.Codec.Decode(dst, src)
 }
 
 // pandasIndex returns the columns that pandas wrote for a data frame's index.
@@ -135,11 +120,8 @@ func (r *reader) eachValue(ctx context.Context, file *parquet.File, c *parquet.C
 	if !c.Leaf() || c.Repeated() {
 		return &frame.Error{Source: r.Source, Column: c.Name(), Problem: "holds lists or records; flatten it, or leave it out with --ignore"}
 	}
-	for _, group := range file.Metadata().RowGroups {
-		if group.Columns[c.Index()].MetaData.TotalUncompressedSize > maxColumnChunk {
-			return &frame.Error{Source: r.Source, Column: c.Name(),
-				Problem: "unpacks to over 1 GiB in one row group, which is the limit; write the file again with smaller row groups"}
-		}
+	if err := r.checkPages(ctx, file, c); err != nil {
+		return err
 	}
 	pages := c.Pages()
 	defer func() { _ = pages.Close() }()
