@@ -92,7 +92,14 @@ func FuzzParquet(f *testing.F) {
 	for i, sample := range parquetSamples(f) {
 		f.Add([]byte(sample), uint8(32*(i%2)))
 	}
-	f.Fuzz(fuzzRead)
+	f.Fuzz(func(t *testing.T, content []byte, choices uint8) {
+		before := allocated()
+		fuzzRead(t, content, choices)
+		took := allocated() - before
+		if took > 1<<30 {
+			t.Errorf("reading %d bytes took %d MiB", len(content), took>>20)
+		}
+	})
 }
 
 func TestEveryKindOfParquetIsReadAndACutOneIsRefused(t *testing.T) {

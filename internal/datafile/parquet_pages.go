@@ -3,6 +3,7 @@ package datafile
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -43,6 +44,9 @@ func checkChunk(ctx context.Context, file *parquet.File, chunk *format.ColumnMet
 	offset := chunk.DataPageOffset
 	if chunk.DictionaryPageOffset != 0 {
 		offset = chunk.DictionaryPageOffset
+	}
+	if offset < 0 || chunk.TotalCompressedSize < 0 {
+		return errors.New("a column's offset or size is negative")
 	}
 	end := offset + min(chunk.TotalCompressedSize, file.Size()-offset)
 	buffer := bufio.NewReaderSize(nil, 256)
