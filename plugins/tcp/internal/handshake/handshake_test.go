@@ -28,6 +28,8 @@ type script struct {
 
 func (s *script) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv6loopback} }
 
+func (*script) Close() error { return nil }
+
 func (s *script) Write(p []byte) (int, error) {
 	if s.heard == nil {
 		s.heard = slices.Clone(p)
@@ -70,11 +72,14 @@ func FuzzHandshake(f *testing.F) {
 		f.Add(dial, append([]byte(magic+"\x63"), make([]byte, 32)...), token, []byte(`{}`), []byte{})
 		f.Add(dial, []byte("GET / HTTP/1.1\r\n\r\n"), "", []byte{}, []byte{})
 	}
+	f.Add(false, greeting(wantsTLS), token, []byte(`{}`), []byte{})
+	security, err := NewSecurity(token, false)
+	if err != nil {
+		f.Fatal(err)
+	}
 	f.Fuzz(func(t *testing.T, dial bool, theirs []byte, key string, message, flips []byte) {
-		if len(theirs) > len(magic)+1 && theirs[len(magic)+1] == wantsTLS {
-			return // a script cannot play TLS
-		}
 		intact := len(theirs) == greetingSize && bytes.HasPrefix(theirs, append([]byte(magic), version)) && theirs[len(magic)+1] != neverTLS
+		intact = intact && theirs[len(magic)+1] != wantsTLS // a script cannot play TLS
 		conn := &script{pending: slices.Clone(theirs), rest: func(ours []byte) []byte {
 			proof := (&Session{token: key, challenges: slices.Concat(theirs, ours)}).proof(dialler, message)
 			if dial {
@@ -90,9 +95,9 @@ func FuzzHandshake(f *testing.F) {
 		var got json.RawMessage
 		var err error
 		if dial {
-			_, err = Dial(conn, local, "hello", &got)
+			_, err = Dial(conn, security, "hello", &got)
 		} else {
-			_, err = Accept(conn, local, &got)
+			_, err = Accept(conn, security, &got)
 		}
 		// HMAC pads its key with zeros.
 		knows := len(key) <= 64 && string(bytes.TrimRight([]byte(key), "\x00")) == token
