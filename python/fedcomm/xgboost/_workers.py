@@ -5,6 +5,7 @@ import functools
 import multiprocessing
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ import xgboost
 
 from .._current import worker_error
 from ._threads import this
+
+_RETIRE_SECONDS = 2
 
 
 @contextlib.contextmanager
@@ -32,7 +35,10 @@ def _retire_joblibs_workers() -> None:
     if any(child.name.startswith("LokyProcess") for child in multiprocessing.active_children()):
         from joblib.externals.loky import get_reusable_executor
 
-        get_reusable_executor(reuse=True).shutdown(wait=False)
+        # With wait=False, joblib could no longer replace a worker, and queued tasks would hang.
+        retiring = threading.Thread(target=get_reusable_executor(reuse=True).shutdown, daemon=True)
+        retiring.start()
+        retiring.join(_RETIRE_SECONDS)
 
 
 class _Guard:
