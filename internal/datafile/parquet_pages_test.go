@@ -12,6 +12,8 @@ import (
 	"github.com/parquet-go/parquet-go/compress"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/fedcomm/fedcomm/internal/testkit/testenv"
 )
 
 // withPage returns a file of one column whose first page is changed and has no checksum.
@@ -61,6 +63,27 @@ func TestAParquetPageThatClaimsGigabytesIsRefusedWithoutThem(t *testing.T) {
 		took := (allocated() - before) >> 20
 		if !strings.Contains(fmt.Sprint(err), "damaged") || took > 64 {
 			t.Errorf("%s: took %d MiB and got %v", name, took, err)
+		}
+	}
+}
+
+func TestAParquetPageThatIsReallyLargeIsRead(t *testing.T) {
+	testenv.Slow(t)
+	rows := make([]struct {
+		X float64 `parquet:"x,plain"`
+	}, smallPage/8+1000)
+	for _, codec := range []compress.Codec{&parquet.Snappy, &parquet.Zstd} {
+		var out bytes.Buffer
+		must(t, parquet.Write(&out, rows, parquet.Compression(codec), parquet.PageBufferSize(4*smallPage)))
+		var header format.PageHeader
+		first := bytes.NewReader(out.Bytes()[len("PAR1"):])
+		must(t, thrift.NewDecoder(new(thrift.CompactProtocol).NewReader(first)).Decode(&header))
+		if header.UncompressedPageSize <= smallPage {
+			t.Fatalf("%v: the first page has only %d bytes", codec, header.UncompressedPageSize)
+		}
+		got, err := readText(t, out.String(), Spec{Others: NumberOrText})
+		if err != nil || got.Rows != len(rows) {
+			t.Errorf("%v: %v", codec, err)
 		}
 	}
 }
