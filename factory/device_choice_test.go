@@ -55,7 +55,7 @@ func FuzzCard(f *testing.F) {
 			devices := newDeviceMap(cards, []int{0, 1})
 			transport, reason, err := choose(comm, cards, devices)
 			if (transport == "") == (err == nil) {
-				return fmt.Errorf("got the transport %q with the error %v", transport, err) //nolint:errorlint // it may be nil
+				t.Errorf("got the transport %q with the error %v", transport, err)
 			}
 			shown = fmt.Sprint(devices, reason, err)
 			return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/fedcomm/fedcomm/plugins/federated/hub"
 )
 
-// closedLink returns a real link to a hub that drops whatever is posted to it.
+// closedLink returns a real link that has been closed, and so drops whatever is posted to it.
 func closedLink(f *testing.F) *hubwire.Link {
 	federation, err := localhub.Start(3, hub.Options{})
 	if err != nil {

@@ -17,7 +17,7 @@ import (
 
 const token = "the job's secret"
 
-var local = Security{token: token}
+var local = must(NewSecurity(token, false))
 
 // script plays the other end. It gives a greeting, and then what rest makes of the greeting that it got.
 type script struct {
@@ -73,10 +73,6 @@ func FuzzHandshake(f *testing.F) {
 		f.Add(dial, []byte("GET / HTTP/1.1\r\n\r\n"), "", []byte{}, []byte{})
 	}
 	f.Add(false, greeting(wantsTLS), token, []byte(`{}`), []byte{})
-	security, err := NewSecurity(token, false)
-	if err != nil {
-		f.Fatal(err)
-	}
 	f.Fuzz(func(t *testing.T, dial bool, theirs []byte, key string, message, flips []byte) {
 		intact := len(theirs) == greetingSize && bytes.HasPrefix(theirs, append([]byte(magic), version)) && theirs[len(magic)+1] != neverTLS
 		intact = intact && theirs[len(magic)+1] != wantsTLS // a script cannot play TLS
@@ -95,9 +91,9 @@ func FuzzHandshake(f *testing.F) {
 		var got json.RawMessage
 		var err error
 		if dial {
-			_, err = Dial(conn, security, "hello", &got)
+			_, err = Dial(conn, local, "hello", &got)
 		} else {
-			_, err = Accept(conn, security, &got)
+			_, err = Accept(conn, local, &got)
 		}
 		// HMAC pads its key with zeros.
 		knows := len(key) <= 64 && string(bytes.TrimRight([]byte(key), "\x00")) == token
